@@ -1,0 +1,1 @@
+"""Tables, images, and what their columns and items are."""

@@ -1,0 +1,124 @@
+"""The interface between a method and everything above it.
+
+A batch of states is one array of `values`, (cases, columns), that holds NaN wherever a column is
+not known. A category is its number. In an image a column is a patch, and `values` is
+(cases, patches, numbers in a patch).
+
+A prediction is (cases, classes) of probabilities, or for a numeric target (cases, 2) of mean and
+standard deviation. Methods see a numeric target with its mean removed and its variance scaled to 1.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from askwise.arrays import Bools, Floats, Ints, Record
+from askwise.data.catalog import Catalog
+from askwise.data.situation import Situation
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a problem, which a model keeps for life."""
+
+    levels: Ints
+    """For each column, its number of categories, or 0 if it holds numbers."""
+    classes: int
+    """0 for a numeric target."""
+    catalog: Catalog
+    """At the prices of training."""
+    horizon: int
+    ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a method is given to learn from."""
+
+    layout: Layout
+    values: Floats
+    """NaN where a cell is empty. Emptiness says nothing about the target: see `data.completion`."""
+    target: Any
+    """Class numbers, or standardised numbers."""
+    train: Ints
+    valid: Ints
+    """Rows for a method's own choices. It may learn from them too, once those are made."""
+    effort: float = 1.0
+    seed: int = 0
+    device: str = "cpu"
+    options: Record = field(default_factory=dict)
+    """Settings for this method alone; their names are in `Model.options`."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What each item is good for. Entries for items that are not on offer are ignored."""
+
+    gain: Floats
+    """(cases, items)."""
+    score: Floats
+    """(cases, items): the best one that fits the budget is bought."""
+    worth: Floats
+    """(cases,): the gain per unit of cost of the best item or plan that fits the budget."""
+    outlay: Floats
+    """(cases,): the cost of that item or plan."""
+    wanted: Bools | None = None
+    """(cases, items): the only items that the method would buy. None means any."""
+
+    @classmethod
+    def greedy(cls, gain: Floats, situation: Situation) -> "Assessment":
+        """Rank by gain over cost."""
+        score = situation.per_cost(gain)
+        fitting = np.where(situation.affordable, score, 0.0)
+        best = np.arange(len(gain)), fitting.argmax(axis=1)
+        return cls(gain, score, fitting[best], situation.price[best])
+
+
+class Model(ABC):
+    """A fitted method. It never changes, and its answer for a case does not depend on the batch."""
+
+    options: ClassVar[Record] = {}
+    """The settings that a user may give this method, with their defaults."""
+    plans: ClassVar[bool] = False
+    """Whether scores count what an item leads to."""
+    takes_ordered: ClassVar[bool] = True
+    """Whether it can work on items that come in time order."""
+    batch: ClassVar[int] = 4096
+    """The most cases that it should be given at once."""
+
+    layout: Layout
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, problem: Problem) -> Self: ...
+
+    @abstractmethod
+    def predict(self, values: Floats) -> Floats: ...
+
+    @abstractmethod
+    def assess(self, values: Floats, situation: Situation) -> Assessment: ...
+
+    @abstractmethod
+    def to_record(self) -> Record: ...
+
+    @classmethod
+    @abstractmethod
+    def from_record(cls, record: Record, layout: Layout) -> Self: ...
+
+
+class GreedyModel(Model):
+    """A method that supplies gains and leaves the ranking to gain over cost."""
+
+    @abstractmethod
+    def gains(self, values: Floats, offer: Bools) -> Floats:
+        """(cases, items), never negative. Only the entries on `offer` need be computed."""
+
+    def assess(self, values: Floats, situation: Situation) -> Assessment:
+        return Assessment.greedy(self.gains(values, situation.offer), situation)
+
+
+def known_in(values: Floats) -> Bools:
+    """(cases, columns): which columns are known."""
+    return ~np.isnan(values if values.ndim == 2 else values[..., 0])
