@@ -1,0 +1,52 @@
+"""Finding the header among the first rows of a sheet."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from askwise.data.spelling import name_key
+from askwise.errors import AskwiseError, listing, warn
+
+DEPTH = 50
+"""How far down a header is looked for."""
+
+
+def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[int, int]:
+    """The header's row, and how many expected names it holds.
+
+    Among the rows with the most expected names it is the first that is about as full as the fullest,
+    which a title or a note is not.
+    """
+    keys = {name_key(name) for name in expect}
+    filled = [[cell for cell in row if _text(cell)] for row in rows[:DEPTH]]
+    matches = [len(keys.intersection(map(name_key, row))) if keys else 0 for row in filled]
+    most = max(matches)
+    candidates = [number for number, count in enumerate(matches) if count == most]
+    width = max(len(filled[number]) for number in candidates)
+    enough = max(min(2, width), min(width - 1, 0.75 * width))
+    return next(number for number in candidates if len(filled[number]) >= enough), most
+
+
+def column_names(header: Sequence[Any], where: object) -> list[str]:
+    names = [_text(cell) or f"Unnamed: {number}" for number, cell in enumerate(header)]
+    check_distinct(names, where)
+    return names
+
+
+def is_unnamed(label: object) -> bool:
+    return str(label).startswith("Unnamed: ")
+
+
+def check_distinct(names: Sequence[str], where: object) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise AskwiseError(
+            f"{where} has more than one column named {listing(twice)}. Rename or remove the duplicates."
+        )
+
+
+def warn_of_empty_rows(where: object) -> None:
+    warn(f"{where} has rows with every cell empty between its other rows. They are skipped.")
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else str(cell).strip()
