@@ -1,9 +1,12 @@
 """Cases as arrays, and what turns a user's table or images into them."""
 
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
+
+import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints, Record
 
@@ -20,6 +23,17 @@ class Cases:
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Cases":
         return Cases(self.values[rows], self.answered[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cases"]) -> "Cases":
+        values, answered = [part.values for part in parts], [part.answered for part in parts]
+        return cls(np.concatenate(values), np.concatenate(answered))
+
+
+def fingerprints_of(values: Floats) -> Ints:
+    """A 32-bit hash of each case."""
+    flat = np.nan_to_num(np.asarray(values, np.float32).reshape(len(values), -1), nan=-np.pi)
+    return np.array([zlib.crc32(row.tobytes()) for row in flat], np.uint32)
 
 
 class Schema(ABC):

@@ -44,6 +44,8 @@ class Catalog:
         self._requires = _incidence(self.prerequisites_of, len(self))
         self.needs_fee: Bools = _incidence(self.fees_of, len(self.fees)).toarray() > 0
         self.has_prerequisites = self._requires.nnz > 0
+        self.given_free: Bools = (self.costs == 0) & ~self.needs_fee.any(axis=1)
+        """Prior information. Among ordered items it stands outside time."""
         self._is_plain = [item.columns for item in self.items] == [(column,) for column in range(width)]
 
     @classmethod
@@ -95,6 +97,11 @@ class Catalog:
         while self.has_prerequisites and (more := self.required_by(items) & ~items).any():
             items = items | more
         return items
+
+    def passed(self, reached: Bools) -> Bools:
+        """The time steps up to and including the last one `reached`."""
+        steps = reached & ~self.given_free
+        return np.logical_or.accumulate(steps[:, ::-1], axis=1)[:, ::-1] & ~self.given_free
 
     def fees_paid(self, bought: Bools) -> Bools:
         """(cases, fees): the fees that came with `bought`."""

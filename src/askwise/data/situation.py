@@ -46,7 +46,7 @@ class Situation:
         had = bought if given is None else bought | given
         possible = ~had if closed is None else ~(had | closed)
         if ordered:
-            possible &= ~np.logical_or.accumulate(had[:, ::-1], axis=1)[:, ::-1]
+            possible &= ~catalog.passed(had)
         remaining = offer = possible & catalog.touched(~known)
         if catalog.has_prerequisites:
             while (stranded := possible & catalog.waiting_on(~(possible | had))).any():

@@ -3,8 +3,10 @@
 import importlib
 import pkgutil
 
+from askwise.arrays import Record
 from askwise.errors import AskwiseError, suggestion
-from askwise.models.base import Model
+from askwise.models.base import Layout, Model, Problem
+from askwise.models.parts.patches import OnPatches
 
 _NOT_METHODS = {"base", "parts"}
 
@@ -17,3 +19,17 @@ def method_named(name: str) -> type[Model]:
     if name not in method_names():
         raise AskwiseError(f"There is no method {name!r}. {suggestion(name, method_names())}")
     return importlib.import_module(f"{__name__}.{name}").METHOD
+
+
+def fit_method(name: str, problem: Problem) -> Model:
+    method = method_named(name)
+    if problem.values.ndim > 2 and not method.takes_patches:
+        return OnPatches.around(method, problem)
+    return method.fit(problem)
+
+
+def restore_method(name: str, record: Record, layout: Layout, on_images: bool) -> Model:
+    method = method_named(name)
+    if on_images and not method.takes_patches:
+        return OnPatches.restore(method, record, layout)
+    return method.from_record(record, layout)

@@ -85,6 +85,9 @@ class Model(ABC):
     """Whether scores count what an item leads to."""
     takes_ordered: ClassVar[bool] = True
     """Whether it can work on items that come in time order."""
+    takes_patches: ClassVar[bool] = False
+    """Whether it reads images itself. Other methods get each patch as a panel of columns."""
+    default_patch: ClassVar[int | None] = None
     batch: ClassVar[int] = 4096
     """The most cases that it should be given at once."""
 

@@ -1,0 +1,72 @@
+"""The benchmark tables, and the measures that several scripts share."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+import askwise
+
+TEN = "spambase splice physionet adult letter gate wine ames personality california".split()
+OUT = Path(__file__).parent / "out"
+
+
+@dataclass
+class Table:
+    folder: Path
+    task: dict
+    X: pd.DataFrame
+    y: pd.Series
+    X_test: pd.DataFrame
+    y_test: pd.Series
+
+    @classmethod
+    def read(cls, data, name):
+        folder = Path(data) / name
+        task = json.loads((folder / "task.json").read_text())
+        train, test = (pd.read_csv(folder / f"{part}.csv") for part in ("train", "test"))
+        y, y_test = train.pop(task["target"]), test.pop(task["target"])
+        return cls(folder, task, train, y, test, y_test)
+
+    @property
+    def numeric(self):
+        return self.task["task"] == "regression"
+
+    @property
+    def budgets(self):
+        return range(1, self.task["max_budget"] + 1)
+
+    def estimator(self, **settings):
+        kind = askwise.Regressor if self.numeric else askwise.Classifier
+        return kind(**{"horizon": self.task["max_budget"], "baseline": False} | settings)
+
+    def score(self, replayed, y=None):
+        """The table's own metric, from the output of `replay`."""
+        y = np.asarray(self.y_test if y is None else y)
+        if self.numeric:
+            return float(np.sqrt(np.mean((replayed["prediction"].to_numpy() - y) ** 2)))
+        if self.task["metric"] == "auroc":
+            return float(roc_auc_score(y, replayed.filter(regex="^p_").iloc[:, -1]))
+        return float(np.mean(replayed["prediction"].to_numpy() == y))
+
+    def curve(self, model, **policy):
+        """The test metric at each budget."""
+        return [self.score(model.replay(self.X_test, budget=budget, **policy)) for budget in self.budgets]
+
+
+def calibration_error(proba, right):
+    """The mean gap between probability and frequency, over ten bins of equal width."""
+    bins = np.minimum((np.asarray(proba) * 10).astype(int), 9)
+    return float(np.abs(np.bincount(bins, np.asarray(proba) - np.asarray(right, float))).sum() / len(bins))
+
+
+def record(name, **result):
+    """Print one result, and add it to `out/NAME.jsonl`."""
+    OUT.mkdir(exist_ok=True)
+    line = json.dumps(result)
+    with (OUT / f"{name}.jsonl").open("a") as file:
+        print(line, file=file)
+    print(line, flush=True)

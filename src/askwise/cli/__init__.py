@@ -1,0 +1,65 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from askwise import __version__
+from askwise.cli import ask, demo, fit, info
+from askwise.cli import next as next_step
+from askwise.errors import AskwiseError, AskwiseWarning
+
+app = typer.Typer(
+    help="Learn from past cases what to find out next, when to stop, and what the answer is.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(demo.demo)
+app.command()(fit.fit)
+app.command()(info.info)
+app.command("next")(next_step.next_step)
+app.command()(ask.ask)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"askwise {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """A user's mistake exits with 2 and one message."""
+    from askwise.progress import shown
+
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings(action="default", category=AskwiseWarning), shown():
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="askwise")
+    except AskwiseError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, previous)

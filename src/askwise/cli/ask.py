@@ -1,0 +1,23 @@
+"""`askwise ask`."""
+
+from typing import Any
+
+from askwise.cli.next import Free, Known, Unavailable
+from askwise.cli.options import ModelPath, json_from, with_policy
+
+
+@with_policy
+def ask(
+    model: ModelPath,
+    policy: dict[str, Any],
+    known: Known = "{}",
+    unavailable: Unavailable = None,
+    free: Free = None,
+) -> None:
+    """Interview one case in the terminal."""
+    answers = json_from(known, "--known")
+
+    from askwise import storage
+    from askwise.cli.interview import Interview
+
+    Interview(storage.load(model), policy, free).run(answers, unavailable or [])

@@ -1,0 +1,18 @@
+"""Labelled cases from a path, for the commands that need the outcome too."""
+
+from pathlib import Path
+from typing import Any
+
+from askwise.data.images import is_images, open_images
+from askwise.data.reading import Reading
+from askwise.data.tables import find_column, read_table
+from askwise.fitted import Fitted
+
+
+def labelled(fitted: Fitted, data: Path, reading: Reading, target: str | None = None) -> tuple[Any, Any]:
+    """The cases in `data`, with every column, and their outcomes. `target` names those if the model's name does not."""
+    if is_images(data):
+        return open_images(data), None
+    name = target or fitted.target.name
+    frame = read_table(data, reading, expect=[*fitted.schema.names, name])
+    return frame, frame[find_column(frame, name)]

@@ -1,0 +1,274 @@
+"""The scikit-learn estimators."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from askwise import fitting, live, storage
+from askwise.arrays import Floats, Ints
+from askwise.data.images import ImageSchema, is_images, open_images
+from askwise.data.schema import TableSchema, as_frame
+from askwise.describing import catalog_rows, describe
+from askwise.errors import AskwiseError, warn
+from askwise.fitted import Fitted
+from askwise.policy.advice import Advice
+from askwise.policy.options import Policy
+from askwise.results import in_units, replay_table
+
+if TYPE_CHECKING:
+    from askwise.density import Density
+    from askwise.evaluation.report import Report
+
+
+class _Estimator(BaseEstimator):
+    """Learns from past cases what to find out next, when to stop, and what the answer is.
+
+    Parameters
+    ----------
+    catalog : path, DataFrame or list of dicts, optional
+        The price list. Without one, each column is an item of cost 1.
+    method : str
+        "auto", "dime", "acflow", "eddi", "panel", "tree" or "vit".
+    horizon : int, optional
+        The most items that a case is expected to use. Larger budgets still work.
+    ordered : bool
+        Whether the items are time steps, in the order of the catalog, with no going back.
+    effort : float
+        Scales the time spent on fitting.
+    device : str
+        Where networks are trained: "auto", "cpu", "cuda" or "mps".
+    random_state : int
+        The same seed gives the same model.
+    patch : int, optional
+        For images, the side of an item in pixels.
+    options : dict, optional
+        Settings of the method, or of how images are read.
+    baseline : bool
+        Whether to fit a fixed panel too, for `evaluate` to compare with.
+    """
+
+    _numeric: ClassVar[bool]
+
+    def __init__(
+        self,
+        catalog: Any = None,
+        method: str = "auto",
+        horizon: int | None = None,
+        ordered: bool = False,
+        effort: float = 1.0,
+        device: str = "auto",
+        random_state: Any = 0,
+        patch: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        baseline: bool = True,
+    ) -> None:
+        self.catalog = catalog
+        self.method = method
+        self.horizon = horizon
+        self.ordered = ordered
+        self.effort = effort
+        self.device = device
+        self.random_state = random_state
+        self.patch = patch
+        self.options = options
+        self.baseline = baseline
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from a table or images `X` and their outcomes `y`. Images on disk bring their own labels."""
+        return self._holding(
+            fitting.fit(X, y, fitting.Settings(**self.get_params(deep=False)), self._numeric)
+        )
+
+    def advise(
+        self,
+        known: Mapping[Any, Any] | None = None,
+        *,
+        bought: Iterable[str] | None = None,
+        unavailable: Iterable[str] | None = None,
+        free: Iterable[str] | None = None,
+        explain: bool = False,
+        **policy: Any,
+    ) -> Advice:
+        """What to get next for one case, or why to stop. No state is kept between calls.
+
+        `bought` lists the items taken; without it, the cheapest that reveal `known` are billed. Items in
+        `unavailable` are passed over, and columns in `free` are not billed. `explain` adds the item's likely
+        answers. The policy options are `budget`, `confidence`, `max_std`, `min_gain`, `error_costs`, `order`,
+        `seed`, `temperature`, `graph` and `catalog`.
+        """
+        rules, notice = self._policy(policy)
+        case: dict[str, Any] = {"bought": bought, "unavailable": unavailable, "free": free}
+        return live.advise(self._fitted, known, rules, explain=explain, notice=notice, **case)
+
+    def acquire(
+        self,
+        fetch: Callable[[str], Any],
+        *,
+        known: Mapping[Any, Any] | None = None,
+        bought: Iterable[str] | None = None,
+        unavailable: Iterable[str] | None = None,
+        free: Iterable[str] | None = None,
+        **policy: Any,
+    ) -> Advice:
+        """Call `fetch(item)` for each item advised, until the policy stops.
+
+        `fetch` returns ``{column: value}``, or None if the item cannot be had. If it raises, the exception
+        carries `progress`, and ``acquire(fetch, **error.progress)`` goes on without paying again.
+        """
+        rules, notice = self._policy(policy)
+        case: dict[str, Any] = {"known": known, "bought": bought, "unavailable": unavailable, "free": free}
+        return live.acquire(self._fitted, fetch, rules, notice=notice, **case)
+
+    def replay(self, X: Any, **policy: Any) -> pd.DataFrame:
+        """Run the policy on each recorded case, revealing only what it buys."""
+        return replay_table(self._fitted, X, self._policy(policy)[0])
+
+    def evaluate(self, X: Any, y: Any = None, *, by: Any = None, **policy: Any) -> "Report":
+        """Quality against cost on held-out cases, beside the fixed panel and buying everything.
+
+        `by`, a column's name or one value for each case, adds cost and quality by subgroup.
+        """
+        from askwise.evaluation.evaluate import evaluate
+
+        data, labels, kept = self._labelled(X, y)
+        groups = by if by is None or np.ndim(by) == 0 else pd.Series(by).iloc[kept]
+        return evaluate(self._fitted, data, labels, policy, groups)
+
+    def calibrate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        max_error: float | None = None,
+        sensitivity: float | None = None,
+        positive: Any = None,
+        max_false_alarms: float | None = None,
+        coverage: float | None = None,
+        mean_cost: float | None = None,
+        level: float = 0.95,
+        **policy: Any,
+    ) -> Self:
+        """A new model that carries the cheapest policy that meets the goal, with confidence `level`.
+
+        The cases must be ones that this model was not fitted on.
+        """
+        from askwise.evaluation.guarantees import Goal, calibrate
+
+        goal = Goal(max_error, sensitivity, positive, max_false_alarms, coverage, mean_cost, level)
+        data, labels, _ = self._labelled(X, y)
+        certified = copy.copy(self)
+        certified.fitted_ = calibrate(self._fitted, data, labels, goal, policy)
+        return certified
+
+    def info(self) -> dict[str, Any]:
+        """The target, items, columns and guarantee, as JSON types."""
+        return describe(self._fitted)
+
+    def density(self) -> "Density":
+        """Log-densities, samples and imputations, from a generative method such as "acflow"."""
+        from askwise.density import Density
+
+        return Density(self._fitted)
+
+    def box(self, item: str, shape: tuple[int, ...] | None = None) -> tuple[slice, slice]:
+        """Where a patch lies: ``image[model.box(item, image.shape)]`` is what `fetch` should return."""
+        schema = self._fitted.schema
+        if not isinstance(schema, ImageSchema):
+            raise AskwiseError("box is for models of images, and this one was fitted on a table.")
+        return schema.box(item, shape)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that holds all that is needed to advise. `askwise.load` reads it."""
+        storage.save(self._fitted, path)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if "fitted_" not in vars(self):
+            check_is_fitted(self)
+        return self.fitted_
+
+    def _holding(self, fitted: Fitted) -> Self:
+        self.fitted_, schema = fitted, fitted.schema
+        self.n_features_in_ = len(schema.header if isinstance(schema, TableSchema) else schema.names)
+        vars(self).pop("feature_names_in_", None)
+        if isinstance(schema, TableSchema) and schema.named:
+            self.feature_names_in_ = np.array(schema.header, dtype=object)
+        if fitted.target.classes is not None:
+            self.classes_ = fitted.target.classes
+        return self
+
+    def _policy(self, options: Mapping[str, Any]) -> tuple[Policy, str | None]:
+        policy, notice = self._fitted.policy_and_notice(options)
+        if notice:
+            warn(notice)
+        return policy, notice
+
+    def _labelled(self, X: Any, y: Any) -> tuple[Any, Any, Ints]:
+        """The cases that have a target, their targets, and their row numbers."""
+        if is_images(X):
+            images = open_images(X)
+            kept, labels = fitting.recorded_labels(images.labels if y is None else y, len(images))
+            return images[kept], labels, kept
+        table = X if isinstance(X, np.ndarray) else as_frame(X)
+        kept, labels = fitting.recorded_labels(y, len(table))
+        return getattr(table, "iloc", table)[kept], labels, kept
+
+    def _predictions(self, X: Any) -> Floats:
+        model = self._fitted.advisor.model
+        parts = [model.predict(cases.values) for cases in self._fitted.schema.batches(X, model.batch)]
+        return np.concatenate(parts, dtype=float)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    __doc__ = _Estimator.__doc__
+    _numeric = False
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each of `classes_`, from every cell that is not empty."""
+        return self._predictions(X)
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class, from every cell that is not empty."""
+        likeliest = self._predictions(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+class Regressor(RegressorMixin, _Estimator):
+    __doc__ = _Estimator.__doc__
+    _numeric = True
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The expected value from every cell that is not empty, and on request its standard deviation."""
+        mean, std = in_units(self._predictions(X), self._fitted.target)
+        return (mean, std) if return_std else mean
+
+
+def load(path: str | os.PathLike[str]) -> Classifier | Regressor:
+    """Open a model file. Nothing in the file is ever run as code."""
+    fitted = storage.load(path)
+    settings, layout, schema = fitted.settings, fitted.layout, fitted.schema
+    images = schema if isinstance(schema, ImageSchema) else None
+    estimator = (Classifier if layout.classes else Regressor)(
+        catalog=None if images else catalog_rows(fitted),
+        method=settings["method"],
+        horizon=layout.horizon,
+        ordered=layout.ordered,
+        effort=settings["effort"],
+        random_state=settings["seed"],
+        patch=images.grid.patch if images else None,
+        options=settings["options"] or None,
+        baseline=fitted.baseline is not None,
+    )
+    return estimator._holding(fitted)

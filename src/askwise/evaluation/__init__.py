@@ -1,0 +1,1 @@
+"""How good a policy is, and what can be promised of it."""

@@ -1,0 +1,45 @@
+"""Why an item is worth getting: its likely answers, and the prediction that each would lead to."""
+
+import numpy as np
+
+from askwise.errors import AskwiseError
+from askwise.fitted import Fitted
+from askwise.policy.advice import Fields
+from askwise.policy.step import GOING, Step, predict
+from askwise.results import prediction_fields
+
+
+def explanation(fitted: Fitted, step: Step) -> list[Fields]:
+    """For the item that `step`, a batch of one, has chosen. Empty once the case has stopped."""
+    answers, schema = fitted.answers, fitted.schema
+    if answers is None:
+        raise AskwiseError("Answers can be explained for tables only. Leave out explain.", ("explain",))
+    if step.stop[0] != GOING:
+        return []
+    entry = step.policy.catalog.items[step.item[0]]
+    columns = [column for column in entry.columns if not step.state.answered[0, column]]
+    likely = answers.likely(
+        step.state.values[0], columns, step.prediction[0] if fitted.layout.classes else None
+    )
+    if not likely or not columns:
+        return []
+    after = step.state[np.zeros(len(likely), int)]
+    after.values[:, columns] = answers.typical[np.array([answer.bins for answer in likely])]
+    after.answered[:, columns] = True
+    predictions = predict(fitted.advisor, after, step.policy)
+
+    def label(column: int, number: int) -> str:
+        low, high = (schema.spell(column, end[number]) for end in (answers.low, answers.high))
+        low, high = (f"{end:.6g}" if isinstance(end, float) else str(end) for end in (low, high))
+        span = low if low == high else f"{low} to {high}"
+        return span if len(columns) == 1 else f"{schema.names[column]} {span}"
+
+    return [
+        Fields(
+            answer={schema.names[column]: schema.spell(column, values[column]) for column in columns},
+            label=", ".join(map(label, columns, answer.bins)),
+            chance=answer.chance,
+            **prediction_fields(prediction[None], fitted.target, step.policy),
+        )
+        for answer, values, prediction in zip(likely, after.values, predictions, strict=True)
+    ]

@@ -1,0 +1,5 @@
+"""`auto`: the default method."""
+
+from askwise.models.dime import Dime
+
+METHOD = Dime

@@ -1,0 +1,45 @@
+"""LightGBM, with the settings and the file form that every use here shares."""
+
+import zlib
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+
+from askwise.arrays import Floats, Ints, Record
+
+
+def settings(classes: int, seed: int, **more: Any) -> Record:
+    objective = {0: {"objective": "l2"}, 2: {"objective": "binary"}}.get(
+        classes, {"objective": "multiclass", "num_class": classes, "max_delta_step": 3.0}
+    )
+    fixed = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True, "lambda_l2": 1.0}
+    return objective | fixed | {"seed": seed % 2**31, "feature_pre_filter": False} | more
+
+
+def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> lgb.Dataset:
+    categories = np.flatnonzero(levels > 2).tolist()
+    return lgb.Dataset(values, target, categorical_feature=categories, free_raw_data=False, **more)
+
+
+def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
+    """(cases, classes) of probabilities, or (cases, 1) of means."""
+    found = np.asarray(booster.predict(values, num_threads=1)).reshape(
+        len(values), classes if classes > 2 else 1
+    )
+    return np.c_[1 - found, found] if classes == 2 else found
+
+
+def losses(predicted: Floats, target: Any, classes: int) -> Floats:
+    """Each case's log loss, or its squared error."""
+    if classes:
+        return -np.log(predicted[np.arange(len(target)), target].clip(1e-4))
+    return (predicted[:, 0] - target) ** 2
+
+
+def packed(booster: lgb.Booster) -> Ints:
+    return np.frombuffer(zlib.compress(booster.model_to_string().encode(), 3), np.uint8)
+
+
+def unpacked(array: Ints) -> lgb.Booster:
+    return lgb.Booster(model_str=zlib.decompress(array.tobytes()).decode())

@@ -1,0 +1,127 @@
+"""Piecewise-linear encoding, as a first layer whose cost grows only with what is known.
+
+A known number lies between two knots of its column and a category on one, so a case is a weighted sum
+of a few rows of one table. That equals a dense layer on the encoded values times the mask, and the mask.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor, nn
+
+from askwise.arrays import Floats, Ints
+
+Bags = tuple[Ints, Ints, Floats]
+"""A sparse (cases, table rows) matrix: the rows, where each case starts among them, and their weights."""
+
+
+@dataclass(frozen=True)
+class Knots:
+    grid: Floats
+    """(columns, most knots), padded with infinity. Not used for categories."""
+    levels: Ints
+
+    def __post_init__(self) -> None:
+        numeric, most = self.levels == 0, self.grid.shape[1]
+        sizes = np.where(numeric, 0, self.levels)
+        starts = np.where(
+            numeric, (numeric.cumsum() - 1) * most, numeric.sum() * most + sizes.cumsum() - sizes
+        )
+        last = np.where(numeric, np.isfinite(self.grid).sum(axis=1), self.levels) - 1
+        vars(self).update(starts=starts, last=last, rows=int(numeric.sum() * most + sizes.sum()))
+
+    starts = last = np.zeros(0, int)
+    rows = 0
+
+    @classmethod
+    def fit(cls, values: Floats, levels: Ints, most: int) -> "Knots":
+        """Knots at quantiles, a little closer together in the tails."""
+        even = np.linspace(0, 1, most)
+        shares = 0.002 + 0.996 * special.betainc(1.4, 1.4, even)
+        grid = np.full((len(levels), most), np.inf)
+        for column in np.flatnonzero(levels == 0):
+            seen = values[:: 1 + len(values) // 50_000, column]
+            distinct, counts = np.unique(seen[~np.isnan(seen)], return_counts=True)
+            if len(distinct) > most:
+                weight = np.minimum(counts, counts.sum() / most).cumsum()
+                distinct = np.unique(distinct[np.searchsorted(weight, shares * weight[-1])])
+            grid[column, : max(1, len(distinct))] = distinct if len(distinct) else 0.0
+        return cls(grid[:, : max(2, np.isfinite(grid).sum(axis=1).max())], levels)
+
+    def places(self, values: Floats) -> Floats:
+        """Each value as a position among its column's knots, NaN where it is not known."""
+        places = values.astype(np.float32)
+        for column in np.flatnonzero(self.levels == 0):
+            count = self.last[column] + 1
+            inside = np.interp(values[:, column], self.grid[column, :count], np.arange(count))
+            places[:, column] = np.where(np.isnan(places[:, column]), np.nan, inside)
+        return places
+
+    def bags(self, case: Ints, column: Ints, place: Floats, cases: int) -> Bags:
+        """For cells that are listed case by case."""
+        lower = place.astype(np.int64)
+        part = place - lower.astype(place.dtype)
+        rows = (self.starts[column] + lower).repeat(2)
+        rows[1::2] += part > 0
+        weights = part.repeat(2)
+        weights[::2] = 1 - part
+        return rows, 2 * np.searchsorted(case, np.arange(cases + 1)), weights
+
+    def bags_of_places(self, places: Floats) -> Bags:
+        case, column = np.nonzero(places == places)
+        return self.bags(case, column, places[case, column], len(places))
+
+    def bags_of_values(self, values: Floats) -> Bags:
+        """The same as `bags_of_places(places(values))`, at a cost that grows only with the known cells."""
+        case, column = np.nonzero(values == values)
+        value, grid = values[case, column], self.grid[column]
+        upper = np.minimum((grid[:, 1:] <= value[:, None]).sum(axis=1) + 1, grid.shape[1] - 1)
+        cell = np.arange(len(value))
+        low = np.minimum(grid[cell, upper - 1], 1e300)
+        part = np.minimum(np.maximum((value - low) / (grid[cell, upper] - low), 0.0), 1.0)
+        return self.bags(
+            case, column, np.where(self.levels[column] > 0, value, upper - 1 + part), len(values)
+        )
+
+
+class KnotLayer(nn.Module):
+    """Learns the table as centred steps from knot to knot, so that neighbouring knots share what they learn."""
+
+    steps: Tensor
+    owner: Tensor
+
+    def __init__(self, knots: Knots, places: Floats, width: int, spread: float) -> None:
+        super().__init__()
+        self.register_buffer("steps", torch.from_numpy(_steps(knots, places)))
+        levels = knots.levels[knots.levels > 0]
+        self.register_buffer("owner", torch.from_numpy(np.repeat(np.arange(len(levels)), levels)))
+        self.numbers = nn.Parameter(torch.randn(*self.steps.shape[:2], width) * spread)
+        self.categories = nn.Parameter(torch.randn(int(levels.sum()), width) * spread)
+        self.known = nn.Parameter(torch.randn(len(levels), width) * spread)
+
+    def table(self) -> Tensor:
+        """(knots.rows, width)."""
+        numbers = (self.steps @ self.numbers).flatten(0, 1)
+        if not len(self.owner):
+            return numbers
+        return torch.cat([numbers, self.categories + self.known.index_select(0, self.owner)])
+
+
+def summed(table: Tensor, bags: Bags) -> Tensor:
+    rows, starts, weights = (torch.from_numpy(part).to(table.device) for part in bags)
+    return nn.functional.embedding_bag(
+        rows, table, starts, mode="sum", per_sample_weights=weights.to(table.dtype), include_last_offset=True
+    )
+
+
+def _steps(knots: Knots, places: Floats) -> Floats:
+    """(numeric columns, knots, features): the mask, then each ramp less its mean, together of variance 1."""
+    most = knots.grid.shape[1]
+    steps = np.tile(np.tri(most, dtype=np.float32), ((knots.levels == 0).sum(), 1, 1))
+    for block, column in zip(steps, np.flatnonzero(knots.levels == 0), strict=True):
+        seen = places[:: 1 + len(places) // 5000, column]
+        ramps = (np.r_[seen[~np.isnan(seen)], 0][:, None] - np.arange(most - 1)).clip(0, 1)
+        block[:, 1:] = (block[:, 1:] - ramps.mean(axis=0)) / np.sqrt(ramps.var(axis=0).sum() + 0.05)
+    return steps

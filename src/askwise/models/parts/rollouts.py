@@ -1,0 +1,53 @@
+"""Paths that a policy takes through training rows, from which training states are drawn."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from askwise.arrays import Bools, Floats, Ints
+from askwise.data.catalog import Catalog
+from askwise.data.situation import Situation
+from askwise.models.base import Layout
+
+
+def opening(catalog: Catalog, cases: int) -> Bools:
+    """The free items, which every case has from the start."""
+    waiting = catalog.waiting_on(np.ones((1, len(catalog)), bool))
+    return np.repeat(catalog.given_free & ~waiting, cases, axis=0)
+
+
+def roll_out(
+    layout: Layout,
+    values: Floats,
+    scores: Callable[[Floats, Situation], Floats],
+    budget: float | Floats = np.inf,
+) -> Ints:
+    """(cases, horizon): the items with the best `scores`, step by step, then -1 once nothing is left."""
+    catalog, cases = layout.catalog, np.arange(len(values))
+    recorded = catalog.touched(~np.isnan(values))
+    bought, path = opening(catalog, len(values)) & recorded, np.full((len(values), layout.horizon), -1)
+    for step in range(layout.horizon):
+        known = catalog.columns_of(bought)
+        situation = Situation.of(
+            catalog, known, bought, closed=~recorded, budget=budget, ordered=layout.ordered
+        )
+        fitting = situation.affordable
+        if not (going := fitting.any(axis=1)).any():
+            break
+        best = np.where(fitting, scores(np.where(known, values, np.nan), situation), -np.inf).argmax(axis=1)
+        path[going, step] = best[going]
+        bought[cases[going], best[going]] = True
+    return path
+
+
+def after(catalog: Catalog, path: Ints, steps: Ints) -> Bools:
+    """(cases, items): what each case has after its own number of `steps` along its path."""
+    bought = opening(catalog, len(path))
+    case, step = np.nonzero((np.arange(path.shape[1]) < steps[:, None]) & (path >= 0))
+    bought[case, path[case, step]] = True
+    return bought
+
+
+def prefixes(rng: np.random.Generator, catalog: Catalog, cases: int) -> Bools:
+    """(cases, items): the first few time steps, as when every step is taken."""
+    return opening(catalog, cases) | (np.arange(len(catalog)) < rng.integers(1, len(catalog) + 1, (cases, 1)))

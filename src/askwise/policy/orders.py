@@ -1,0 +1,78 @@
+"""The scores by which each order ranks items."""
+
+import numpy as np
+
+from askwise.arrays import Floats, Ints
+from askwise.data.situation import SLACK, Situation
+from askwise.models.base import Model
+
+_PRIOR_WEIGHT = 10
+_DRAWS_PER_STEP = 10
+
+
+def fit_static_order(model: Model, values: Floats) -> Ints:
+    """At each step, the item with the highest mean score on these rows (the ACFlow paper's SFA)."""
+    catalog = model.layout.catalog
+    bought = np.zeros((len(values), len(catalog)), bool)
+    order: list[int] = []
+    mean = np.zeros(len(catalog))
+    for _ in range(min(len(catalog), model.layout.horizon + int(catalog.given_free.sum()))):
+        known = catalog.columns_of(bought)
+        situation = Situation.of(catalog, known, bought)
+        offer = situation.offer[0]
+        if not offer.any():
+            break
+        if (free := offer & (situation.price[0] == 0)).any():
+            order.append(int(free.argmax()))
+        else:
+            seen = values.copy()
+            seen[~known] = np.nan
+            mean = np.where(offer, model.assess(seen, situation).score.mean(axis=0), -np.inf)
+            order.append(int(mean.argmax()))
+        bought[:, order[-1]] = True
+    rest = np.argsort(-mean, kind="stable")
+    return np.r_[np.array(order, int), rest[~bought[0, rest]]]
+
+
+def static_scores(order: Ints, situation: Situation, ordered: bool) -> Floats:
+    """Earlier in `order` is better. Time steps are chosen in that order, then taken as they come."""
+    scores = np.empty(situation.offer.shape)
+    scores[:, order] = 1 / np.arange(1, len(order) + 1)
+    if ordered:
+        price = np.where(situation.remaining, situation.price, 0.0)[:, order]
+        chosen = np.empty(scores.shape, bool)
+        chosen[:, order] = price.cumsum(axis=1) <= situation.left[:, None] + SLACK
+        scores = np.where(chosen, 1 + consecutive_scores(situation), scores)
+    return scores
+
+
+def consecutive_scores(situation: Situation) -> Floats:
+    return np.broadcast_to(1 / np.arange(1, len(situation.catalog) + 1), situation.offer.shape)
+
+
+def random_scores(seeds: Ints, items: int) -> Floats:
+    """A fixed shuffle for each seed, from the SplitMix64 hash, so that no state is kept."""
+    mixed = _mix(_mix(seeds.astype(np.uint64))[:, None] + np.arange(items, dtype=np.uint64))
+    return mixed / 2.0**64
+
+
+def _mix(counter: Ints) -> Ints:
+    mixed = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+def thompson_scores(gain: Floats, situation: Situation, seeds: Ints, temperature: float) -> Floats:
+    """One draw from the Dirichlet posterior of section 2.2.4 of the ACFlow paper.
+
+    The prior leans to early steps, and the counts are draws from the softmax of the gains.
+    """
+    scores = np.zeros(gain.shape)
+    for case, offer in enumerate(situation.offer):
+        if count := int(offer.sum()):
+            rng = np.random.default_rng([int(seeds[case]), count])
+            weights = np.exp((gain[case, offer] - gain[case, offer].max()) / temperature, dtype=float)
+            draws = rng.multinomial(_DRAWS_PER_STEP * count, weights / weights.sum())
+            scores[case, offer] = rng.dirichlet(_PRIOR_WEIGHT * np.arange(count, 0, -1) + draws)
+    return scores

@@ -1,0 +1,76 @@
+"""Predictions and replays in the user's own terms: class names, units and item names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from askwise.arrays import Floats
+from askwise.data.catalog import Catalog
+from askwise.data.target import Target
+from askwise.fitted import Fitted
+from askwise.policy.options import Policy
+from askwise.policy.replay import Outcome, replay
+from askwise.policy.step import STOPS, decide
+
+
+def prediction_fields(prediction: Floats, target: Target, policy: Policy) -> dict[str, Any]:
+    """The fields of an `Advice` that come from one case's prediction, (1, ...)."""
+    set_at = policy.cutoffs.set_at
+    if target.classes is None:
+        mean, std = (float(part[0]) for part in in_units(prediction, target))
+        fields: dict[str, Any] = {"prediction": mean, "std": std}
+        return fields if set_at is None else fields | {"interval": [mean - set_at * std, mean + set_at * std]}
+    labels = target.labels
+    proba = dict(zip(labels, prediction[0].tolist(), strict=True))
+    fields = {"prediction": labels[decide(prediction, policy)[0]], "proba": proba}
+    if set_at is not None:
+        fields["prediction_set"] = [labels[n] for n in np.flatnonzero(policy.cutoffs.sets(prediction)[0])]
+    return fields
+
+
+def in_units(prediction: Floats, target: Target) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of a numeric target."""
+    return prediction[:, 0] * target.scale + target.mean, prediction[:, 1] * target.scale
+
+
+def replay_outcome(fitted: Fitted, data: Any, policy: Policy, first_row: int = 0) -> Outcome:
+    parts = []
+    for cases in fitted.schema.batches(data, fitted.advisor.model.batch):
+        parts.append(replay(fitted.advisor, cases, policy, first_row))
+        first_row += len(cases)
+    return Outcome.joined(parts)
+
+
+def replay_table(fitted: Fitted, data: Any, policy: Policy, first_row: int = 0) -> pd.DataFrame:
+    """One row for each case of `data`. `first_row` is the number of its first case in a longer table."""
+    outcome = replay_outcome(fitted, data, policy, first_row)
+    table = _prediction_columns(outcome.prediction, fitted.target, policy)
+    table |= {
+        "cost": outcome.cost,
+        "items": _receipts(outcome, policy.catalog),
+        "stop": np.array(STOPS)[outcome.stop],
+    }
+    return pd.DataFrame(table, index=data.index if isinstance(data, pd.DataFrame) else None)
+
+
+def _prediction_columns(prediction: Floats, target: Target, policy: Policy) -> dict[str, Any]:
+    set_at = policy.cutoffs.set_at
+    if target.classes is None:
+        mean, std = in_units(prediction, target)
+        ends = {} if set_at is None else {"lower": mean - set_at * std, "upper": mean + set_at * std}
+        return {"prediction": mean, "std": std} | ends
+    names = [str(label) for label in target.labels]
+    columns: dict[str, Any] = {"prediction": target.classes[decide(prediction, policy)]}
+    columns |= {f"p_{name}": proba for name, proba in zip(names, prediction.T, strict=True)}
+    if set_at is not None:
+        sets = policy.cutoffs.sets(prediction)
+        columns["prediction_set"] = ["|".join(names[n] for n in np.flatnonzero(row)) for row in sets]
+    return columns
+
+
+def _receipts(outcome: Outcome, catalog: Catalog) -> list[str]:
+    lengths = (outcome.path >= 0).sum(axis=1).tolist()
+    return [
+        "|".join(catalog.receipt(path[:n])) for path, n in zip(outcome.path.tolist(), lengths, strict=True)
+    ]
