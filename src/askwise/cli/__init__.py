@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import importlib.util
 import os
 import signal
 import sys
@@ -9,8 +10,6 @@ from typing import Annotated, Any
 import typer
 
 from askwise import __version__
-from askwise.cli import ask, demo, fit, info
-from askwise.cli import next as next_step
 from askwise.errors import AskwiseError, AskwiseWarning
 
 app = typer.Typer(
@@ -20,11 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
-app.command()(fit.fit)
-app.command()(info.info)
-app.command("next")(next_step.next_step)
-app.command()(ask.ask)
+for _name in ("demo", "fit", "info", "next", "ask", "run", "evaluate", "calibrate", "graph", "serve"):
+    if importlib.util.find_spec(f"{__name__}.{_name}"):
+        _module = importlib.import_module(f"{__name__}.{_name}")
+        app.command(_name)(getattr(_module, "next_step" if _name == "next" else _name))
 
 
 def _show_version(asked: bool) -> None:

@@ -129,7 +129,11 @@ class _Training:
         )
         learner.load_state_dict(pretrained.state_dict())
         self.trainer = Trainer(learner, self.steps, 2e-3, 0.1)
-        return self.trainer.run(self._joint_loss, "Learning what to ask", self._validation_loss, checks=12)
+        best = self.trainer.run(self._joint_loss, "Learning what to ask", self._validation_loss, 12, 3)
+        # The predictor is often at its best early, before the value network has caught up with it.
+        learner.load_state_dict(best.state_dict())
+        self.trainer = Trainer(learner, max(10, self.steps // 3), 3e-3)
+        return self.trainer.run(lambda learner: self._losses(learner)[1], "Refining the gains")
 
     def _bags(self, rows: Ints, bought: Bools) -> Bags:
         return self.knots.bags_of_places(np.where(self.catalog.columns_of(bought), self.places[rows], np.nan))
@@ -180,13 +184,17 @@ class _Training:
         return rows, bought, tried
 
     def _joint_loss(self, learner: _Learner) -> Tensor:
+        return torch.add(*self._losses(learner))
+
+    def _losses(self, learner: _Learner) -> tuple[Tensor, Tensor]:
+        """Those of the predictor and of the value network."""
         rows, bought, tried = self._states()
         first = summed(learner.first.table(), self._bags(rows, bought))
         predicted = learner.networks.predict(first)
         gains = learner.networks.gains(first, predicted).gather(1, torch.from_numpy(tried).to(first.device))
         drops, usable = self._drops(rows, bought, tried)
         value_loss = ((gains - drops) ** 2 * usable).mean()
-        return self._prediction_loss(learner.networks, predicted, rows) + value_loss
+        return self._prediction_loss(learner.networks, predicted, rows), value_loss
 
     @torch.no_grad()
     def _drops(self, rows: Ints, bought: Bools, tried: Ints) -> tuple[Tensor, Tensor]:
