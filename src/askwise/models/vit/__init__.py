@@ -1,0 +1,5 @@
+"""DIME on a pretrained Vision Transformer."""
+
+from askwise.models.vit.model import Vit
+
+METHOD = Vit
