@@ -3,11 +3,14 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from askwise.errors import AskwiseError
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -20,7 +23,8 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary file that takes the place of `path` if the block ends without an error."""
     draft, target = _reserve(path), _resolve(path)
     try:
-        yield draft
+        with _unnamed_until_whole(draft) as temporary:
+            yield temporary
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
@@ -32,12 +36,33 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def _unnamed_until_whole(draft: Path) -> Iterator[Path]:
+    """On Linux a file can get its name last, so that not even a kill leaves part of it behind."""
+    handle = None
+    if sys.platform == "linux" and _OPEN_FILES.is_dir():
+        with suppress(OSError):
+            handle = os.open(draft.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+    if handle is None:
+        yield draft
+        return
+    try:
+        draft.unlink()
+        yield (unnamed := _OPEN_FILES / str(handle))
+        try:
+            os.link(unnamed, draft, src_dir_fd=handle)  # Only with a descriptor is the link followed.
+        except OSError:
+            shutil.copyfile(unnamed, draft)
+    finally:
+        os.close(handle)
+
+
 def _resolve(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
 def _reserve(path: str | os.PathLike[str]) -> Path:
-    """Create an empty file beside `path`, with the same suffix for writers that go by it."""
+    """Create an empty file beside `path`."""
     try:
         target = _resolve(path)
         if not target.parent.is_dir():
@@ -47,7 +72,7 @@ def _reserve(path: str | os.PathLike[str]) -> Path:
             raise AskwiseError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
         if target.exists() and not os.access(target, os.W_OK):
             raise AskwiseError(f"Cannot write {path}: it is read-only. Choose another name.")
-        draft = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.part{target.suffix[:20]}")
+        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
         draft.touch(exist_ok=False)
     except OSError as error:
         raise _refusal(path, error) from error

@@ -10,12 +10,14 @@ from askwise.arrays import Floats
 from askwise.data.cases import Cases
 from askwise.data.columns import Column, Date, Number
 from askwise.data.schema import TableSchema
+from askwise.data.spelling import fold
 from askwise.data.target import Target
 from askwise.errors import listing, warn
 
 _FEWEST_ROWS = 20
 _MOST_ROWS = 5000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number|mrn|row|unnamed: \d+)$|^id[\W_])|[a-z]I[dD]$")
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
 _REMOVE = "leave it out (--ignore, or drop it from X)"
 
 
@@ -33,6 +35,8 @@ def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, tar
                 identifiers.append(column.name)
             if _gives_away(column, values[known], y[known], target):
                 leaks.append(column.name)
+    if len(frame) > 2 and frame.iloc[-2:, 0].map(fold).isin(_TOTALS).tolist() == [False, True]:
+        warn(f"The last row starts with {frame.iloc[-1, 0]!r}. If it is a row of totals, remove it.")
     if empty:
         warn(f"Nothing can be learned from a column that is empty in every row: {listing(empty)}.")
     if identifiers:

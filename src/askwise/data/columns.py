@@ -43,13 +43,11 @@ class Column:
 
     def read(self, value: Any) -> float | None:
         """The encoded answer: None if it is empty, NaN if it is a category that training never saw."""
-        if isinstance(value, _CELLS) and not spelling.is_null(value):
-            if isinstance(value, int) and abs(value) > limits.MAGNITUDE:
-                raise self._too_large()
-            return self._read(value)
-        if np.ndim(value := _scalar(value, self.name)) == 0 and spelling.is_null(value):
+        if spelling.is_null(value):
             return None
-        return self._read(str(value))
+        if isinstance(value, int | float) and abs(value) > limits.MAGNITUDE:
+            raise self._too_large()
+        return self._read(value if isinstance(value, _CELLS) else str(_scalar(value, self.name)))
 
     def _read(self, value: Any) -> float | None:
         return None if fold(value) in GAPS else 0.0

@@ -45,6 +45,7 @@ class Conventions:
 def _comma_columns(
     sample: Mapping[str, Sequence[str]], decimal: str | None, separator: str | None, where: object
 ) -> frozenset[str]:
+    sample = {name: cells[:200] for name, cells in sample.items() if _holds_numbers(cells)}
     if decimal is not None:
         return frozenset(sample if decimal == "," else ())
     marks = {name: spelling.decimal_mark(cells) for name, cells in sample.items()}
@@ -57,6 +58,12 @@ def _comma_columns(
         for name in (name for name, mark in marks.items() if mark is None):
             _check_unambiguous(name, sample[name], doubtful, where)
     return frozenset(name for name, mark in marks.items() if mark == ",")
+
+
+def _holds_numbers(cells: Sequence[str]) -> bool:
+    """Nearly all of them are numbers, so this is no column of ticked options such as "1,3" and "1,2,4"."""
+    given = [cell for cell in cells[:20] if spelling.fold(cell) not in spelling.GAPS]
+    return 10 * sum(not spelling.readings(cell) for cell in given) <= len(given)
 
 
 def _check_unambiguous(name: str, cells: Sequence[str], marks: str, where: object) -> None:

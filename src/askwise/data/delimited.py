@@ -19,11 +19,11 @@ from askwise.data.conventions import Conventions
 from askwise.data.header import column_names, find_header, warn_of_empty_rows
 from askwise.data.reading import Reading
 from askwise.data.spelling import Names, plain_numbers
-from askwise.errors import AskwiseError
+from askwise.errors import AskwiseError, warn
 
 _HEAD_BYTES = 2**22
 _SAMPLE_ROWS = 1000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def read(path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]) -> pd.DataFrame:
@@ -146,8 +146,8 @@ class _Layout:
 
     def _too_long(self, where: str) -> AskwiseError:
         return AskwiseError(
-            f"In {self.path}, {where} has more cells than the header's {len(self.names)}. Put quotes around a "
-            f"cell that holds {self.separator!r}; or if that is not the separator, give --separator."
+            f"In {self.path}, {where} has more cells than the header's {len(self.names)}. Put quotes "
+            f"around a cell that holds {self.separator!r}; or if that is not the separator, give --separator."
         )
 
 
@@ -156,15 +156,20 @@ def _bytes(path: Path) -> io.BufferedReader:
 
 
 def _encoding(head: bytes, path: Path) -> str:
-    match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS).best()
-    if match is None:
+    # A table has too little prose to judge by, so all that counts is whether the bytes decode.
+    match = charset_normalizer.from_bytes(head, steps=1, chunk_size=4, cp_isolation=_ENCODINGS).best()
+    if match is None or str(match)[:100].count("\0") > 20:
         raise AskwiseError(f"{path} does not look like text. Save it as CSV in UTF-8, or give --encoding.")
+    if match.encoding == "cp1252":
+        warn(
+            f"{path} is not Unicode, and is read as Western European. If letters look wrong, give --encoding."
+        )
     return match.encoding
 
 
 def _separator(lines: list[str]) -> str:
     sample = "".join(lines[: max(8, min(60, 20_000 // max(map(len, lines[:60]))))])
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
     return (dialect and dialect.delimiter) or ","
 
 

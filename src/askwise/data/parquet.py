@@ -14,6 +14,8 @@ from askwise.data.header import check_distinct
 from askwise.data.spelling import Names
 from askwise.errors import AskwiseError
 
+SUFFIXES = (".parquet", ".pq", ".parq")
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -31,7 +33,7 @@ class Piece:
 
 
 def holds(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq")
+    return path.is_dir() or path.suffix.lower() in SUFFIXES
 
 
 def read(path: Path) -> pd.DataFrame:

@@ -30,8 +30,8 @@ def read_catalog(source: Any, schema: Schema, reading: Reading = _PLAIN) -> tupl
     for entry in entries:
         if not entry.columns and entry.name not in required:
             raise AskwiseError(
-                f"The catalog's item {entry.name!r} is not a column of the data, and no item requires it as a "
-                f"fee. {suggestion(entry.name, schema.names)} Or list what it reveals under 'columns'."
+                f"The catalog's item {entry.name!r} is not a column of the data, and no item requires it "
+                f"as a fee. {suggestion(entry.name, schema.names)} Or list what it reveals under 'columns'."
             )
     kept = sorted({column for entry in entries for column in entry.columns})
     position = {column: number for number, column in enumerate(kept)}
@@ -87,7 +87,7 @@ def _frame(source: Any, reading: Reading) -> pd.DataFrame:
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
         return pd.DataFrame(list(source), dtype=object)
     raise AskwiseError(
-        f"A catalog is a path, a DataFrame, a list of dicts or a dict of item to cost, not {listing([source])}."
+        f"A catalog is a path, a DataFrame, a list of dicts or {{item: cost}}, not {listing([source])}."
     )
 
 

@@ -66,11 +66,7 @@ def misspelling(name: str, others: Sequence[str]) -> str | None:
 
 
 def is_null(value: Any) -> bool:
-    return value is None or value is pd.NA or value is pd.NaT or (value != value) is True or _nan(value)
-
-
-def _nan(value: Any) -> bool:
-    return isinstance(value, np.floating | np.datetime64) and bool(np.isnan(value))
+    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
 def is_code(value: Any) -> bool:
@@ -81,8 +77,10 @@ def is_code(value: Any) -> bool:
 def category_key(value: Any) -> str:
     """One key for all spellings of a category: 1, 1.0 and "1"; "Male" and " male". "007" is not 7."""
     text = "" if is_null(value) else fold(value)
-    if text.isdigit() or not _PLAIN.fullmatch(text):
+    if text.isdigit() or text in GAPS:
         return text
+    if not _PLAIN.fullmatch(text):
+        return text.removesuffix(".")
     number = float(text)
     return str(int(number)) if number.is_integer() else repr(number)
 

@@ -74,7 +74,8 @@ def find_column(frame: pd.DataFrame, name: object) -> Any:
     number = Names(frame.columns).find(name)
     if number is None:
         choices = suggestion(name, map(str, frame.columns))
-        hint = " If its cells were not told apart, give --separator." if frame.shape[1] == 1 else ""
+        joined = frame.shape[1] == 1 or any(mark in str(label) for label in frame.columns for mark in ";\t")
+        hint = " If its cells were not told apart, give --separator." if joined else ""
         raise AskwiseError(f"The table has no column {listing([name])}. {choices}{hint}")
     return frame.columns[number]
 

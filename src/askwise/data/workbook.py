@@ -38,7 +38,7 @@ def read(path: Path, reading: Reading, expect: Sequence[str]) -> pd.DataFrame:
         frame[name] = [
             conventions.respell(name, cell) if isinstance(cell, str) else cell for cell in frame[name]
         ]
-    return frame.convert_dtypes(convert_string=False, convert_floating=False).infer_objects()
+    return frame.convert_dtypes()
 
 
 def _rows(path: Path, sheet: str | None, expect: Sequence[str]) -> list[tuple[Any, ...]]:
