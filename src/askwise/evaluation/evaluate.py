@@ -1,0 +1,129 @@
+"""From a model and labelled cases to a `Report`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from askwise.arrays import Record
+from askwise.data.cases import fingerprints_of
+from askwise.data.images import ImageSchema
+from askwise.errors import warn
+from askwise.evaluation import behaviour, saving, wording
+from askwise.evaluation.curves import RULES, Curves, Point
+from askwise.evaluation.groups import by_group, group_column
+from askwise.evaluation.held_out import HeldOut
+from askwise.evaluation.incomplete import incomplete_history
+from askwise.evaluation.metrics import Scorer, estimates
+from askwise.evaluation.report import Report
+from askwise.fitted import Fitted
+from askwise.formats import amount
+from askwise.policy.options import STOPPING_RULES, Policy
+
+
+def evaluate(
+    fitted: Fitted,
+    data: Any,
+    labels: Any,
+    options: Mapping[str, Any],
+    by: Any = None,
+    rows: int | None = None,
+) -> Report:
+    """A budget or stopping rule in `options`, or a calibrated policy, is the operating point.
+
+    Without one, the operating point is the cheapest that matches the fixed panel on these cases.
+    """
+    policy, void = fitted.policy_and_notice(options)
+    if void:
+        warn(void)
+    given = [name for name, value in options.items() if value is not None]
+    groups = None if by is None else group_column(by, data, not isinstance(fitted.schema, ImageSchema))
+    cases = HeldOut(fitted, data, labels, rows)
+    scorer = Scorer(cases.truth, fitted.target, policy)
+    curves, metric = Curves(cases, scorer, policy), scorer.names[0]
+    points = curves.points()
+    rivals = [point for point in points if point.curve == ("panel" if fitted.baseline else "static")]
+    source = _source(fitted, given, void)
+    if source == "picked":
+        picked, saved = saving.pick([point for point in points if point.curve in RULES], rivals, metric)
+        policy, given = replace(policy, **picked.options), [*given, *picked.options]
+    outcome = cases.replay(policy)
+    scores = scorer(outcome.prediction, outcome.cost)
+    if source != "picked":
+        saved = saving.compare(Point(source, None, scores), rivals, metric)
+    facts = {
+        "target": fitted.target.name,
+        "method": fitted.settings["method"],
+        "rows": len(cases),
+        "rows_given": cases.given,
+        "metrics": scorer.names,
+        "positive": [fitted.target.labels[number] for number in scorer.positives],
+        "operating_point": {"source": source, "options": _options(policy, given, fitted)} | estimates(scores),
+        "guarantee": fitted.certificate.sentence if fitted.certificate and not void else None,
+        "saving": saved,
+        "notes": ([void] if void else []) + _notes(cases, curves),
+        "curves": [
+            {"curve": point.curve, "value": point.value} | estimates(point.scores) for point in points
+        ],
+        "bill": behaviour.bills(outcome),
+        "stops": behaviour.stops(outcome),
+        "items": behaviour.items(outcome, policy.catalog),
+        "calibration": behaviour.reliability(
+            outcome.prediction, cases.truth, fitted.layout.classes, scorer.positives
+        ),
+        "groups": None if groups is None else by_group(groups.iloc[cases.rows], outcome, scorer),
+        "incomplete": incomplete_history(outcome, cases.answered, policy.catalog, scorer),
+    }
+    return Report({"headline": wording.headline(facts)} | facts)
+
+
+def _source(fitted: Fitted, given: list[str], void: str | None) -> str:
+    if fitted.certificate is not None:
+        return "given" if void else "calibrated"
+    return "given" if {"budget", *STOPPING_RULES}.intersection(given) else "picked"
+
+
+def _options(policy: Policy, given: list[str], fitted: Fitted) -> Record:
+    """The options of the operating point, without those that nobody set."""
+    usual = Policy(fitted.layout.catalog).to_options()
+    return {
+        name: value
+        for name, value in policy.to_options().items()
+        if name in given or value != usual.get(name)
+    }
+
+
+def _notes(cases: HeldOut, curves: Curves) -> list[str]:
+    """What a reader must know to judge the figures."""
+    fitted, notes = cases.fitted, []
+    if len(cases) < cases.given:
+        notes.append(
+            f"All figures are from a random sample of {len(cases):,} of the {cases.given:,} cases. "
+            f"For all of them, give --rows {cases.given}."
+        )
+    if len(cases) < wording.FEW_CASES:
+        notes.append(f"With fewer than {wording.FEW_CASES} cases, the intervals are not to be trusted.")
+    if _looks_like_training(cases):
+        notes.append("Many of these cases were used for fitting, so the figures flatter. Use held-out cases.")
+    if absent := [str(name) for n, name in enumerate(fitted.target.labels) if n not in cases.truth]:
+        notes.append(f"No case is of class {', '.join(absent[:8])}{', ...' * (len(absent) > 8)}.")
+    if fitted.baseline is None:
+        notes.append("This model holds no fixed panel, so its own static order stands in for one.")
+    elif fitted.layout.ordered:
+        notes.append("The fixed panel is chosen with no regard to time order.")
+    if curves.cap:
+        notes.append(
+            f"With so many items, the stopping rules were tried up to a budget of {amount(curves.cap['budget'])}."
+        )
+    return notes
+
+
+def _looks_like_training(cases: HeldOut) -> bool:
+    """The model keeps the fingerprints of a sample of its rows. Where rows repeat, a match means little."""
+    known, fitted_on = cases.fitted.fingerprints, cases.fitted.settings["rows"]
+    prints = fingerprints_of(next(iter(cases.batches())).values)
+    if len(np.unique(prints)) < 0.9 * len(prints):
+        return False
+    matches = np.isin(prints, known).sum()
+    return bool(matches >= max(5, 0.5 * len(prints) * len(known) / fitted_on))

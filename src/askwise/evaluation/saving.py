@@ -1,0 +1,72 @@
+"""What a policy saves over the cheapest fixed set of items that is as good."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from askwise.arrays import Floats, Ints, Record
+from askwise.evaluation.curves import Point
+from askwise.evaluation.metrics import METRICS, estimate
+
+_TIE = 1e-9
+
+
+class _Frontier:
+    """Arrays are (points, 1 + resamples), and more quality is better."""
+
+    def __init__(self, points: Sequence[Point], metric: str) -> None:
+        self.cost = np.array([point.scores["cost"] for point in points])
+        self.quality = METRICS[metric].sign * np.array([point.scores[metric] for point in points])
+        self.best = self.quality.max(axis=0)
+
+    def cheapest(self, goal: Floats) -> Ints:
+        """In each resample, the cheapest point that reaches `goal`, or else the best."""
+        enough = self.quality >= np.minimum(goal, self.best) - _TIE
+        return np.where(enough, self.cost, np.inf).argmin(axis=0)
+
+    def cost_of(self, goal: Floats) -> Floats:
+        cost = self.cost[self.cheapest(goal), np.arange(len(goal))]
+        return np.where(np.isnan(goal), np.nan, cost)
+
+    def sensible(self) -> Floats:
+        """The quality of the cheapest point within one standard error of the best (Breiman et al. 1984)."""
+        best = self.quality[self.quality[:, 0].argmax()]
+        return self.quality[self.cheapest(self.best - np.nanstd(best[1:])), np.arange(len(best))]
+
+
+def pick(ours: Sequence[Point], rivals: Sequence[Point], metric: str) -> tuple[Point, Record]:
+    """The cheapest of `ours` that matches the rival's quality, and its saving.
+
+    Both sides are picked afresh in each resample, so the interval allows for the picking.
+    """
+    own, rival = _Frontier(ours, metric), _Frontier(rivals, metric)
+    wanted = rival.sensible()
+    goal = np.minimum(wanted, own.best)
+    facts = _saving(own.cost_of(goal), goal, rival, rivals, metric)
+    if goal[0] < wanted[0] - _TIE:
+        facts["unmatched"] = _described(rivals[rival.cheapest(wanted)[0]], metric)
+    return ours[own.cheapest(goal)[0]], facts
+
+
+def compare(ours: Point, rivals: Sequence[Point], metric: str) -> Record:
+    """The saving of a policy that was settled beforehand."""
+    goal = METRICS[metric].sign * ours.scores[metric]
+    return _saving(ours.scores["cost"], goal, _Frontier(rivals, metric), rivals, metric)
+
+
+def _saving(cost: Floats, goal: Floats, rival: _Frontier, rivals: Sequence[Point], metric: str) -> Record:
+    theirs = rival.cost_of(goal)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = np.where(cost == theirs, 0.0, 1 - cost / theirs)
+    return {
+        "against": rivals[0].curve,
+        "rival": _described(rivals[rival.cheapest(goal)[0]], metric),
+        "beats_every_rival": bool(goal[0] > rival.best[0] + _TIE),
+        "unmatched": None,
+        **estimate("saving", theirs - cost),
+        **estimate("share", share),
+    }
+
+
+def _described(point: Point, metric: str) -> Record:
+    return {"items": point.value, "cost": point.cost, metric: float(point.scores[metric][0])}

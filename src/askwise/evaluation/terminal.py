@@ -1,0 +1,89 @@
+"""The report as plain text."""
+
+import textwrap
+
+import numpy as np
+
+from askwise.arrays import Record
+from askwise.evaluation import wording
+from askwise.formats import amount, printable, table
+
+_POINTS = 8
+_ITEMS = 15
+_WIDTH = 100
+
+
+def as_text(facts: Record) -> str:
+    parts = [_wrapped(text) for text in (facts["headline"], facts["guarantee"], *facts["notes"]) if text]
+    parts += [_operating_point(facts), _curves(facts), _items(facts)]
+    if groups := facts["groups"]:
+        rows = [([row["group"], f"{row['cases']:,}"], row) for row in groups["rows"]]
+        parts.append(f"By {groups['by']}:\n" + _scored(facts, ["group", "cases"], rows))
+    if incomplete := facts["incomplete"]:
+        parts.append(_incomplete(facts, incomplete))
+    return printable("\n\n".join(parts))
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def _scored(facts: Record, header: list[str], rows: list[tuple[list[str], Record]]) -> str:
+    names = ["cost", *facts["metrics"]]
+    lines = [[*start, *(wording.figure(name, row[name]) for name in names)] for start, row in rows]
+    return table([*header, *map(wording.label, names)], lines, range(1, len(header) + len(names)))
+
+
+def _with_intervals(facts: Record, row: Record) -> str:
+    names = ["cost", *facts["metrics"]]
+    lines = [(wording.label(n), wording.figure(n, row[n]), wording.interval(n, row)) for n in names]
+    return table(("", "estimate", "95% interval"), lines, [1])
+
+
+def _operating_point(facts: Record) -> str:
+    point, bill = facts["operating_point"], facts["bill"]
+    stops = [f"{name} {wording.percent(share)}" for name, share in facts["stops"].items() if share]
+    lines = [
+        f"Operating point ({wording.policy(point)}), on {facts['rows']:,} cases:",
+        _with_intervals(facts, point),
+        f"  Bills run from {amount(bill['min'])} to {amount(bill['max'])}, median {amount(bill['median'])}. "
+        f"Stops: {', '.join(stops)}.",
+    ]
+    if facts["positive"]:
+        lines.append(f"  Positive means {facts['target']} is {' or '.join(map(str, facts['positive']))}.")
+    return "\n".join(lines)
+
+
+def _curves(facts: Record) -> str:
+    rows = []
+    for curve, title in wording.CURVES.items():
+        points = [point for point in facts["curves"] if point["curve"] == curve]
+        shown = np.linspace(0, 1, _POINTS) ** 1.5 * (len(points) - 1)
+        for n in range(len(points)) if len(points) <= _POINTS else np.unique(np.ceil(shown).astype(int)):
+            rows.append((["" if n else title, wording.setting(points[n])], points[n]))
+    return "Quality against cost:\n" + _scored(facts, ["", "setting"], rows)
+
+
+def _items(facts: Record) -> str:
+    items = facts["items"]
+    header = ["item", "price", "bought", "mean step"] + ["not recorded"] * bool(facts["incomplete"])
+    lines = [
+        [
+            item["item"][:50] + " (fee)" * item["fee"],
+            amount(item["price"]),
+            wording.percent(item["bought"]),
+            "" if item["mean_step"] is None else f"{item['mean_step']:.1f}",
+            wording.percent(item["not_recorded"]) if item["not_recorded"] else "",
+        ][: len(header)]
+        for item in items[:_ITEMS]
+    ]
+    rest = f"\n  and {len(items) - _ITEMS:,} more, which --json lists" if len(items) > _ITEMS else ""
+    return "What the operating point buys:\n" + table(header, lines, range(1, 5)) + rest
+
+
+def _incomplete(facts: Record, incomplete: Record) -> str:
+    lines = [_wrapped(f"{wording.gaps(incomplete)} {wording.weighting(incomplete)}")]
+    if incomplete["weighted"]:
+        assumption = _wrapped(f"Assumption: {incomplete['assumption']}")
+        lines += [_with_intervals(facts, incomplete["weighted"]), assumption]
+    return "\n".join(lines)
