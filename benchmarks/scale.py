@@ -38,7 +38,7 @@ warn_of_suspects(frame, schema, schema.encode(frame), target, target.encode(y))
 
 
 def parts(rows, columns, seed):
-    """Every fifth column is a category, 5% of cells are empty, and the first column says which others matter."""
+    """Every fifth column is a category, 5% of cells are empty, and the first says which others matter."""
     rng, size = np.random.default_rng(seed), 2_000_000 // columns
     for start in range(0, rows, size):
         x = rng.normal(size=(columns, min(size, rows - start)))

@@ -214,6 +214,13 @@ def test_times_as_typed(text):
     assert to_days(text, day_first=True) == 1.75
 
 
+def test_a_time_zone_changes_no_moment():
+    frame = pd.DataFrame({"seen": pd.to_datetime(["1970-01-02 23:30+05:30", None])})
+    schema = TableSchema.infer(frame)
+    np.testing.assert_array_equal(schema.encode(frame).values[:, 0], [1.75, np.nan])
+    assert schema.case({"seen": frame.seen[0]}).values[0, 0] == 1.75
+
+
 def test_limits_are_refused_at_once(monkeypatch):
     for name in ("COLUMNS", "CLASSES", "CATEGORIES"):
         monkeypatch.setattr(limits, name, 2)

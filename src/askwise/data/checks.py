@@ -25,7 +25,9 @@ def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, tar
     """Warn of columns that are empty, look like identifiers or give the target `y` away."""
     rows = np.sort(np.random.default_rng(0).permutation(len(cases))[:_MOST_ROWS])
     sample, y = cases.values[rows].T, np.asarray(y)[rows]
-    empty, identifiers, leaks = [], [], []
+    empty: list[str] = []
+    identifiers: list[str] = []
+    leaks: list[str] = []
     for number, (column, values) in enumerate(zip(schema.columns, sample, strict=True)):
         known = ~np.isnan(values)
         if type(column) is Column:
@@ -80,4 +82,4 @@ def _gives_away(column: Column, values: Floats, y: Any, target: Target) -> bool:
     shares = np.bincount(y) / len(y)
     borders = np.count_nonzero(shares) - 1 if len(steps) == len(y) - 1 else 0
     chance = len(steps) * (1 - shares @ shares)
-    return chance >= 8 and np.count_nonzero(steps) - borders <= 0.01 * chance
+    return bool(chance >= 8 and np.count_nonzero(steps) - borders <= 0.01 * chance)

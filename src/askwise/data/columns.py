@@ -179,6 +179,12 @@ class Date(Column):
         order = spelling.day_order(texts)
         return self if order is None else replace(self, day_first=order)
 
+    def read_all(self, cells: pd.Series, first_row: int = 0) -> tuple[Floats, Bools]:
+        if not types.is_datetime64_any_dtype(cells.dtype) or isinstance(cells.dtype, pd.ArrowDtype):
+            return super().read_all(cells, first_row)
+        moments = cells.to_numpy("datetime64[us]")
+        return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"), ~np.isnat(moments)
+
     def describe(self) -> Record:
         return super().describe() | {"min": self.spell(self.min), "max": self.spell(self.max)}
 

@@ -44,6 +44,11 @@ def chunks(
         yield table.to_pandas(types_mapper=pd.ArrowDtype)
 
 
+def count_lines(path: Path) -> int:
+    with _bytes(path) as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(_HEAD_BYTES), b""))
+
+
 @dataclass(frozen=True)
 class _Layout:
     """What the start of a file shows of the rest."""

@@ -24,6 +24,8 @@ _AS_CATEGORIES = "--categorical (in Python, the dtype 'category')"
 def infer_column(name: str, cells: pd.Series) -> Column:
     if (values := numbers_in(cells)) is not None:
         return _number(Number(name), values)
+    if pd.api.types.is_datetime64_any_dtype(cells.dtype) and cells.notna().any():
+        return _dated(Date(name), cells)
     counts = count_cells(cells)
     given = [value for value in counts if fold(value) not in GAPS]
     if given and all(fold(value) in ("true", "false") for value in given):
@@ -75,7 +77,11 @@ def _dates(name: str, cells: pd.Series, given: list[Any]) -> Column | None:
     )
     if 2 * dated <= len(sample):
         return None
-    column = Date(name, day_first=spelling.day_order(value for value in given if isinstance(value, str)))
+    texts = (value for value in given if isinstance(value, str))
+    return _dated(Date(name, day_first=spelling.day_order(texts)), cells)
+
+
+def _dated(column: Date, cells: pd.Series) -> Date:
     days, _ = column.read_all(cells)
     return replace(column, min=float(np.nanmin(days)), max=float(np.nanmax(days)))
 

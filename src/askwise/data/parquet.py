@@ -53,6 +53,11 @@ def header(path: Path, verbatim: Sequence[str]) -> pd.DataFrame:
         return _frame(_dataset(path).schema.empty_table(), verbatim)
 
 
+def count_rows(path: Path) -> int:
+    with _reading(path):
+        return _dataset(path).count_rows()
+
+
 def pieces(path: Path) -> Iterator[Piece]:
     with _reading(path):
         dataset, first_row = _dataset(path), 0

@@ -87,6 +87,8 @@ class TableSchema(Schema):
 
     def batches(self, data: Any, size: int) -> Iterator[Cases]:
         cases = self.encode(data)
+        if not len(cases):
+            raise AskwiseError("The data has no cases. It needs a row for each one below its header.")
         return (cases[start : start + size] for start in range(0, len(cases), size))
 
     def locate(self, frame: pd.DataFrame) -> list[int | None]:

@@ -135,8 +135,8 @@ def to_days(value: Any, day_first: bool) -> float | None:
         moment = _moment(fold(value), day_first) if isinstance(value, str) else value
         if not isinstance(moment, date | np.datetime64):
             return None
-        if not isinstance(moment, datetime):
-            moment = pd.Timestamp(moment).to_pydatetime()
+        if type(moment) is not datetime:
+            moment = pd.Timestamp(moment).to_pydatetime(warn=False)
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
     except (ValueError, OverflowError):
         return None

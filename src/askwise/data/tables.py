@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -14,9 +14,9 @@ from askwise.data.reading import Reading
 from askwise.data.spelling import Names
 from askwise.errors import AskwiseError, listing, suggestion
 
-__all__ = ["Reading", "check_distinct", "find_column", "read_chunks", "read_table"]
+__all__ = ["Reading", "check_distinct", "estimate_rows", "find_column", "read_chunks", "read_table"]
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".zip", ".sav", ".dta", ".pdf", ".npz", ".askwise")
 _PLAIN = Reading()
 
@@ -67,6 +67,13 @@ def read_chunks(
             source = workbook.read(path, reading, expect)
     size = max(1, cells // max(1, source.shape[1]))
     yield from (source.iloc[start : start + size] for start in range(0, max(1, len(source)), size))
+
+
+def estimate_rows(path: Path) -> int | None:
+    """About how many rows a file has, where that is quick to tell."""
+    if parquet.holds(path):
+        return parquet.count_rows(path)
+    return None if workbook.holds(path) else delimited.count_lines(path)
 
 
 def find_column(frame: pd.DataFrame, name: object) -> Any:

@@ -76,7 +76,8 @@ class Cutter:
 
 def image_batches(data: Any, fitted: Fitted, keep: Sequence[str]) -> Iterator[Batch]:
     """`keep` may name each image's "file" and its "label"."""
-    first_row, kept = 0, {}
+    first_row = 0
+    kept: dict[str, pa.Array] = {}
     for cases in fitted.schema.batches(data, fitted.advisor.model.batch):
         if keep and not kept:
             kept = _image_columns(data, keep)

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
@@ -24,12 +24,16 @@ class _Holder(WorkerPlugin):
         self.job = job
 
 
+def _job(name: str) -> Job:
+    return cast(_Holder, get_worker().plugins[name]).job
+
+
 def replay_batch(name: str, batch: Batch) -> list[Result]:
-    return [get_worker().plugins[name].job(batch)]
+    return [_job(name)(batch)]
 
 
 def replay_piece(name: str, piece: Piece, cutter: Cutter, cells: int) -> list[Result]:
-    job = get_worker().plugins[name].job
+    job = _job(name)
     return [
         job(batch) for batch in cutter.batches(piece.chunks(cutter.keep, cells), job.fitted, piece.first_row)
     ]

@@ -6,15 +6,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise.data import parquet
-from askwise.data.images import is_images
+from askwise.data.images import is_images, open_images
 from askwise.data.schema import TableSchema, Unseen, warn_of_unseen
 from askwise.data.spelling import Names
-from askwise.data.tables import Reading, read_chunks
+from askwise.data.tables import Reading, estimate_rows, read_chunks
 from askwise.data.writing import write_tables
 from askwise.errors import AskwiseError, require
 from askwise.fitted import Fitted
@@ -57,10 +58,27 @@ def run_file(
     if output.resolve().is_relative_to(data.resolve()):
         raise AskwiseError(f"Writing to {output} would change the data, {data}. Choose another output.")
     tally = Tally()
-    with closing(_results(Job(fitted, policy), data, reading or Reading(), keep, scheduler)) as results:
-        write_tables(tally.tables(track(results, "Replaying"), data), output)
+    results = _results(Job(fitted, policy), data, reading or Reading(), keep, scheduler)
+    with closing(results), closing(_tracked(results, data)) as shown:
+        write_tables(tally.tables(shown, data), output)
     warn_of_unseen(tally.unseen)
     return tally
+
+
+def _tracked(results: Iterator[Result], data: Path) -> Generator[Result, None, None]:
+    """`results`, under a bar that moves with their share of the rows."""
+    if (first := next(results, None)) is None:
+        return
+    total = len(open_images(data)) if is_images(data) else estimate_rows(data)
+    rows = ticks = 0
+    bar: Any = track(range(100), "Replaying")
+    with closing(bar):
+        for result in chain([first], results):
+            rows += len(result.table)
+            while ticks < (min(100, 100 * rows / total) if total else 1):
+                ticks = next(bar) + 1
+            yield result
+        list(bar)
 
 
 def _results(
