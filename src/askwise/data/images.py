@@ -1,6 +1,5 @@
 """Images as cases: each patch is a column and an item."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Self
@@ -11,15 +10,14 @@ from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data.cases import Cases, Schema
 from askwise.data.catalog import Catalog, Entry
 from askwise.data.image_grid import Grid
+from askwise.data.image_sizes import grid_for, overview_for, read_size, whole_pixels
 from askwise.data.image_sources import BYTE, Images, Pixels, Span, as_stack, is_images, open_images, pixels_of
 from askwise.errors import AskwiseError, warn
 
-__all__ = ["ImageSchema", "Images", "is_images", "open_images"]
+__all__ = ["OVERVIEW", "ImageSchema", "Images", "is_images", "open_images"]
 
 OVERVIEW = "overview"
 """The free item that reveals a low-resolution view of the whole image."""
-MOST_PATCHES = 10_000
-MOST_PIXELS = 2048**2
 NUMBERS_IN_MEMORY = 2**26
 
 
@@ -38,29 +36,14 @@ class ImageSchema(Schema):
     @classmethod
     def infer(cls, images: Images, patch: int | None, options: Record, default_patch: int | None) -> Self:
         """`default_patch` is the side that the method likes best, or None if it is made for tables."""
-        patch = None if patch is None else _pixels("patch", patch)
-        size = None if options.get("size") is None else _size(options["size"])
-        prior = _pixels("prior", options["prior"]) if options.get("prior") else 0
+        patch = None if patch is None else whole_pixels("patch", patch)
+        size = None if options.get("size") is None else read_size(options["size"])
+        prior = whole_pixels("prior", options["prior"]) if options.get("prior") else 0
         if not len(images):
             raise AskwiseError("There are no images to learn from.")
         survey = images.survey()
-        height, width = size or _usual_size(survey.sizes)
-        patch = patch or _usual_patch(height, width, default_patch)
-        if patch > min(height, width):
-            raise AskwiseError(
-                f"A patch of {patch} pixels does not fit in images of {height}x{width}. Choose a smaller one."
-            )
-        grid = _grid(height, width, patch, 3 if survey.colour else 1)
-        if len(grid) > MOST_PATCHES or height * width > MOST_PIXELS:
-            raise AskwiseError(
-                f"Images of {height}x{width} in patches of {patch} make {len(grid):,} items. The limits are "
-                f"{MOST_PATCHES:,} items and 2048x2048 pixels. Choose a larger patch or a smaller size."
-            )
-        if prior >= max(height, width):
-            raise AskwiseError(f"'prior' must be smaller than the images, which are {height}x{width}.")
-        shrink = prior / max(height, width)
-        overview = _grid(height * shrink, width * shrink, patch, grid.channels) if prior else None
-        return cls(grid, survey.span, overview)
+        grid = grid_for(survey, size, patch, default_patch)
+        return cls(grid, survey.span, overview_for(grid, prior) if prior else None)
 
     def catalog(self) -> Catalog:
         entries = [Entry(self.names[n], 1.0, (n,), question=self._question(n)) for n in range(len(self.grid))]
@@ -123,6 +106,10 @@ class ImageSchema(Schema):
                 field,
             )
         return self.grid.shades(stack, span)
+
+    def picture(self, values: Floats) -> Floats:
+        """One case's values as (height, width, channels), from 0 for black to 1 for white."""
+        return self.grid.join(values[None, : len(self.grid)])[0]
 
     def training_values(self, images: Images) -> Any:
         """The values of all images: an array, or if that would be large, rows that are read on demand."""
@@ -224,37 +211,3 @@ def _fractional(images: Images) -> bool:
 
 def _names(grid: Grid, prefix: str) -> list[str]:
     return [f"{prefix}r{row}c{column}" for row in range(grid.rows) for column in range(grid.columns)]
-
-
-def _grid(height: float, width: float, patch: int, channels: int) -> Grid:
-    rows, columns = (max(1, int(side / patch + 0.5)) for side in (height, width))
-    return Grid(rows, columns, patch, channels)
-
-
-def _pixels(name: str, value: Any) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,5}", str(value).strip()):
-        raise AskwiseError(f"{name!r} must be a whole number of pixels, 1 or more, and not {value!r}.")
-    return int(value)
-
-
-def _size(value: Any) -> tuple[int, int]:
-    sides = value if isinstance(value, list | tuple) else str(value).lower().split("x")
-    if len(sides) not in (1, 2):
-        raise AskwiseError(f"'size' must be one side, as in 224, or HEIGHTxWIDTH, and not {value!r}.")
-    return _pixels("size", sides[0]), _pixels("size", sides[-1])
-
-
-def _usual_size(sizes: Ints) -> tuple[int, int]:
-    """The images' own size if they share one of up to 512 pixels, or else their median, shrunk to 224."""
-    median = np.median(sizes, axis=0)
-    if (sizes != median).any() or median.max() > 512:
-        median *= min(1, 224 / median.max())
-    return max(1, round(median[0])), max(1, round(median[1]))
-
-
-def _usual_patch(height: int, width: int, liked: int | None) -> int:
-    """A power of two: the largest up to `liked` that leaves 49 patches, or the least that leaves 1,024."""
-    sides = [2**power for power in range(12) if 2**power <= min(height, width)]
-    if liked is None:
-        return next((side for side in sides if height * width <= 1024 * side**2), sides[-1])
-    return max((side for side in sides if side <= liked and height * width >= 49 * side**2), default=1)

@@ -43,12 +43,19 @@ class Episodes:
         self.problem, self.grid, self.rng = problem, grid, rng
         self.longest = min(len(grid), max(8, 3 * problem.layout.horizon))
         """Easy cases stop early, so hard ones go well past the horizon."""
+        steps = np.clip(0.6 * len(problem.train), 400, 5000) * (1 if problem.device == "cpu" else 4)
+        self.steps = max(16, int(steps * problem.effort))
+        self.at_random = np.clip(100 / self.steps, 0.1, 0.5)
+        """The share of cases that buy at random. A short run needs more of them to try every position."""
 
     def start(self, rows: Ints, explore: bool = True) -> Cohort:
-        """Most cases follow the policy with a little noise. One in ten buys at random."""
+        """Most cases follow the policy with a little noise, and the rest buy at random."""
         reach = self.grid.patch // 4 if explore else 0
         noise = (
-            np.where(self.rng.random(len(rows)) < 0.1, 1e3, self.rng.uniform(0.01, 0.15, len(rows))) * explore
+            np.where(
+                self.rng.random(len(rows)) < self.at_random, 1e3, self.rng.uniform(0.01, 0.15, len(rows))
+            )
+            * explore
         )
         chosen = np.zeros((len(rows), self.problem.values.shape[1]), bool)
         chosen[:, len(self.grid) :] = self.rng.random((len(rows), 1)) < (0.95 if explore else 1)

@@ -25,8 +25,8 @@ def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int)
     problem = episodes.problem
     predictor.to(problem.device).requires_grad_(False)
     valuer.to(problem.device)
-    steps = _steps(problem)
-    _probe(predictor, episodes, max(8, steps // 12))
+    steps = episodes.steps
+    _probe(predictor, episodes, max(16, steps // 12, predictor.classes))
     blocks = predictor.backbone.blocks
     trained = [predictor.backbone] if layers == len(blocks) else blocks[len(blocks) - layers :]
     for module in chain(trained, [predictor.last]):
@@ -38,12 +38,10 @@ def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int)
     _roll(predicting, valuing, episodes, steps)
     predictor, valuer = predicting.averaged, valuing.averaged
     _calibrate(predictor, valuer, episodes)
+    if predictor.classes:
+        counts = np.bincount(problem.target, minlength=predictor.classes)
+        predictor.blank = torch.tensor(counts + 0.5, dtype=torch.float32).log()
     return predictor.cpu(), valuer.cpu()
-
-
-def _steps(problem: Problem) -> int:
-    steps = np.clip(0.6 * len(problem.train), 400, 5000) * (1 if problem.device == "cpu" else 4)
-    return max(16, int(steps * problem.effort))
 
 
 def _read(predictor: Predictor, episodes: Episodes, cohort: Cohort) -> tuple[Reading, Bools]:
@@ -80,7 +78,8 @@ def _probe(predictor: Predictor, episodes: Episodes, batches: int) -> None:
         targets.append(episodes.target(cohort))
     features, target, last = torch.cat(found), torch.cat(targets), predictor.last
     predictor.centre, predictor.spread = features.mean(dim=0), features.std(dim=0) + 1e-3
-    ridge = 0.2 * PACE**2 * features.shape[1] / len(features) * (1 if predictor.classes else 5)
+    # More classes need logits that lie further apart.
+    ridge = 2 * PACE**2 * features.shape[1] / len(features) / max(10, predictor.classes)
     parameters = [parameter.zero_().requires_grad_() for parameter in last.parameters()]
     _minimise(
         lambda: (

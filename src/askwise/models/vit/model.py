@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from askwise.arrays import Bools, Floats, Record
-from askwise.data.image_grid import Grid
 from askwise.data.images import ImageSchema
 from askwise.errors import AskwiseError
 from askwise.models.base import GreedyModel, Layout, Problem, known_in
@@ -50,12 +49,9 @@ class Vit(GreedyModel):
         with seeded(problem.seed) as rng:
             backbone = pretrained(str(options["backbone"]), schema.grid, schema.overview)
             layers = _layers(options["layers"], backbone.shape.depth, problem.device)
-            networks = _networks(backbone, schema.grid, schema.overview, problem.layout)
-            fitted = cls(
-                *train(*networks, Episodes(problem, schema.grid, rng), layers),
-                options["image"],
-                problem.layout,
-            )
+            networks = _networks(backbone, schema, problem.layout)
+            predictor, valuer = train(*networks, Episodes(problem, schema.grid, rng), layers)
+        fitted = cls(predictor, valuer, options["image"], problem.layout)
         # The file holds the layers in half precision, and a model must answer alike once it is saved.
         return cls.from_record(fitted.to_record(), problem.layout)
 
@@ -96,7 +92,9 @@ class Vit(GreedyModel):
     @torch.no_grad()
     def _answer(self, *inputs: np.ndarray) -> Floats:
         reading = self.predictor(*map(torch.tensor, inputs))
-        outputs = reading.outputs.double()
+        outputs = reading.outputs.where(
+            reading.present.any(dim=1, keepdim=True), self.predictor.blank
+        ).double()
         uncertainty = self.predictor.uncertainty(outputs)
         gains = self.valuer(reading, uncertainty.float()).sigmoid() * uncertainty[:, None]
         return torch.cat([self.predictor.prediction(outputs), gains], dim=1).numpy()
@@ -118,20 +116,14 @@ class Vit(GreedyModel):
     def from_record(cls, record: Record, layout: Layout) -> Self:
         schema = ImageSchema.from_record(record["image"])
         with seeded(0):
-            predictor, valuer = _networks(
-                Backbone(Shape(**record["shape"])), schema.grid, schema.overview, layout
-            )
-        predictor, valuer = (
-            with_weights(predictor, record["predictor"]),
-            with_weights(valuer, record["valuer"]),
-        )
+            predictor, valuer = _networks(Backbone(Shape(**record["shape"])), schema, layout)
+        with_weights(predictor, record["predictor"])
+        with_weights(valuer, record["valuer"])
         return cls(predictor, valuer, record["image"], layout)
 
 
-def _networks(
-    backbone: Backbone, grid: Grid, overview: Grid | None, layout: Layout
-) -> tuple[Predictor, Valuer]:
-    return Predictor(backbone, layout.classes), Valuer(backbone.shape.width, grid, overview)
+def _networks(backbone: Backbone, schema: ImageSchema, layout: Layout) -> tuple[Predictor, Valuer]:
+    return Predictor(backbone, layout.classes), Valuer(backbone.shape.width, schema.grid, schema.overview)
 
 
 def _layers(asked: object, depth: int, device: str) -> int:

@@ -40,6 +40,8 @@ class Predictor(nn.Module):
     centre: Tensor
     spread: Tensor
     calibration: Tensor
+    blank: Tensor
+    """The outputs for a case of which nothing is known. They are counted, and need no network."""
 
     def __init__(self, backbone: Backbone, classes: int) -> None:
         super().__init__()
@@ -49,6 +51,7 @@ class Predictor(nn.Module):
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
         self.register_buffer("calibration", torch.zeros(2))
+        self.register_buffer("blank", torch.zeros(classes or 2))
 
     def forward(self, patches: Tensor, places: Tensor, present: Tensor) -> Reading:
         summary, tokens = (part.float() for part in self.backbone(patches, places, present))

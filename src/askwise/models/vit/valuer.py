@@ -66,8 +66,9 @@ class Valuer(nn.Module):
         return shifted(logits, reading.present.sum(dim=1), self.calibration)
 
     def _radius(self, like: Tensor) -> Tensor:
-        """(patches,): the distance from the centre, less its mean."""
-        down, across = (torch.linspace(-2, 2, side).to(like) for side in (self.grid.rows, self.grid.columns))
+        """(patches,): the distance from the centre less its mean, which counts for less on a coarse grid."""
+        sides = self.grid.rows, self.grid.columns
+        down, across = (torch.linspace(-2, 2, side).to(like) * min(1, side / 14) for side in sides)
         radius = torch.hypot(down[:, None], across).flatten()
         return radius - radius.mean()
 

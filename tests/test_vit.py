@@ -1,0 +1,213 @@
+"""The `vit` method, on tiny backbones with random weights, and once on the real one."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pictures import as_folder, spotted, tiny_backbone
+from torch.nn import functional
+
+import askwise
+from askwise.data.image_grid import Grid
+from askwise.data.images import ImageSchema, open_images
+from askwise.errors import AskwiseError
+from askwise.models.base import Layout, Problem
+from askwise.models.vit.episodes import Episodes
+from askwise.models.vit.pretrained import pretrained
+
+X, Y = spotted(240)
+NEW, NEW_Y = spotted(30, seed=1)
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    return tiny_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+def vit(backbone, kind=askwise.Classifier, patch=8, effort=0.05, **options):
+    return kind(
+        method="vit", patch=patch, effort=effort, device="cpu", options={"backbone": backbone, **options}
+    )
+
+
+@pytest.fixture(scope="module")
+def model(backbone):
+    return vit(backbone, effort=0.4).fit(X, Y)
+
+
+def test_it_buys_the_telling_patch_and_then_stops(model):
+    replayed = model.replay(NEW, min_gain=0.1)
+    assert replayed["items"].str.startswith("r0c2").all() and replayed["cost"].mean() < 1.5
+    assert (replayed["prediction"] == NEW_Y).mean() > 0.9 and (replayed["stop"] == "no_gain").all()
+    assert list(model.advise({}).proba.values()) == pytest.approx([1 / 3] * 3)
+    assert np.log(3) / 2 < model.advise({}).ranking[0]["gain"] <= np.log(3)
+
+
+@pytest.mark.parametrize("shape", [(24, 24), (53, 31), (17, 20)])
+def test_patches_that_were_not_bought_change_nothing(model, shape):
+    rng = np.random.default_rng(0)
+    images = rng.integers(60, 200, (6, *shape, 3), dtype=np.uint8)
+    before = model.replay(images, budget=3)
+    changed = rng.choice(np.uint8([0, 255]), images.shape)
+    for row, items in before["items"].items():
+        for item in items.split("|"):
+            changed[row][model.box(item, shape)] = images[row][model.box(item, shape)]
+    pd.testing.assert_frame_equal(model.replay(changed, budget=3), before, check_exact=True)
+    assert not np.allclose(model.predict_proba(changed), model.predict_proba(images))
+
+
+def test_advice_depends_on_neither_the_batch_nor_the_order_of_answers(model):
+    holed = NEW.astype(float)
+    holed[::2, :8, -8:] = np.nan
+    together = model.replay(holed, budget=4)
+    for row in range(4):
+        image, items = holed[row], together["items"][row].split("|")
+        alone = model.acquire(lambda item, image=image: image[model.box(item)], budget=4)
+        assert alone.bought == items
+        assert list(alone.proba.values()) == pytest.approx(together.filter(like="p_").iloc[row], abs=1e-5)
+        assert model.advise({item: image[model.box(item)] for item in items[::-1]}).proba == alone.proba
+    np.testing.assert_allclose(
+        model.predict_proba(holed)[:2], [model.predict_proba(holed[[n]])[0] for n in (0, 1)], atol=1e-5
+    )
+
+
+def test_a_saved_model_needs_neither_its_backbone_nor_transformers(model, tmp_path):
+    model.save(tmp_path / "model")
+    script = (
+        "import sys, json; sys.modules['transformers'] = sys.modules['PIL'] = None; import askwise; "
+        "print(json.dumps(askwise.load(sys.argv[1]).advise({'r0c0': [[9]]}).to_dict()))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True, check=True)
+    assert json.loads(done.stdout) == model.advise({"r0c0": [[9]]}).to_dict()
+
+
+def test_a_model_file_saved_earlier_gives_the_same_advice():
+    model = askwise.load(SAVED / "vit.askwise")
+    for case in json.loads((SAVED / "vit.json").read_text()):
+        advice = model.advise(case["known"])
+        assert advice.item == case["item"]
+        assert list(advice.proba.values()) == pytest.approx(case["proba"], abs=1e-4)
+        assert {row["item"]: row["gain"] for row in advice.ranking} == pytest.approx(case["gains"], abs=1e-4)
+
+
+def test_a_hundred_classes_at_a_second_resolution(backbone):
+    images, labels = spotted(900, classes=100, side=16)
+    model = vit(backbone, effort=0.15, size=32, patch=16).fit(images[:800], labels[:800])
+    replayed = model.replay(images[800:], budget=1)
+    assert replayed.filter(like="p_").shape == (100, 100)
+    assert (replayed["prediction"] == labels[800:]).mean() > 0.5
+
+
+def test_a_numeric_target(backbone):
+    model = vit(backbone, askwise.Regressor, effort=0.3).fit(X, 10.0 * Y + 50)
+    replayed = model.replay(NEW, budget=1)
+    assert np.abs(replayed["prediction"] - (10 * NEW_Y + 50)).mean() < 3
+    assert replayed["std"].mean() < 4
+    assert [model.advise({}).prediction, model.advise({}).std] == pytest.approx([60, 10 * Y.std()], rel=0.01)
+
+
+def test_the_overview_is_taken_free_and_is_used(backbone):
+    model = vit(backbone, effort=0.2, prior=16).fit(X, Y)
+    replayed = model.replay(NEW, budget=0)
+    assert (replayed["items"] == "overview").all() and (replayed["cost"] == 0).all()
+    assert (replayed["prediction"] == NEW_Y).mean() > 0.9
+    advice = model.acquire(lambda item: NEW[0][model.box(item)], budget=1)
+    assert advice.bought == model.replay(NEW[:1], budget=1)["items"][0].split("|")
+
+
+@pytest.mark.parametrize("layers", [0, 1, 2])
+def test_only_the_last_layers_are_trained(backbone, layers):
+    trained = vit(backbone, layers=layers).fit(X, Y).fitted_.advisor.model.predictor.backbone
+    start = pretrained(backbone, Grid(3, 3, 8, 3), None)
+    pairs = zip(trained.blocks, start.blocks, strict=True)
+    moved = [not torch.equal(ours.qkv.weight.half(), theirs.qkv.weight.half()) for ours, theirs in pairs]
+    assert moved == [layers == 2, layers >= 1]
+    assert torch.equal(trained.embed.weight, start.embed.weight) == (layers < 2)
+
+
+def test_the_same_seed_gives_the_same_model_from_a_grey_folder(backbone, tmp_path):
+    folder = as_folder(tmp_path, X[:40, ..., 0], Y[:40])
+    one, other = (vit(backbone).fit(folder).predict_proba(folder) for _ in range(2))
+    np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("kind", ["Dinov2", "Dinov2WithRegisters", "ViT", "DeiT"])
+def test_on_a_whole_image_the_backbone_is_the_published_one(kind, channels, tmp_path):
+    import transformers
+
+    mean, spread = torch.tensor([[0.4, 0.5, 0.6], [0.2, 0.3, 0.25]])[..., None, None]
+    folder, grid = tiny_backbone(tmp_path, kind), Grid(4, 4, 6, channels)
+    settings = {"image_mean": mean.flatten().tolist(), "image_std": spread.flatten().tolist()}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    image = np.random.default_rng(0).random((1, 24, 24, channels), np.float32)
+    patches = torch.tensor(grid.cut(image))
+    small = functional.interpolate(
+        patches.view(16, 6, 6, channels).permute(0, 3, 1, 2), (4, 4), mode="bicubic", antialias=True
+    )
+    whole = torch.tensor(Grid(4, 4, 4, channels).join(small.permute(0, 2, 3, 1).reshape(1, 16, -1).numpy()))
+    with torch.no_grad():
+        source = transformers.AutoModel.from_pretrained(folder)
+        expected = source((whole.permute(0, 3, 1, 2) - mean) / spread).last_hidden_state[:, 0]
+        found, _ = pretrained(folder, grid, None)(
+            patches, torch.arange(16)[None], torch.ones(1, 16, dtype=bool)
+        )
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_training_moves_the_grid_by_whole_pixels_and_pads_with_nothing(backbone):
+    schema, images = ImageSchema(Grid(3, 3, 8, 3)), NEW[:8].astype(np.float32)
+    images[0, 8:16, 8:16] = np.nan
+    rows, layout = np.arange(8), Layout(schema.levels, 3, schema.catalog(), 3)
+    problem = Problem(layout, schema.values(open_images(images)), NEW_Y, rows, rows)
+    episodes = Episodes(problem, schema.grid, np.random.default_rng(0))
+    cohort = episodes.start(rows)
+    cohort.chosen[:, [0, 4]] = True
+    (patches, places, present), _ = episodes.inputs(cohort)
+    assert cohort.shifts.any() and patches.isfinite().all()
+    for row, (down, across) in list(enumerate(cohort.shifts))[1:]:
+        expected = images[row, 8 + down : 16 + down, 8 + across : 16 + across].ravel() / 255
+        np.testing.assert_allclose(patches[row, 1], expected, atol=1e-6)
+    network = pretrained(backbone, schema.grid, None)
+    alone = network(patches[:1, :1], places[:1, :1], present[:1, :1])[0]
+    torch.testing.assert_close(network(patches, places, present)[0][:1], alone)
+
+
+def test_mistakes_are_explained(backbone, tmp_path):
+    with pytest.raises(AskwiseError, match="works on images"):
+        askwise.Classifier(method="vit").fit(X[:, 0, :, 0], Y)
+    with pytest.raises(AskwiseError, match="from 0 to 2"):
+        vit(backbone, layers=3).fit(X, Y)
+    with pytest.raises(AskwiseError, match="could not be loaded"):
+        vit(str(tmp_path)).fit(X, Y)
+    for name, changes in {"gated": {"use_swiglu_ffn": True}, "other": {"hidden_act": "tanh"}}.items():
+        with pytest.raises(AskwiseError, match="cannot use"):
+            vit(tiny_backbone(tmp_path / name, **changes)).fit(X, Y)
+
+
+def test_the_default_backbone_tells_two_photographs_apart_from_a_few_patches():
+    from sklearn.datasets import load_sample_images
+
+    try:
+        backbone = pretrained(
+            askwise.models.method_named("vit").options["backbone"], Grid(14, 14, 16, 3), None
+        )
+    except AskwiseError as error:
+        if "could not be loaded" not in str(error):
+            raise
+        pytest.skip(f"Hugging Face cannot be reached: {error}")
+    crops = np.array(
+        [photo[n : n + 224, 200 + n : 424 + n] for photo in load_sample_images().images for n in (90, 110)]
+    )
+    places = torch.tensor([14 * row + column for row in range(5, 9) for column in range(5, 9)]).expand(4, -1)
+    patches = torch.tensor(Grid(14, 14, 16, 3).cut(crops / np.float32(255)))[:, places[0]]
+    with torch.no_grad():
+        summary = functional.normalize(backbone(patches, places, places >= 0)[0])
+    alike = summary @ summary.T
+    assert min(alike[0, 1], alike[2, 3]) > alike[:2, 2:].max() + 0.2
