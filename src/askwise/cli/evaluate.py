@@ -26,6 +26,12 @@ def evaluate(
     target: Annotated[
         str | None, typer.Option(help="The column of outcomes, if its name differs from that in training.")
     ] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="What to compare by: accuracy or auroc; for a number, rmse or mae.")
+    ] = None,
+    rows: Annotated[
+        int | None, typer.Option(help="The most cases to use. Without it, a long table is sampled.")
+    ] = None,
 ) -> None:
     """Show quality against cost on held-out cases, and the saving over a fixed panel."""
     from askwise.files import check_writable
@@ -38,7 +44,14 @@ def evaluate(
     from askwise.estimators import load
 
     estimator = load(model)
-    result = estimator.evaluate(*labelled(estimator.fitted_, data, reading, target), by=by, **policy)
+    cases, outcomes = labelled(estimator.fitted_, data, reading, target)
+    result = estimator.evaluate(
+        cases,
+        outcomes,
+        by=by,
+        **{k: v for k, v in (("metric", metric), ("rows", rows)) if v is not None},
+        **policy,
+    )
     if report is not None:
         result.save(report)
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)

@@ -135,9 +135,11 @@ class Curves:
 
     def _prefixes(self, curve: str, model: Model, order: Ints) -> Iterator[Point]:
         catalog, order = self.catalog, _useful(order, self.catalog)
-        sizes = list(range(min(len(order), _EVERY_SIZE) + 1))
+        every = _EVERY_SIZE if self.cases.is_table else self.fitted.layout.horizon
+        sizes = list(range(min(len(order), every) + 1))
+        growth = 1.2 if self.cases.is_table else 1.5
         while sizes[-1] < len(order):
-            sizes.append(min(len(order), math.ceil(sizes[-1] * (1.2 if len(order) <= 100 else 2))))
+            sizes.append(min(len(order), math.ceil(sizes[-1] * growth)))
         free = catalog.given_free & ~catalog.waiting_on(np.ones((1, len(catalog)), bool))
         for size in sizes:
             items = catalog.with_prerequisites(np.isin(np.arange(len(catalog)), order[:size]) | free)

@@ -12,6 +12,8 @@ from askwise.data.images import ImageSchema
 from askwise.errors import warn
 from askwise.evaluation import behaviour, saving, wording
 from askwise.evaluation.curves import RULES, Curves, Point
+from askwise.evaluation.examples import examples
+from askwise.evaluation.flow import Flow
 from askwise.evaluation.groups import by_group, group_column
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.incomplete import incomplete_history
@@ -28,6 +30,7 @@ def evaluate(
     labels: Any,
     options: Mapping[str, Any],
     by: Any = None,
+    metric: str | None = None,
     rows: int | None = None,
 ) -> Report:
     """A budget or stopping rule in `options`, or a calibrated policy, is the operating point.
@@ -40,7 +43,7 @@ def evaluate(
     given = [name for name, value in options.items() if value is not None]
     groups = None if by is None else group_column(by, data, not isinstance(fitted.schema, ImageSchema))
     cases = HeldOut(fitted, data, labels, rows)
-    scorer = Scorer(cases.truth, fitted.target, policy)
+    scorer = Scorer(cases.truth, fitted.target, policy, metric)
     curves, metric = Curves(cases, scorer, policy), scorer.names[0]
     points = curves.points()
     rivals = [point for point in points if point.curve == ("panel" if fitted.baseline else "static")]
@@ -52,17 +55,19 @@ def evaluate(
     scores = scorer(outcome.prediction, outcome.cost)
     if source != "picked":
         saved = saving.compare(Point(source, None, scores), rivals, metric)
+    told, strips = examples(cases, outcome, policy)
     facts = {
         "target": fitted.target.name,
         "method": fitted.settings["method"],
         "rows": len(cases),
         "rows_given": cases.given,
         "metrics": scorer.names,
+        "rare_class": scorer.rare,
         "positive": [fitted.target.labels[number] for number in scorer.positives],
         "operating_point": {"source": source, "options": _options(policy, given, fitted)} | estimates(scores),
         "guarantee": fitted.certificate.sentence if fitted.certificate and not void else None,
         "saving": saved,
-        "notes": ([void] if void else []) + _notes(cases, curves),
+        "notes": ([void] if void else []) + _notes(cases, curves, source),
         "curves": [
             {"curve": point.curve, "value": point.value} | estimates(point.scores) for point in points
         ],
@@ -72,10 +77,12 @@ def evaluate(
         "calibration": behaviour.reliability(
             outcome.prediction, cases.truth, fitted.layout.classes, scorer.positives
         ),
+        "flow": Flow(cases, outcome, policy).to_dict(),
+        "examples": told,
         "groups": None if groups is None else by_group(groups.iloc[cases.rows], outcome, scorer),
-        "incomplete": incomplete_history(outcome, cases.answered, policy.catalog, scorer),
+        "incomplete": incomplete_history(outcome, cases, policy.catalog, scorer),
     }
-    return Report({"headline": wording.headline(facts)} | facts)
+    return Report({"headline": wording.headline(facts)} | facts, strips)
 
 
 def _source(fitted: Fitted, given: list[str], void: str | None) -> str:
@@ -94,13 +101,18 @@ def _options(policy: Policy, given: list[str], fitted: Fitted) -> Record:
     }
 
 
-def _notes(cases: HeldOut, curves: Curves) -> list[str]:
+def _notes(cases: HeldOut, curves: Curves, source: str) -> list[str]:
     """What a reader must know to judge the figures."""
     fitted, notes = cases.fitted, []
+    if source == "picked":
+        notes.append(
+            "A point picked on the cases that score it looks better than it is. To confirm it, give its "
+            "options on fresh cases."
+        )
     if len(cases) < cases.given:
         notes.append(
             f"All figures are from a random sample of {len(cases):,} of the {cases.given:,} cases. "
-            f"For all of them, give --rows {cases.given}."
+            f"For all of them, give --rows {cases.given} (in Python, rows=)."
         )
     if len(cases) < wording.FEW_CASES:
         notes.append(f"With fewer than {wording.FEW_CASES} cases, the intervals are not to be trusted.")
@@ -114,7 +126,7 @@ def _notes(cases: HeldOut, curves: Curves) -> list[str]:
         notes.append("The fixed panel is chosen with no regard to time order.")
     if curves.cap:
         notes.append(
-            f"With so many items, the stopping rules were tried up to a budget of {amount(curves.cap['budget'])}."
+            f"With so many items, the rules were tried up to a budget of {amount(curves.cap['budget'])}."
         )
     return notes
 

@@ -21,8 +21,6 @@ _EMPTY, _OTHERS = "(empty)", "(all others)"
 def group_column(by: Any, data: Any, is_table: bool) -> pd.Series:
     """`by` is a column's name, or one value for each case."""
     if np.ndim(by):
-        if len(by) != len(data):
-            raise AskwiseError(f"by has {len(by)} values for {len(data)} cases. Give one for each.", ("by",))
         return pd.Series(by)
     if not is_table:
         raise AskwiseError("Images have no columns to group by. From Python, give by= one value for each.")

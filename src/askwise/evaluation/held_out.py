@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,8 @@ class HeldOut:
     """All the cases, or if the sweeps over them would take long, a random sample."""
 
     def __init__(self, fitted: Fitted, data: Any, labels: Any, most: int | None = None) -> None:
-        if most is not None and most < 1:
-            raise AskwiseError(f"rows must be 1 or more, not {most}.", ("rows",))
+        if most is not None and not (isinstance(most, Integral) and most >= 1):
+            raise AskwiseError(f"rows must be a whole number, 1 or more, not {most!r}.", ("rows",))
         if not len(labels):
             raise AskwiseError(f"No case has its {fitted.target.name!r} filled in, so none can be scored.")
         self.fitted, self.given = fitted, len(labels)
@@ -43,6 +44,7 @@ class HeldOut:
         self.truth = fitted.target.encode(labels)[self.rows]
         self._data = data if len(self) == self.given else getattr(data, "iloc", data)[self.rows]
         schema = fitted.schema
+        self.is_table = not isinstance(schema, ImageSchema)
         streams = (
             isinstance(schema, ImageSchema)
             and len(self) * len(schema.names) * schema.grid.numbers > NUMBERS_IN_MEMORY
@@ -67,6 +69,13 @@ class HeldOut:
     @cached_property
     def answered(self) -> Bools:
         return np.concatenate([cases.answered for cases in self.batches()])
+
+    @cached_property
+    def cells(self) -> Floats:
+        """(cases, columns) of a table. Images have no such columns."""
+        if not self.is_table:
+            return np.zeros((len(self), 0))
+        return np.concatenate([cases.values for cases in self.batches()])
 
     def replay(self, policy: Policy, trace: bool = False) -> Outcome:
         parts, first = [], 0

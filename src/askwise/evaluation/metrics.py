@@ -8,6 +8,7 @@ from scipy import sparse
 
 from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data.target import Target
+from askwise.errors import AskwiseError, listing
 from askwise.policy.options import Policy
 from askwise.policy.step import decide
 
@@ -43,18 +44,32 @@ METRICS = {
 class Scorer:
     """Scores every policy on the same resamples, so that their differences are paired."""
 
-    def __init__(self, truth: Ints | Floats, target: Target, policy: Policy) -> None:
+    def __init__(
+        self, truth: Ints | Floats, target: Target, policy: Policy, metric: str | None = None
+    ) -> None:
         self.truth, self.target, self.policy = truth, target, policy
         self.weights = _resamples(len(truth))
+        self.rare = False
         self.positives: list[int] = []
         """The classes that sensitivity and false alarms are about."""
         self.names = ["rmse", "mae"] if target.classes is None else self._class_metrics(len(target.classes))
         """The first is the one that policies are compared by."""
+        if metric is not None:
+            if metric not in self.names:
+                hint = f"Choose from {listing(self.names)}."
+                raise AskwiseError(f"There is no metric {metric!r:.40} for these cases. {hint}", ("metric",))
+            if metric in ("sensitivity", "false_alarms"):
+                raise AskwiseError(
+                    f"Policies cannot be compared by {metric} alone, since one answer for all wins. "
+                    "Use 'auroc', or give error_costs.",
+                    ("metric",),
+                )
+            self.names.sort(key=lambda name: name != metric)
 
     def _class_metrics(self, classes: int) -> list[str]:
         counts = np.bincount(self.truth, minlength=classes)
         seen, flagged = counts[counts > 0], self.policy.cutoffs.flagged
-        rare = seen.min() < _RARE * seen.mean() and 2 * seen.max() > seen.sum()
+        self.rare = rare = bool(seen.min() < _RARE * seen.mean() and 2 * seen.max() > seen.sum())
         names = ["accuracy"]
         if len(seen) > 1 and (classes == 2 or rare or flagged is not None):
             usual = int(counts.argmax()) if rare else 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from askwise.arrays import Floats, Ints, Record
 from askwise.evaluation.curves import Point
-from askwise.evaluation.metrics import METRICS, estimate
+from askwise.evaluation.metrics import METRICS, estimate, estimates
 
 _TIE = 1e-9
 
@@ -37,30 +37,32 @@ class _Frontier:
 def pick(ours: Sequence[Point], rivals: Sequence[Point], metric: str) -> tuple[Point, Record]:
     """The cheapest of `ours` that matches the rival's quality, and its saving.
 
-    Both sides are picked afresh in each resample, so the interval allows for the picking.
+    Both sides are picked afresh in each resample, so the interval holds the noise of picking. It does not
+    remove the bias, which is why the headline says that the point was picked.
     """
     own, rival = _Frontier(ours, metric), _Frontier(rivals, metric)
     wanted = rival.sensible()
-    goal = np.minimum(wanted, own.best)
-    facts = _saving(own.cost_of(goal), goal, rival, rivals, metric)
-    if goal[0] < wanted[0] - _TIE:
-        facts["unmatched"] = _described(rivals[rival.cheapest(wanted)[0]], metric)
+    matched = own.best[0] >= wanted[0] - _TIE
+    goal = np.minimum(wanted, own.best if matched else own.sensible())
+    facts = _saving(own.cost_of(goal), goal, rival, rivals)
+    if not matched:
+        facts["unmatched"] = _described(rivals[rival.cheapest(wanted)[0]])
     return ours[own.cheapest(goal)[0]], facts
 
 
 def compare(ours: Point, rivals: Sequence[Point], metric: str) -> Record:
     """The saving of a policy that was settled beforehand."""
     goal = METRICS[metric].sign * ours.scores[metric]
-    return _saving(ours.scores["cost"], goal, _Frontier(rivals, metric), rivals, metric)
+    return _saving(ours.scores["cost"], goal, _Frontier(rivals, metric), rivals)
 
 
-def _saving(cost: Floats, goal: Floats, rival: _Frontier, rivals: Sequence[Point], metric: str) -> Record:
+def _saving(cost: Floats, goal: Floats, rival: _Frontier, rivals: Sequence[Point]) -> Record:
     theirs = rival.cost_of(goal)
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.where(cost == theirs, 0.0, 1 - cost / theirs)
     return {
         "against": rivals[0].curve,
-        "rival": _described(rivals[rival.cheapest(goal)[0]], metric),
+        "rival": _described(rivals[rival.cheapest(goal)[0]]),
         "beats_every_rival": bool(goal[0] > rival.best[0] + _TIE),
         "unmatched": None,
         **estimate("saving", theirs - cost),
@@ -68,5 +70,5 @@ def _saving(cost: Floats, goal: Floats, rival: _Frontier, rivals: Sequence[Point
     }
 
 
-def _described(point: Point, metric: str) -> Record:
-    return {"items": point.value, "cost": point.cost, metric: float(point.scores[metric][0])}
+def _described(point: Point) -> Record:
+    return {"items": point.value} | estimates(point.scores)

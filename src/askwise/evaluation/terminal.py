@@ -44,13 +44,13 @@ def _operating_point(facts: Record) -> str:
     point, bill = facts["operating_point"], facts["bill"]
     stops = [f"{name} {wording.percent(share)}" for name, share in facts["stops"].items() if share]
     lines = [
-        f"Operating point ({wording.policy(point)}), on {facts['rows']:,} cases:",
+        f"Operating point ({wording.policy(point)}), on {wording.count(facts['rows'], 'case')}:",
         _with_intervals(facts, point),
         f"  Bills run from {amount(bill['min'])} to {amount(bill['max'])}, median {amount(bill['median'])}. "
         f"Stops: {', '.join(stops)}.",
     ]
     if facts["positive"]:
-        lines.append(f"  Positive means {facts['target']} is {' or '.join(map(str, facts['positive']))}.")
+        lines.append(f"  {wording.positive(facts)}")
     return "\n".join(lines)
 
 

@@ -33,12 +33,36 @@ def figure(name: str, value: float | None) -> str:
     if value is None:
         return "n/a"
     style = None if name == "cost" else METRICS[name].style
+    if name == "auroc" and 0.99 < value < 1:
+        style = ".4f"
     return amount(value) if style is None else format(value, style)
 
 
 def interval(name: str, row: Record) -> str:
+    """Nothing where every resample agrees, as when a small group has no mistake: that is not certainty."""
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return "" if row[name] is None else f"{figure(name, low)} to {figure(name, high)}"
+    return "" if low == high else f"{figure(name, low)} to {figure(name, high)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def answer(value: object) -> str:
+    """A cell of the user's table."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return "(none)" if value is None else str(value)
+
+
+def predicted(step: Record) -> str:
+    if "std" in step:
+        return f"{answer(step['prediction'])} ± {answer(float(format(step['std'], '.2g')))}"
+    return f"{step['prediction']} ({percent(step['probability'])})"
+
+
+def positive(facts: Record) -> str:
+    return f"Positive means that {facts['target']} is {' or '.join(map(str, facts['positive']))}."
 
 
 def percent(share: float) -> str:
@@ -67,13 +91,17 @@ def headline(facts: Record) -> str:
         other = f"no {name} is as good, and the best" if saving["beats_every_rival"] else None
         other = other or f"the cheapest {name} that is as good"
         return f"The policy reaches {ours}; {other} gives {theirs}: {verdict}."
-    picked = f"at an operating point picked on these {facts['rows']:,} cases"
+    picked = "at an operating point picked on these cases"
     if goal := saving["unmatched"]:
         return (
             f"There is no saving at the {name}'s {label(metric)} of {figure(metric, goal[metric])}, which no "
-            f"policy tried matches: the best, {picked}, reaches {ours}, and the {name} gives {theirs}."
+            f"policy tried reaches; {picked}, {figure(metric, point[metric])} costs {amount(point['cost'])} "
+            f"against the {name}'s {amount(rival['cost'])}: {verdict}."
         )
-    return f"The policy matches the {name} ({theirs}) with {ours}, {picked}: {verdict}."
+    return (
+        f"The policy matches the {name}'s {label(metric)} of {figure(metric, rival[metric])} at a mean cost "
+        f"of {amount(point['cost'])} against {amount(rival['cost'])}, {picked}: {verdict}."
+    )
 
 
 def _verdict(saving: Record, rows: int) -> str:
@@ -96,8 +124,7 @@ def gaps(incomplete: Record) -> str:
     return (
         f"For {percent(incomplete['cases_affected'])} of cases the policy wanted something that was not "
         f"recorded ({percent(incomplete['requests_missed'])} of all the items asked for). Replay passes over "
-        "such an item unbilled, so its bill and quality are not those of live use, where the bill is "
-        "usually higher."
+        "such an item unbilled, so it tends to understate the bill of live use."
     )
 
 
@@ -105,8 +132,9 @@ def weighting(incomplete: Record) -> str:
     if incomplete["weighted"] is None:
         return "No case had all that it wanted, so there is no weighted estimate."
     sentence = (
-        f"The inverse-probability-weighted estimate rests on the {incomplete['complete_cases']:,} cases that "
-        f"had all they wanted, with an effective sample size of {incomplete['effective_cases']:,.0f}."
+        "The inverse-probability-weighted estimate rests on the cases that had all they wanted: "
+        f"{incomplete['complete_cases']:,}, with an effective sample size of "
+        f"{incomplete['effective_cases']:,.0f}."
     )
     if incomplete["reliable"]:
         return sentence
@@ -119,4 +147,4 @@ def setting(point: Record) -> str:
     value = point["value"]
     if value is None:
         return ""
-    return f"{value} item{'s' * (value != 1)}" if isinstance(value, int) else f"{value:.10g}"
+    return count(value, "item") if isinstance(value, int) else f"{value:.10g}"
