@@ -8,19 +8,19 @@ import pandas as pd
 from scipy import special
 
 from askwise.arrays import Bools, Floats, Ints
-from askwise.data.situation import Situation
+from askwise.data.situation import SLACK, Situation
 from askwise.data.target import Target
 from askwise.errors import AskwiseError
 from askwise.models.base import Assessment
 
 _FIELD = ("error_costs",)
 _FORM = 'Give {true class: {predicted class: cost}}, as in {"yes": {"no": 500}, "no": {"yes": 50}}.'
-_RIVALS = 4
-_RUN = 4
-_OVERLAP = 0.7
-_STRENGTHS = np.array([0.0, 0.15, 0.3, 0.5, 0.75, 1.0, 1.4, 1.9, 2.6, 3.6, 8.0])
-_LATTICE = (np.arange(61)[:, None] * np.array([1, 17, 26, 11]) % 61 + 0.5) / 61
-_NOISE = special.ndtri(_LATTICE)
+_RUN = 8
+_FRESH = 0.8
+"""Items overlap: each further one in a run is taken to be this much as telling as it looks alone."""
+_GOING_ON = 0.6
+"""A run can be dropped once the answer is clear: the chance that each further item is paid for."""
+_TINY = 1e-12
 
 
 def read_error_costs(given: Any, target: Target) -> Floats:
@@ -66,46 +66,54 @@ def least_costly(proba: Floats, costs: Floats) -> Ints:
 
 
 def buying_pays(proba: Floats, costs: Floats, assessment: Assessment, situation: Situation) -> Bools:
-    """Whether the best plan, or a run of the best few items, saves more in mistakes than it costs.
+    """Whether the best plan, the most telling item or a run of the best few saves more than it costs.
 
     One item seldom changes a decision alone, so judging only the next one would stop too soon.
     """
-    rows = np.arange(len(proba))[:, None]
-    gain = np.where(situation.affordable, assessment.gain, 0.0)
+    gain = np.where(situation.affordable, np.maximum(assessment.gain, 0.0), 0.0)
+    rows, largest = np.arange(len(proba))[:, None], gain.argmax(axis=1, keepdims=True)
     best = np.argsort(-situation.per_cost(gain), axis=1, kind="stable")[:, :_RUN]
-    run = (gain[rows, best] * _OVERLAP ** np.arange(best.shape[1])).cumsum(axis=1)
-    gains = np.c_[assessment.worth * assessment.outlay, run, gain.max(axis=1)]
-    largest = situation.price[rows[:, 0], gain.argmax(axis=1)]
-    bills = np.c_[assessment.outlay, situation.price[rows, best].cumsum(axis=1), largest]
-    parts = [slice(start, start + 256) for start in range(0, len(proba), 256)]
-    saved = np.concatenate([_saving(proba[part], costs, gains[part]) for part in parts])
-    return np.asarray(((saved > bills) & (bills <= situation.left[:, None] + 1e-9)).any(axis=1))
+    later, prices = np.arange(best.shape[1]), situation.price[rows, best]
+    run = (_separation(proba, gain[rows, best]) * _FRESH**later).cumsum(axis=1)
+    run[prices.cumsum(axis=1) > situation.left[:, None] + SLACK] = 0.0
+    whole = _separation(proba, np.c_[assessment.worth * assessment.outlay, gain[rows, largest]])
+    bills = np.c_[
+        assessment.outlay, situation.price[rows, largest], (prices * _GOING_ON**later).cumsum(axis=1)
+    ]
+    return np.asarray((_saving(proba, costs, np.sqrt(np.c_[whole, run])) > bills).any(axis=1))
 
 
-def _saving(proba: Floats, costs: Floats, gains: Floats) -> Floats:
-    """The expected drop in the cost of mistakes from evidence worth `gains` nats.
+def _separation(proba: Floats, gains: Floats) -> Floats:
+    """The squared distance d² between classes, in Gaussian evidence that is worth `gains` nats.
 
-    The evidence is taken to be Gaussian noise around a mark on the true class, as strong as it must be
-    to give those nats. Only the classes with the most at stake are followed.
+    Weak evidence gives d² G / 4 nats, where G is the Gini impurity, and none gives more than the entropy H.
+    H (1 - exp(-d² G / 4H)) joins the two. Independent evidence adds up in d².
     """
-    rivals = np.argsort(-proba * (costs.max(axis=1) + 1e-12), axis=1, kind="stable")[:, :_RIVALS]
-    prior = np.take_along_axis(proba, rivals, axis=1) + 1e-12
-    mass = prior.sum(axis=1, keepdims=True)
-    prior, count = prior / mass, prior.shape[1]
-    strength = _STRENGTHS[:, None, None, None]
-    signal = strength * np.eye(count)[:, None, :] + _NOISE[:, :count]
-    posterior = prior[:, None, None, None, :] * np.exp(strength * signal - strength**2)
-    posterior /= posterior.sum(axis=-1, keepdims=True)
+    entropy = special.entr(proba).sum(axis=1, keepdims=True) + _TINY
+    impurity = np.maximum(proba * (1 - proba), 0.0).sum(axis=1, keepdims=True) + _TINY
+    return np.asarray(-4 * entropy / impurity * np.log1p(-np.clip(gains / entropy, 0.0, 1 - 1e-6)))
 
-    def drop(after: Floats) -> Floats:
-        mean = np.einsum("cstn,ct->cs", after, prior * mass) / len(_NOISE)
-        return np.maximum.accumulate(mean[:, :1] - mean, axis=1)
 
-    risk = (posterior.reshape(len(proba), -1, count) @ costs[rivals]).min(axis=-1)
-    curves = zip(
-        gains,
-        drop(special.entr(posterior).sum(axis=-1)),
-        drop(risk.reshape(posterior.shape[:-1])),
-        strict=True,
-    )
-    return np.array([np.interp(gain, nats, saved, left=0.0) * (gain > 0) for gain, nats, saved in curves])
+def _saving(proba: Floats, costs: Floats, distances: Floats) -> Floats:
+    """The expected drop in the cost of mistakes from Gaussian evidence at each of `distances`.
+
+    Changing to another answer wins W where it is the better one and loses L where it is not. Changing only
+    when the evidence favours it saves W Φ(d/2 - k) - L Φ(-d/2 - k), with k = log(L / W) / d. That is summed
+    over the answers, up to what knowing the truth would save.
+    """
+    decided = least_costly(proba, costs)
+    wins, losses = np.empty((2, *proba.shape))
+    for answer in np.unique(decided):
+        cases, change = decided == answer, costs[:, [answer]] - costs
+        wins[cases], losses[cases] = (
+            proba[cases] @ np.maximum(change, 0),
+            proba[cases] @ np.maximum(-change, 0),
+        )
+    against = np.log(np.maximum(losses, _TINY)) - np.log(np.maximum(wins, _TINY))
+    saved = []
+    for distance in np.maximum(distances.T[:, :, None], _TINY):
+        shift = against / distance
+        each = wins * special.ndtr(distance / 2 - shift) - losses * special.ndtr(-distance / 2 - shift)
+        saved.append(each.sum(axis=1))
+    most = (proba * (costs[:, decided].T - costs.min(axis=1))).sum(axis=1, keepdims=True)
+    return np.where(distances > 0, np.minimum(np.transpose(saved), most), 0.0)
