@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,7 +42,9 @@ class Screening:
     def model(self):
         """An estimator whose probabilities and gains are exact."""
         catalog = pd.DataFrame({"item": self.names, "cost": self.prices})
-        model = askwise.Classifier(catalog, "tree", horizon=2, baseline=False).fit(*self.draw(1000, 10**6))
+        with warnings.catch_warnings(action="ignore"):  # A decisive test looks like a leak.
+            model = askwise.Classifier(catalog, "tree", horizon=2, baseline=False)
+            model.fit(*self.draw(1000, 10**6))
         advisor = replace(model.fitted_.advisor, model=_Exact(model.fitted_.layout, self))
         model.fitted_ = replace(model.fitted_, advisor=advisor)
         return model

@@ -6,21 +6,38 @@ import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints, Record
 
+_LEAST_WORTH = 1e-12
+"""Where a method sees no gain at all, doubt alone decides who goes on."""
+
 
 @dataclass(frozen=True)
 class Cutoffs:
-    stop_at: tuple[float, ...] | None = None
-    """Stop once any class reaches its own probability here."""
+    stop_at: float | None = None
+    """Stop once `urgency` is below this."""
     flagged: int | None = None
     flag_at: float = 0.5
     """Predict the class `flagged` from this probability up, and the likeliest other class below it."""
+    pivot: float = 0.5
+    """The probability of `flagged` at which a case is most in doubt."""
     set_at: float | None = None
     """A set holds the classes with at least this probability; an interval, this many deviations."""
 
-    def settled(self, prediction: Floats) -> Bools:
-        if self.stop_at is None:
-            return np.zeros(len(prediction), bool)
-        return np.asarray((prediction >= self.stop_at).any(axis=1))
+    def settled(self, prediction: Floats, worth: Floats, classes: bool) -> Bools:
+        return self.urgency(prediction, worth, classes) < (self.stop_at or 0.0)
+
+    def urgency(self, prediction: Floats, worth: Floats, classes: bool) -> Floats:
+        """Doubt about the answer, times the gain per unit of cost of going on.
+
+        Doubt alone would spend the most on cases that nothing can settle.
+        """
+        if not classes:
+            doubt = prediction[..., 1]
+        elif self.flagged is None:
+            doubt = 1 - prediction.max(axis=-1)
+        else:
+            proba = prediction[..., self.flagged]
+            doubt = np.minimum(proba / self.pivot, (1 - proba) / (1 - self.pivot))
+        return np.maximum(doubt, 0.0) * np.maximum(worth, _LEAST_WORTH)
 
     def decide(self, proba: Floats) -> Ints:
         if self.flagged is None:
@@ -38,4 +55,4 @@ class Cutoffs:
 
     @classmethod
     def from_record(cls, record: Record) -> "Cutoffs":
-        return cls(**record | {"stop_at": record["stop_at"] and tuple(record["stop_at"])})
+        return cls(**record)

@@ -1,0 +1,212 @@
+import json
+import re
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pictures import spotted
+from problems import CLINIC_PRICES, answers, clinic, switch
+from screening import Screening
+
+import askwise
+from askwise import AskwiseError
+from askwise.errors import AskwiseWarning
+from askwise.evaluation.guarantees.sweep import Paths, Sweep
+from askwise.policy.cutoffs import Cutoffs
+from askwise.policy.replay import replay
+
+X, DISEASE, SEVERITY = clinic(300, seed=5, empty=0.05)
+SCREENING = Screening([0.6, 0.4])
+
+
+@pytest.fixture(scope="module")
+def model(fitted):
+    return fitted("tree")
+
+
+@pytest.fixture(scope="module")
+def certified(model):
+    return model.calibrate(X, DISEASE, sensitivity=0.9, positive="yes")
+
+
+def test_every_method_is_certified_on_its_real_replay(fitted, method):
+    certified = fitted(method).calibrate(X[:100], DISEASE[:100], sensitivity=0.8, positive="yes")
+    table, measured = certified.replay(X[:100]), certified.info()["guarantee"]["measured"]
+    assert measured["sensitivity"] == (table["prediction"][DISEASE[:100] == "yes"] == "yes").mean() > 0.85
+    assert measured["mean_cost"] == pytest.approx(table["cost"].mean())
+
+
+@pytest.mark.parametrize("options", [{}, {"budget": 30, "order": "random"}])
+@pytest.mark.parametrize("numeric", [False, True])
+def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, numeric, options):
+    model = fitted("panel", numeric).fitted_
+    cases, policy = model.cases(clinic(60, seed=2, empty=0.3)[0]), model.policy(options)
+    cutoffs = Cutoffs() if numeric else Cutoffs(flagged=1, pivot=0.2)
+    sweep = Sweep(Paths.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
+    rungs = sweep.ladder(6)
+    assert len(rungs) >= 3
+    for rung in rungs:
+        outcome = replay(model.advisor, cases, replace(policy, cutoffs=sweep.at(rung)))
+        np.testing.assert_array_equal(sweep.predictions(rung), outcome.prediction)
+        np.testing.assert_array_equal(sweep.paths.predictions(sweep.at(rung)), outcome.prediction)
+        assert sweep.totals(sweep.paths.spent)[rung] == pytest.approx(outcome.cost.sum())
+
+
+def test_the_new_model_carries_its_policy_live_and_through_a_file(model, certified, tmp_path):
+    certified.save(tmp_path / "m.askwise")
+    loaded, table = askwise.load(tmp_path / "m.askwise"), certified.replay(X)
+    assert loaded.replay(X).equals(table)
+    assert model.info()["guarantee"] is None
+    sentence = loaded.info()["guarantee"]["sentence"]
+    assert "95% confidence" in sentence and "at least 90%" in sentence and "300 rows" in sentence
+    columns = {item["item"]: item["columns"] for item in loaded.info()["items"]}
+    for number in range(8):
+        advice = loaded.acquire(lambda item, row=X.iloc[number]: answers(row, columns[item]) or None)
+        assert (advice.prediction, advice.spent) == tuple(table.loc[number, ["prediction", "cost"]])
+        assert advice.guarantee == sentence
+
+
+@pytest.mark.parametrize("options", [{"budget": 5}, {"confidence": 0.6}, {"catalog": {"biopsy": 1}}])
+def test_overriding_the_policy_voids_the_guarantee(certified, options):
+    with pytest.warns(AskwiseWarning, match="no longer applies"):
+        assert "no longer applies" in certified.advise({}, **options).guarantee
+
+
+def test_options_are_frozen_into_the_policy_and_calibrating_again_starts_afresh(model):
+    prices = CLINIC_PRICES.assign(cost=CLINIC_PRICES["cost"] * 2)
+    first = model.calibrate(X, DISEASE, max_error=0.4, budget=150, catalog=prices)
+    assert first.replay(X)["cost"].max() <= 150
+    assert first.info()["items"][1]["cost"] == 2
+    again = first.calibrate(X, DISEASE, max_error=0.2)
+    assert again.info() == model.calibrate(X, DISEASE, max_error=0.2).info()
+
+
+def test_sets_and_intervals_appear_in_advice_and_replay(fitted):
+    sets = fitted("tree").calibrate(X, DISEASE, coverage=0.95)
+    held = [
+        true in told.split("|") for true, told in zip(DISEASE, sets.replay(X)["prediction_set"], strict=True)
+    ]
+    assert np.mean(held) == sets.info()["guarantee"]["measured"]["coverage"] > 0.95
+    assert sets.advise({}).prediction in sets.advise({}).prediction_set
+    intervals = fitted("tree", True).calibrate(X, SEVERITY, coverage=0.9)
+    table, measured = intervals.replay(X), intervals.info()["guarantee"]["measured"]
+    assert SEVERITY.between(table["lower"], table["upper"]).mean() == measured["coverage"] > 0.9
+    assert (table["upper"] - table["lower"]).mean() == pytest.approx(measured["width"])
+    low, high = intervals.advise({}).interval
+    assert low < 50 < high
+
+
+@pytest.mark.parametrize(("rows", "mean"), [(3, 10), (300, 0), (300, 25), (300, 1e6)])
+def test_a_mean_cost_can_always_be_promised(fitted, rows, mean):
+    certified = fitted("panel", True).calibrate(X[:rows], SEVERITY[:rows], mean_cost=mean)
+    cost = certified.replay(X)["cost"]
+    assert min(mean, 50) / 2 <= cost.mean() <= mean
+    assert rows > 3 or cost.max() <= mean
+
+
+def test_a_model_that_is_best_with_few_items_is_still_certified():
+    believed = Screening([0.5, 0.5], [[0.05, *[0.2] * 5], [0.95, *[0.8] * 5]], [1] * 6)
+    actual = Screening([0.5, 0.5], [[0.05, *[0.5] * 5], [0.95, *[0.5] * 5]], [1] * 6)
+    assert 1 - np.trace(actual.truth(believed.model)[1]) > 0.15
+    certified = believed.model.calibrate(*actual.draw(500, 0), max_error=0.12)
+    assert 1 - np.trace(actual.truth(certified)[1]) == pytest.approx(0.05)
+
+
+def test_images_and_time_steps_are_calibrated_too():
+    images, labels = spotted(220)
+    model = askwise.Classifier(method="tree", patch=8).fit(images[:120], labels[:120])
+    certified = model.calibrate(images[120:], labels[120:], coverage=0.8)
+    assert certified.info()["guarantee"]["measured"]["coverage"] >= 0.8
+    with pytest.warns(AskwiseWarning, match="trained on"):
+        model.calibrate(images[:120], labels[:120], coverage=0.8)
+    timed = askwise.Classifier(method="dime", ordered=True, effort=0.01, baseline=False)
+    certified = timed.fit(*switch(3600)).calibrate(*switch(300, 1), mean_cost=2.5, order="consecutive")
+    items = certified.replay(switch(50, 2)[0])["items"]
+    assert all("a|b|c".startswith(path) for path in items) and items.str.len().max() > 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "goal", "needed"),
+    [
+        (150, {"max_error": 0.015}, r"about [\d,]+ rows are needed|no number of rows"),
+        (30, {"max_error": 0.05}, "about 59 rows"),
+        (100, {"sensitivity": 0.95, "positive": 1}, r"59 positives are needed, or about 1\d\d rows"),
+        (50, {"coverage": 0.99}, "at least 299"),
+    ],
+)
+def test_a_refusal_names_the_rows_needed_and_a_goal_that_then_succeeds(rows, goal, needed):
+    cases = SCREENING.draw(rows, 0)
+    with pytest.raises(AskwiseError, match=needed) as refused:
+        SCREENING.model.calibrate(*cases, **goal)
+    best = float(re.search(r"best .* is ([\d.]+)%", str(refused.value))[1]) / 100
+    assert SCREENING.model.calibrate(*cases, **goal | {next(iter(goal)): best}).info()["guarantee"]
+
+
+def test_goals_beyond_the_model_are_refused(model):
+    with pytest.raises(AskwiseError, match="no number of rows is enough"):
+        model.calibrate(X, DISEASE, max_error=0.01)
+    with pytest.raises(AskwiseError, match="allow more false alarms"):
+        model.calibrate(X, DISEASE, sensitivity=0.95, positive="yes", max_false_alarms=0.06, budget=2)
+    with pytest.raises(AskwiseError, match="negatives are needed"):
+        model.calibrate(X, DISEASE, sensitivity=0.5, positive="yes", max_false_alarms=0.001)
+    with pytest.raises(AskwiseError, match="No row is of the class 'yes'"):
+        model.calibrate(X[DISEASE == "no"], DISEASE[DISEASE == "no"], sensitivity=0.9, positive="yes")
+    with pytest.warns(AskwiseWarning, match="only by flagging every case"):
+        model.calibrate(X, DISEASE, sensitivity=0.9, positive="yes", budget=0)
+
+
+@pytest.mark.parametrize(
+    ("goal", "message"),
+    [
+        ({}, "Say what to guarantee"),
+        ({"max_error": 5}, "below 1, such as 0.05"),
+        ({"coverage": float("nan")}, "below 1"),
+        ({"coverage": 0.9, "level": 95}, "level must be"),
+        ({"mean_cost": -1}, "0 or more"),
+        ({"mean_cost": "40"}, "must be a number"),
+        ({"max_error": 0.1, "coverage": 0.9}, "Choose one"),
+        ({"sensitivity": 0.9}, "Name the class"),
+        ({"sensitivity": 0.9, "positive": "yess"}, "Did you mean 'yes'"),
+        ({"max_error": 0.1, "max_false_alarms": 0.1}, "goes with sensitivity"),
+        ({"max_error": 0.1, "budgte": 3}, "Did you mean 'budget'"),
+    ],
+)
+def test_mistakes_are_named(model, goal, message):
+    with pytest.raises(AskwiseError, match=message):
+        model.calibrate(X, DISEASE, **goal)
+
+
+def test_a_number_has_no_error_rate(fitted):
+    with pytest.raises(AskwiseError, match="Use coverage or mean_cost"):
+        fitted("tree", True).calibrate(X, SEVERITY, max_error=0.1)
+
+
+def test_training_rows_are_recognised_but_chance_twins_are_not(model):
+    seen, disease, _ = clinic(400, empty=0.05)
+    mixed = np.r_[seen[:30].index, 400 + np.arange(300)]
+    both = type(X)(np.r_[seen, X], columns=X.columns).iloc[mixed]
+    with pytest.warns(AskwiseWarning, match="trained on about 9% of these rows"):
+        certified = model.calibrate(both, np.r_[disease, DISEASE][mixed], max_error=0.3)
+    assert "may not hold" in certified.info()["guarantee"]["sentence"]
+    for width in (3, 12, 18):
+        bits = np.random.default_rng(width).integers(2, size=(3000, width))
+        coarse = askwise.Classifier(method="tree", horizon=1, baseline=False)
+        coarse.fit(bits[:500], bits[:500, 0] | bits[:500, 1])
+        with warnings.catch_warnings(action="error"):
+            coarse.calibrate(bits[500:], bits[500:, 0] | bits[500:, 1], coverage=0.9)
+
+
+def test_command_line(model, command, tmp_path):
+    source, data, output = tmp_path / "m.askwise", tmp_path / "rows.csv", tmp_path / "safe.askwise"
+    model.save(source)
+    X.assign(disease=DISEASE).to_csv(data, index=False)
+    code, _, error = command("calibrate", source, data, "-o", output, "--max-error", 0.001)
+    assert (code, output.exists()) == (2, False) and "Cannot certify" in error
+    assert command("calibrate", source, data, "-o", data, "--max-error", 0.3)[0] == 2
+    goal = "--sensitivity", 0.8, "--positive", "yes", "--max-false-alarms", 0.4, "--level", 0.9
+    code, printed, _ = command("calibrate", source, data, "-o", output, *goal)
+    guarantee = json.loads(command("info", output, "--json")[1])["guarantee"]
+    assert code == 0 and guarantee["sentence"] in printed
+    assert (guarantee["rows"], guarantee["level"], guarantee["positive"]) == (300, 0.9, "yes")
+    assert json.loads(command("next", output, "--known", "{}")[1])["guarantee"] == guarantee["sentence"]

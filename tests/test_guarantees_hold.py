@@ -1,0 +1,135 @@
+"""Over 200 draws of the calibration rows, a 95% guarantee fails at most 18 times and is seldom refused."""
+
+import numpy as np
+import pytest
+from problems import clinic
+from scipy import stats
+from screening import PRICES, Screening
+
+import askwise
+from askwise.evaluation.guarantees import bounds
+
+DRAWS, MOST_FAILURES = 200, 18
+COMMON, RARE = Screening([0.6, 0.4]), Screening([0.98, 0.02])
+
+
+def simulate(model, draw, measure, **goal):
+    """`measure` of each certified model, as columns."""
+    measured, found = {}, []
+    for seed in range(DRAWS):
+        try:
+            certified = model.calibrate(*draw(seed), **goal)
+        except askwise.AskwiseError:
+            continue
+        certificate = certified.fitted_.certificate
+        key = certificate.cutoffs, certificate.options.get("budget")
+        if key not in measured:
+            measured[key] = measure(certified)
+        found.append(measured[key])
+    assert len(found) >= 0.8 * DRAWS
+    return np.array(found).T
+
+
+def screened(problem, rows, **goal):
+    """The true error, sensitivity, false alarms and mean cost of each certified policy."""
+
+    def measure(model):
+        _, confusion, cost = problem.truth(model)
+        return 1 - np.trace(confusion), *(confusion[::-1, 1] / problem.prior[::-1]), cost
+
+    return simulate(problem.model, lambda seed: problem.draw(rows, seed), measure, **goal)
+
+
+def cheapest_confidence(problem, max_error):
+    results = [problem.truth(problem.model, confidence=level) for level in np.linspace(0.6, 0.99, 40)]
+    return min(cost for _, confusion, cost in results if 1 - np.trace(confusion) <= max_error)
+
+
+def test_max_error_holds_at_a_cost_near_the_least_that_the_rows_could_prove():
+    error, _, _, cost = screened(COMMON, 400, max_error=0.06)
+    assert (error > 0.06).sum() <= MOST_FAILURES
+    provable = bounds.most_failures(400, 0.06, 0.05) / 400
+    assert cost.mean() <= 1.1 * cheapest_confidence(COMMON, provable)
+
+
+def test_sensitivity_holds_at_two_percent_prevalence_without_buying_or_flagging_all():
+    _, found, false_alarms, cost = screened(RARE, 1500, sensitivity=0.8, positive=1)
+    assert (found < 0.8).sum() <= MOST_FAILURES
+    assert np.quantile(false_alarms, 0.9) <= 0.03
+    assert cost.mean() <= sum(PRICES) / 3
+
+
+def test_sensitivity_and_its_cap_hold_together():
+    _, found, false_alarms, cost = screened(COMMON, 400, sensitivity=0.88, positive=1, max_false_alarms=0.15)
+    assert ((found < 0.88) | (false_alarms > 0.15)).sum() <= MOST_FAILURES
+    assert cost.mean() <= sum(PRICES) / 4
+
+
+def test_mean_cost_holds_and_beats_the_same_budget_for_every_case():
+    error, _, _, cost = screened(COMMON, 400, mean_cost=9)
+    assert (cost > 9).sum() <= MOST_FAILURES
+    assert cost.mean() >= 0.8 * 9
+    assert error.mean() <= 0.6 * (1 - np.trace(COMMON.truth(COMMON.model, budget=9)[1]))
+
+
+def test_sets_cover_and_are_nearly_as_small_as_from_buying_everything():
+    problem = Screening([0.5, 0.3, 0.2], np.random.default_rng(0).uniform(0.05, 0.95, (3, 7)), [1] * 7)
+
+    def measure(model):
+        table, _, cost = problem.truth(model)
+        sets = table["prediction_set"].str.get_dummies().to_numpy()
+        return (problem.joint * sets).sum(), problem.joint.sum(axis=1) @ sets.sum(axis=1), cost
+
+    covered, size, cost = simulate(problem.model, lambda seed: problem.draw(400, seed), measure, coverage=0.9)
+    assert (covered < 0.9).sum() <= MOST_FAILURES
+    joint = problem.joint
+    posterior = joint / joint.sum(axis=1, keepdims=True)
+    every = [posterior >= np.minimum(at, posterior.max(axis=1)[:, None]) for at in np.linspace(0, 0.5, 200)]
+    least = min(joint.sum(1) @ sets.sum(1) for sets in every if (joint * sets).sum() >= covered.mean())
+    assert size.mean() <= 1.15 * least
+    assert cost.mean() <= 0.75 * 7
+
+
+def test_intervals_cover():
+    X, _, y = clinic(1200, seed=1)
+    X = X[["age", "cholesterol", "ultrasound", "biopsy"]]
+    model = askwise.Regressor(method="tree", horizon=3, baseline=False).fit(X[:600], y[:600])
+    X, y = X[600:], y[600:]
+
+    def draw(seed):
+        rows = np.random.default_rng(seed).integers(len(y), size=200)
+        return X.iloc[rows], y.iloc[rows]
+
+    def measure(certified):
+        table = certified.replay(X)
+        return [y.between(table["lower"], table["upper"]).mean()]
+
+    (covered,) = simulate(model, draw, measure, coverage=0.8)
+    assert (covered < 0.8).sum() <= MOST_FAILURES
+    assert covered.mean() <= 0.88
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2, 0.7])
+def test_the_bet_on_the_mean_is_seldom_won_where_the_claim_is_false(share):
+    """Costs of 0 or 1 spread the most, and their chance of winning can be summed exactly."""
+    rows, dear = 300, np.arange(301)
+    stakes = bounds.stakes_for(share, 1.0, rows, 0.05)[:, None]
+    won = bounds.bets_won(
+        dear * np.log1p(stakes * (share - 1)) + (rows - dear) * np.log1p(stakes * share), 0.05
+    )
+    assert 0 < stats.binom.pmf(dear, rows, share) @ won <= 0.05
+
+
+def test_binomial_bounds_agree_with_known_values():
+    assert bounds.rows_needed(0.05, 0.05) == 59
+    assert [bounds.most_failures(rows, 0.05, 0.05) for rows in (0, 58, 59, 92, 93)] == [-1, -1, 0, 0, 1]
+    assert bounds.proven_rate(3, 50, 0.05) == pytest.approx(stats.beta.ppf(0.95, 4, 47))
+    rows = bounds.rows_needed(0.05, 0.05, 0.03)
+    assert 0.8 <= stats.binom.cdf(bounds.most_failures(rows, 0.05, 0.05), rows, 0.03) <= 0.85
+
+
+def test_a_failed_test_ends_the_sequence_until_one_with_a_risk_of_its_own():
+    p_values = np.array([0.03, 0.5, 0.001, 0.005, 0.009, 0.02])
+    assert bounds.last_passed(p_values, np.array([0.05, 0, 0, 0, 0, 0])) == 0
+    assert bounds.last_passed(p_values, np.array([0.04, 0, 0, 0.01, 0, 0])) == 4
+    assert bounds.last_passed(p_values, np.array([0.02, 0, 0, 0, 0, 0])) is None
