@@ -13,7 +13,7 @@ import askwise
 from askwise.data import images as images_module
 from askwise.data.images import ImageSchema, is_images, open_images
 from askwise.errors import AskwiseError, AskwiseWarning
-from askwise.evaluation.strips import HIDDEN, case_strip, strip
+from askwise.evaluation.strips import HIDDEN, strip
 
 X, Y = spotted(150)
 NEW, NEW_Y = spotted(12, seed=1)
@@ -250,15 +250,6 @@ def test_a_strip_reveals_only_what_was_bought():
     assert [red / blue, green / blue, area(png, HIDDEN) / blue] == pytest.approx([3, 2, 5], rel=0.15)
 
 
-def test_a_strip_of_a_number_with_nothing_or_the_overview_bought():
-    schema, asked = schema_of(X, 8, prior=8), []
-
-    def predict(values):
-        asked.append(np.flatnonzero(~np.isnan(values[0, :, 0])).tolist())
-        return np.array([[3.0, 1.0]])
-
-    for bought in ([], ["overview", "r1c1", "r0c2"]):
-        assert area(
-            case_strip(schema, schema.values(open_images(X[:1]))[0], bought, predict, truth=2.5), HIDDEN
-        )
-    assert asked == [[], [9], [4, 9], [2, 4, 9]]
+def test_a_strip_of_a_number_with_nothing_bought_shows_the_image_once():
+    png = strip(np.full((8, 8, 1), 0.4), [], [[3.0, 1.0]], truth=2.5)
+    assert area(png, HIDDEN) == pytest.approx(area(png, 0.4), rel=0.1)

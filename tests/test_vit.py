@@ -131,6 +131,15 @@ def test_only_the_last_layers_are_trained(backbone, layers):
     assert torch.equal(trained.embed.weight, start.embed.weight) == (layers < 2)
 
 
+def test_the_command_line_from_a_folder_to_a_report(backbone, command, tmp_path):
+    folder, file, page = as_folder(tmp_path / "f", NEW, NEW_Y), tmp_path / "model", tmp_path / "report.html"
+    settings = ["--method", "vit", "--patch", 12, "--effort", 0.01, "--option", f"backbone={backbone}"]
+    assert command("fit", folder, "-o", file, *settings, "--option", "prior=12")[0] == 0
+    code, printed, _ = command("evaluate", file, folder, "--budget", 2, "--json", "--report", page)
+    assert code == 0 and json.loads(printed)
+    assert "data:image/png" in page.read_text()
+
+
 def test_the_same_seed_gives_the_same_model_from_a_grey_folder(backbone, tmp_path):
     folder = as_folder(tmp_path, X[:40, ..., 0], Y[:40])
     one, other = (vit(backbone).fit(folder).predict_proba(folder) for _ in range(2))

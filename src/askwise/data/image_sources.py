@@ -108,8 +108,7 @@ class FolderImages(Images):
 
 
 def _numbers(rows: Ints | Bools) -> Ints:
-    rows = np.asarray(rows)
-    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(int)
+    return np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, int)
 
 
 def is_images(data: Any) -> bool:

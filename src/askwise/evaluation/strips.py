@@ -1,7 +1,7 @@
 """One image case as a picture: what was revealed, in which order, and how the prediction moved."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from askwise.arrays import Floats
-from askwise.data.images import OVERVIEW, ImageSchema
 
 Box = tuple[slice, slice]
 
@@ -19,27 +18,6 @@ FRAMES = 6
 HIDDEN = (0.80, 0.86, 0.93)
 MARK = "#e8590c"
 LINES = ("#1c5fa8", "#2b8a3e", "#9c36b5", "#868e96")
-
-
-def case_strip(
-    schema: ImageSchema,
-    values: Floats,
-    bought: Sequence[str],
-    predict: Callable[[Floats], Floats],
-    classes: Sequence[Any] | None = None,
-    truth: Any = None,
-) -> bytes:
-    """The strip of one case's `values`, (columns, numbers), with `predict` asked after each patch."""
-    patches = [name for name in bought if name != OVERVIEW]
-    known = np.zeros(len(values), bool)
-    known[len(schema.grid) :] = OVERVIEW in bought
-    predictions = [predict(np.where(known[:, None], values, np.nan)[None])[0]]
-    for name in patches:
-        known[schema.number_of(name)] = True
-        predictions.append(predict(np.where(known[:, None], values, np.nan)[None])[0])
-    return strip(
-        schema.picture(values), list(map(schema.box, patches)), np.array(predictions), classes, truth
-    )
 
 
 def strip(

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from askwise.arrays import Bools
-from askwise.models.base import Problem
 from askwise.models.parts.training import Trainer
 from askwise.models.vit.episodes import Cohort, Episodes
 from askwise.models.vit.predictor import PACE, Predictor, Reading
@@ -165,7 +164,7 @@ def _rollout(
     predictor: Predictor, valuer: Valuer, episodes: Episodes, cohort: Cohort
 ) -> list[tuple[Tensor, ...]]:
     """Each move's outputs before and after, count before, patches added, their logits, and target."""
-    steps = []
+    steps: list[tuple[Tensor, ...]] = []
     reading, answered = _read(predictor, episodes, cohort)
     while cohort.size < min(episodes.longest, 2 * episodes.problem.layout.horizon):
         before, logits = reading, valuer(reading, predictor.uncertainty(reading.outputs))

@@ -127,7 +127,7 @@ def _copy_layer(block: Any, layer: nn.Module) -> None:
     for mine, theirs in zip(ours, linear[3:] + _parts(layer, nn.LayerNorm), strict=True):
         mine.load_state_dict(theirs.state_dict())
     if scales := [weight for name, weight in layer.named_parameters() if name.endswith("lambda1")]:
-        block.scales.copy_(torch.stack(scales))
+        block.scales.copy_(torch.stack([*scales]))
 
 
 def _check(source: Any, backbone: Backbone, grid: Grid) -> None:
