@@ -168,6 +168,15 @@ def test_a_clean_csv_is_read_as_pandas_reads_it(clean, tmp_path):
     pd.testing.assert_frame_equal(read_table(path), pd.read_csv(path))
 
 
+def test_a_note_that_names_the_target_is_not_the_header(tmp_path):
+    path = saved(tmp_path, "Outcome,disease\n\nage,sex,disease\n63,f,disease\n")
+    assert read_table(path, expect=["disease"]).to_dict("list") == {
+        "age": [63],
+        "sex": ["f"],
+        "disease": ["disease"],
+    }
+
+
 def test_words_and_codes_are_not_lost(tmp_path):
     frame = read_table(saved(tmp_path, "zip,region,pain,dose\n01234,NA,None,NA\n90210,EU,mild,2\n"))
     assert frame.iloc[0, :3].tolist() == ["01234", "NA", "None"]

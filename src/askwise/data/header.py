@@ -23,7 +23,8 @@ def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[i
     most = max(matches)
     candidates = [number for number, count in enumerate(matches) if count == most]
     width = max(len(filled[number]) for number in candidates)
-    enough = max(min(2, width), min(width - 1, 0.75 * width))
+    # With no names to go by, the candidates include rows of data, and a header may leave its index unnamed.
+    enough = 0.75 * width if most else max(min(2, width), min(width - 1, 0.75 * width))
     return next(number for number in candidates if len(filled[number]) >= enough), most
 
 
