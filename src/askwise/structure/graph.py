@@ -85,7 +85,9 @@ def _pairs(source: Any) -> list[tuple[Any, Any]]:
             raise AskwiseError("The graph needs one column named 'parent' and one named 'child'.", _FIELD)
         return list(zip(table["parent"], table["child"], strict=True))
     if isinstance(source, Mapping) or not np.iterable(source):
-        raise AskwiseError("Give the graph as a file, a DataFrame or a list of (parent, child) pairs.", _FIELD)
+        raise AskwiseError(
+            "Give the graph as a file, a DataFrame or a list of (parent, child) pairs.", _FIELD
+        )
     return [_pair(edge) for edge in source]
 
 

@@ -1,0 +1,114 @@
+"""The ACFlow paper's figures 3 to 5: acflow and eddi, dynamic and static, beside one tree.
+
+python benchmarks/acflow_ranking.py DATA --tables gate housing wine spambase physionet mnist
+python benchmarks/acflow_ranking.py DATA --plot docs/images/acflow.png
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from tables import OUT, Table, record
+
+from askwise.policy.replay import replay
+from askwise.results import in_units
+
+TABLES = ["gate", "housing", "wine", "spambase", "physionet", "mnist"]
+COLOURS = {"acflow": "#1f6fb4", "eddi": "#d9730d", "tree": "#777777"}
+
+
+def small_mnist(data):
+    """The first 20,000 training and 1,000 test images, averaged down to 16 by 16, as a plain table."""
+    parts = []
+    for part, count in (("train", 20_000), ("test", 1_000)):
+        arrays = np.load(data / "mnist" / f"{part}.npz")
+        images = torch.tensor(arrays["images"][:count]).float().reshape(-1, 1, 28, 28)
+        pixels = torch.nn.functional.interpolate(images, size=16, mode="area").round().flatten(1).numpy()
+        parts += [pd.DataFrame(pixels).add_prefix("p"), pd.Series(arrays["labels"][:count], name="digit")]
+    return Table(data / "mnist", {"task": "classification", "metric": "accuracy", "max_budget": 20}, *parts)
+
+
+def traced_curve(table, model, **policy):
+    """The test metric at each budget, from one replay: a greedy path does not depend on the budget."""
+    fitted, most = model.fitted_, table.task["max_budget"]
+    trace = replay(
+        fitted.advisor, fitted.cases(table.X_test), fitted.policy(policy | {"budget": most}), trace=True
+    ).trace
+    curve = []
+    for budget in table.budgets:
+        found = trace[:, min(budget, trace.shape[1] - 1)]
+        if table.numeric:
+            frame = pd.DataFrame({"prediction": in_units(found, fitted.target)[0]})
+        else:
+            frame = (
+                pd.DataFrame(found).add_prefix("p_").assign(prediction=model.classes_[found.argmax(axis=1)])
+            )
+        curve.append(table.score(frame))
+    return curve
+
+
+def step_milliseconds(table, model, **policy):
+    """The median processor time of one live `advise`, with up to four cells known."""
+    times = []
+    for number in range(30):
+        known = table.X_test.iloc[number].dropna().sample(number % 5, random_state=number).to_dict()
+        start = time.process_time()
+        model.advise(known, **policy).to_dict()
+        times.append(time.process_time() - start)
+    return round(1000 * float(np.median(times)), 1)
+
+
+def measure(data, name, method):
+    table = small_mnist(data) if name == "mnist" else Table.read(data, name)
+    start = time.process_time()
+    model = table.estimator(method=method).fit(table.X, table.y)
+    cost = {"fit_seconds": round(time.process_time() - start), "step_ms": step_milliseconds(table, model)}
+    for order in ["dynamic"] if method == "tree" else ["dynamic", "static"]:
+        curve = table.curve(model) if method == "tree" else traced_curve(table, model, order=order)
+        curve = np.round(curve, 4).tolist()
+        about = {"table": name, "metric": table.task["metric"], "method": method, "order": order}
+        record("acflow_ranking", **about, mean=round(float(np.mean(curve)), 4), **cost, curve=curve)
+    OUT.joinpath("models").mkdir(exist_ok=True)
+    model.save(OUT / "models" / f"{name}-{method}.askwise")
+
+
+def plot(path):
+    results = map(json.loads, (OUT / "acflow_ranking.jsonl").read_text().splitlines())
+    latest = {(result["table"], result["method"], result["order"]): result for result in results}
+    figure = Figure(figsize=(10, 5.8), layout="constrained")
+    panels = dict(zip(TABLES, figure.subplots(2, 3).flat, strict=True))
+    for (name, method, order), result in sorted(latest.items()):
+        style = {"color": COLOURS[method], "linestyle": "--" if order == "static" else "-"}
+        label = method if method == "tree" else f"{method}, {order}"
+        panels[name].plot(range(1, len(result["curve"]) + 1), result["curve"], label=label, **style)
+        metric = result["metric"] if result["metric"] == "accuracy" else result["metric"].upper()
+        panels[name].set(title="mnist, 16 × 16" if name == "mnist" else name, xlabel="items", ylabel=metric)
+        panels[name].xaxis.get_major_locator().set_params(integer=True)
+    figure.legend(
+        *panels["gate"].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+    )
+    figure.savefig(path, dpi=90)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--tables", nargs="+", default=TABLES)
+    parser.add_argument("--methods", nargs="+", default=list(COLOURS))
+    parser.add_argument("--plot", type=Path, help="draw the results so far, and measure nothing")
+    asked = parser.parse_args()
+    if asked.plot:
+        plot(asked.plot)
+        return
+    for name in asked.tables:
+        for method in asked.methods:
+            measure(asked.data, name, method)
+
+
+if __name__ == "__main__":
+    main()

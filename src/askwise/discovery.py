@@ -1,0 +1,158 @@
+"""Learning a Bayesian network over a table's columns and its target."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from askwise.arrays import Floats, Ints
+from askwise.data.cases import fingerprints_of
+from askwise.data.catalog import Catalog
+from askwise.data.schema import TableSchema, as_frame
+from askwise.data.splits import folds_of
+from askwise.data.target import Target, looks_numeric
+from askwise.density import generative
+from askwise.errors import AskwiseError, listing, suggestion, warn
+from askwise.fitted import Fitted, layout_of
+from askwise.fitting import recorded_labels
+from askwise.models.base import Problem
+from askwise.structure.grow_shrink import Dependence, grow_shrink
+from askwise.structure.independence import flow_test, gaussian_test
+
+MOST_COLUMNS: Mapping[str, int] = {"flow": 80, "gaussian": 400}
+_LEAST_ROWS = 30
+_MOST_TEST_ROWS = 5000
+
+
+def learn_graph(
+    X: Any,
+    y: Any,
+    *,
+    model: Any = None,
+    test: str = "flow",
+    task: str | None = None,
+    effort: float = 1.0,
+    random_state: int = 0,
+) -> pd.DataFrame:
+    """A Bayesian network by Grow-Shrink, as an edge list with the columns `parent` and `child`.
+
+    The target goes by the name of `y`, or else "y". Pass the result to a policy as ``graph=``.
+
+    Parameters
+    ----------
+    model : Classifier or Regressor, optional
+        A fitted "acflow" model, whose flow is reused. Without it a flow is fitted here.
+    test : str
+        "flow", or "gaussian" for partial correlations, which are fast and see only linear dependence.
+    task : str, optional
+        "classification" or "regression". Found from `y` if not given.
+    effort, random_state
+        For the flow that is fitted here.
+    """
+    _check(test, task, effort, random_state)
+    fitted, frame = _fitted_of(model), as_frame(X)
+    _refuse_size(len(fitted.schema.names) if fitted else frame.shape[1], len(frame), test)
+    name = getattr(y, "name", None)
+    kept, labels = recorded_labels(y, len(frame))
+    frame = frame.iloc[kept]
+    if fitted is None:
+        numeric = looks_numeric(labels) if task is None else task == "regression"
+        schema, target = (
+            TableSchema.infer(frame),
+            Target.infer(labels, "y" if name is None else str(name), numeric),
+        )
+    else:
+        schema, target = generative(fitted)[1], fitted.target
+    names = [*schema.names, target.name]
+    if target.name in schema.names:
+        raise AskwiseError(
+            f"The target and a column are both named {target.name!r}. Drop the column, or rename it."
+        )
+    _refuse_size(len(schema.names), len(frame), test)
+    values, outcome = schema.encode(frame).values, target.encode(labels)
+    if test == "gaussian":
+        dependence = _gaussian(np.c_[values, outcome], schema, target)
+    elif fitted is None:
+        dependence = _new_flow(values, outcome, schema, target, effort, random_state)
+    else:
+        dependence = _reused_flow(values, outcome, fitted)
+    edges = [(names[parent], names[child]) for parent, child in grow_shrink(len(names), dependence)]
+    return pd.DataFrame(edges, columns=["parent", "child"])
+
+
+def _check(test: str, task: str | None, effort: float, seed: int) -> None:
+    if test not in MOST_COLUMNS:
+        raise AskwiseError(f"There is no test {test!r}. {suggestion(test, MOST_COLUMNS)}")
+    if task not in (None, "classification", "regression"):
+        raise AskwiseError(f"The task must be classification or regression, not {task!r}.")
+    if not isinstance(effort, Real) or not 0 < effort <= 1000:
+        raise AskwiseError(f"effort must be above 0 and at most 1000, not {effort!r}. The default is 1.")
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**63:
+        raise AskwiseError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+
+
+def _fitted_of(model: Any) -> Fitted | None:
+    if model is None:
+        return None
+    if not isinstance(fitted := getattr(model, "fitted_", None), Fitted):
+        raise AskwiseError("model must be a fitted askwise model, as `fit` and `askwise.load` return.")
+    generative(fitted)
+    return fitted
+
+
+def _refuse_size(columns: int, rows: int, test: str) -> None:
+    if columns > MOST_COLUMNS[test]:
+        other = f", or use the test 'gaussian' (up to {MOST_COLUMNS['gaussian']})" * (test == "flow")
+        raise AskwiseError(
+            f"The table has {columns:,} columns, and the test {test!r} can finish only {MOST_COLUMNS[test]}, "
+            f"since it tests every pair. Leave some columns out{other}. Advice needs no graph."
+        )
+    if rows < (least := max(_LEAST_ROWS, columns + 10)):
+        raise AskwiseError(
+            f"Learning a graph of these columns needs {least} rows or more, and there are {rows}."
+        )
+
+
+def _gaussian(table: Floats, schema: TableSchema, target: Target) -> Dependence:
+    levels = [*schema.levels, len(target.labels)]
+    if unordered := [
+        name for name, count in zip([*schema.names, target.name], levels, strict=True) if count > 2
+    ]:
+        warn(f"The Gaussian test reads the categories of {listing(unordered)} as numbers. Prefer 'flow'.")
+    return gaussian_test(table)
+
+
+def _new_flow(
+    values: Floats, outcome: Any, schema: TableSchema, target: Target, effort: float, seed: int
+) -> Dependence:
+    """Two flows, each fitted on one half of the rows and tested on the other."""
+    from askwise.models.acflow.model import LoneFlow
+
+    layout = layout_of(schema, target, Catalog.uniform(schema.names), len(schema.names), ordered=False)
+    rng, table = np.random.default_rng(seed), np.c_[values, outcome]
+    fold, halves = folds_of(outcome, layout.classes, 2, rng), []
+    for half in (0, 1):
+        held_out = rng.permutation(np.flatnonzero(fold == half))[:_MOST_TEST_ROWS]
+        flow = LoneFlow.fit(
+            Problem(layout, values, outcome, np.flatnonzero(fold != half), held_out, effort, seed + half)
+        )
+        halves.append(flow.conditionals(table[held_out]))
+    return flow_test(
+        lambda column, given: np.concatenate([each(column, given) for each in halves]), table.shape[1]
+    )
+
+
+def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Dependence:
+    flow, schema = generative(fitted)
+    rows: Ints | None = flow.held_out(outcome)
+    if rows is None:
+        rows = np.arange(len(values))
+        if np.isin(fitted.fingerprints, fingerprints_of(values)).mean() > 0.25:
+            warn(
+                "The flow seems to have been trained on some of these rows, so it may find false edges. "
+                "Give its training table unchanged, or new rows, or leave the model out."
+            )
+    rows = np.random.default_rng(0).permutation(rows)[:_MOST_TEST_ROWS]
+    return flow_test(flow.conditionals(np.c_[values, outcome][rows]), len(schema.names) + 1)

@@ -1,0 +1,149 @@
+"""The arbitrary conditional flow: p(z_queried | z_known) for any two disjoint sets of columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from askwise.models.acflow.latent import Autoregressive, Gaussian, Mixture
+from askwise.models.acflow.transforms import (
+    ALL,
+    Affine,
+    Columns,
+    ConditionalLinear,
+    Coupling,
+    LeakyReLU,
+    Query,
+    Transform,
+    leak,
+)
+from askwise.models.parts.set_encoder import SetEncoder
+
+BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Lone:
+    """The flow of each column when it is queried alone: a chain of maps on the line, then a mixture.
+
+    Every tensor ends in the axis of columns. Evaluating it needs no further pass through a network.
+    """
+
+    log_scales: list[Tensor]
+    shifts: list[Tensor]
+    log_slopes: list[Tensor]
+    """The leaky ReLU after each affine map but the last."""
+    base: Mixture
+
+    def _image(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        log_det = torch.stack(self.log_scales).sum(0)
+        for block, (log_scale, shift) in enumerate(zip(self.log_scales, self.shifts, strict=True)):
+            z = torch.addcmul(shift, z, log_scale.exp())
+            if block < len(self.log_slopes):
+                z, term = leak(z, self.log_slopes[block])
+                log_det = log_det + term
+        return z, log_det
+
+    def log_prob(self, z: Tensor) -> Tensor:
+        image, log_det = self._image(z)
+        return self.base.log_prob(image) + log_det
+
+    def cdf(self, z: Tensor) -> Tensor:
+        return self.base.cdf(self._image(z)[0])
+
+    def sample(self, pick: Tensor, normal: Tensor) -> Tensor:
+        z = self.base.sample(pick, normal)
+        for block in reversed(range(len(self.shifts))):
+            if block < len(self.log_slopes):
+                z = leak(z, -self.log_slopes[block])[0]
+            z = (z - self.shifts[block]) * (-self.log_scales[block]).exp()
+        return z
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Lone":
+        """Apply `change` to every tensor. Those of the mixture have one more axis, before the last."""
+        base = Mixture(change(self.base.log_weight), change(self.base.mean), change(self.base.log_std))
+        parts = ([change(each) for each in part] for part in (self.log_scales, self.shifts, self.log_slopes))
+        return Lone(next(parts), next(parts), next(parts), base)
+
+
+class Flow(nn.Module):
+    """Equation 11 of Li and Oliva 2020. The target is the last column.
+
+    A column that is neither known nor queried is not input and not scored, which marginalises it.
+    With `components` 0 this is the paper's model for images: couplings over a Gaussian.
+    """
+
+    def __init__(self, encoder: SetEncoder, hidden: int, components: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        _, columns, width = encoder.linear.shape
+        self.encoder = encoder
+        self.from_query = nn.Parameter(torch.randn(columns, width) * 0.1)
+        self.trunk = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
+        self.dropout = nn.Dropout(dropout)
+        self.transforms: list[Transform] = []
+        for block in range(BLOCKS):
+            if components:
+                self.transforms += [ConditionalLinear(columns, width), LeakyReLU(columns)]
+            self.transforms.append(Coupling(columns, width, hidden, moves_odd=block % 2 == 1))
+        self._registered = nn.ModuleList(self.transforms)
+        self.base = (
+            Autoregressive(columns, width, 2 * hidden, components, encoder.hats)
+            if components
+            else Gaussian(columns, width)
+        )
+
+    def _context(self, summary: Tensor) -> Tensor:
+        for layer in self.trunk:
+            summary = summary + layer(self.dropout(silu(summary)))
+        return silu(summary)
+
+    def query(self, summary: Tensor, queried: Tensor, columns: Columns = ALL) -> Query:
+        """`summary` is the encoder's view of what is known; `queried` marks some of `columns`."""
+        mask = queried.to(summary.dtype)
+        count = mask.sum(-1, keepdim=True)
+        # A lone column is identified by the outputs that it reads, so its mask need not be input.
+        # That is what lets `lone` serve every column in one pass.
+        peers = mask * (count > 1) * (count / 8).clamp(min=1).rsqrt()
+        return Query(self._context(summary + peers @ self.from_query[columns]), mask, columns)
+
+    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+        """The latent image of `z`, and each column's term of the log-determinant."""
+        z, log_det = z * query.mask, z.new_zeros(())
+        for transform in self.transforms:
+            z, term = transform(z, query)
+            log_det = log_det + term
+        return z * query.mask, log_det * query.mask
+
+    def inverse(self, z: Tensor, query: Query) -> Tensor:
+        for transform in reversed(self.transforms):
+            z = transform.inverse(z * query.mask, query)
+        return z * query.mask
+
+    def log_prob(self, z: Tensor, query: Query) -> Tensor:
+        latent, log_det = self(z, query)
+        return (self.base(latent, query).log_prob(latent) * query.mask + log_det).sum(-1)
+
+    def sample(self, pick: Tensor, normal: Tensor, query: Query) -> Tensor:
+        latent = torch.zeros_like(normal)
+        for _ in range(self.base.passes(query)):
+            latent = self.base(latent, query).sample(pick, normal)
+        return self.inverse(latent, query)
+
+    def lone(self, summary: Tensor, columns: Columns = ALL) -> Lone:
+        """The flows of all `columns`, each as `query` would give it alone."""
+        context = self._context(summary)
+        chain: list[tuple[Tensor, Tensor]] = []
+        log_slopes: list[Tensor] = []
+        for transform in self.transforms:
+            if isinstance(transform, LeakyReLU):
+                log_slopes.append(transform.log_slope(columns).expand_as(chain[-1][0]))
+            elif isinstance(transform, Affine) and transform.moves_lone:
+                log_scale, shift = transform.lone(context, columns)
+                if len(chain) > len(log_slopes):  # two affine maps in a row are one
+                    earlier_scale, earlier_shift = chain.pop()
+                    log_scale, shift = earlier_scale + log_scale, earlier_shift * log_scale.exp() + shift
+                chain.append((log_scale, shift))
+        log_scales, shifts = map(list, zip(*chain, strict=True))
+        return Lone(log_scales, shifts, log_slopes, self.base.lone(context, columns))

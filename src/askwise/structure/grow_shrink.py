@@ -1,0 +1,52 @@
+"""A DAG from independence tests (Margaritis and Thrun 1999; Li and Oliva 2020, section 2.2.3)."""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations
+
+import networkx as nx
+
+from askwise.progress import track
+from askwise.structure.orientation import oriented
+
+Dependence = Callable[[int, int, frozenset[int]], float]
+"""How strongly two nodes depend on each other given a set of others: 0 if they pass as independent."""
+
+
+def grow_shrink(
+    nodes: int, dependence: Dependence, most_given: int = 3, pool: int = 7
+) -> list[tuple[int, int]]:
+    """The edges of a DAG, as (parent, child).
+
+    A spouse link is dropped if up to `most_given` of the `pool` strongest members of a blanket separate it.
+    """
+    moral = _moral_graph(nodes, dependence)
+    skeleton, colliders = moral.copy(), []
+    separators = {}
+    for a, b in track(list(moral.edges), "Removing spouse links"):
+        for given in _candidates(moral, a, b, most_given, pool):
+            if not dependence(a, b, given):
+                skeleton.remove_edge(a, b)
+                separators[a, b] = given
+                break
+    for a, b in sorted(separators, key=lambda pair: -moral.edges[pair]["strength"]):
+        colliders += [
+            (a, c, b) for c in sorted(nx.common_neighbors(skeleton, a, b)) if c not in separators[a, b]
+        ]
+    return oriented(skeleton, colliders)
+
+
+def _moral_graph(nodes: int, dependence: Dependence) -> nx.Graph:
+    """Theorem 1: two nodes are in each other's Markov blanket if they depend given all the others."""
+    moral, everything = nx.empty_graph(nodes), frozenset(range(nodes))
+    for a, b in track(list(combinations(range(nodes), 2)), "Finding Markov blankets"):
+        if strength := dependence(a, b, everything - {a, b}):
+            moral.add_edge(a, b, strength=strength)
+    return moral
+
+
+def _candidates(moral: nx.Graph, a: int, b: int, most_given: int, pool: int) -> Iterator[frozenset[int]]:
+    """Subsets of the smaller blanket, small ones first. If any set separates `a` and `b`, one does."""
+    node = min(a, b, key=moral.degree)
+    blanket = sorted(set(moral[node]) - {a, b}, key=lambda other: -moral[node][other]["strength"])[:pool]
+    for size in range(min(most_given, len(blanket)) + 1):
+        yield from map(frozenset, combinations(blanket, size))

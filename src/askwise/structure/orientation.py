@@ -1,0 +1,38 @@
+"""Directions for the edges of a skeleton."""
+
+from collections.abc import Iterable
+from itertools import combinations, permutations
+
+import networkx as nx
+
+
+def oriented(skeleton: nx.Graph, colliders: Iterable[tuple[int, int, int]]) -> list[tuple[int, int]]:
+    """A DAG with the v-structures a -> c <- b of `colliders` and, where that is possible, no others.
+
+    Tests on data can contradict each other. Then the earlier collider wins, and no cycle is ever closed.
+    """
+    dag, loose = nx.empty_graph(skeleton.nodes, nx.DiGraph), skeleton.copy()
+
+    def direct(a: int, b: int) -> None:
+        if loose.has_edge(a, b):
+            loose.remove_edge(a, b)
+            dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
+
+    for a, c, b in colliders:
+        if not nx.has_path(dag, c, a) and not nx.has_path(dag, c, b):
+            direct(a, c)
+            direct(b, c)
+    while pairs := sorted(pair for edge in loose.edges for pair in permutations(edge)):
+        direct(*next((pair for pair in pairs if _is_forced(*pair, skeleton, dag, loose)), pairs[0]))
+    return sorted(dag.edges)
+
+
+def _is_forced(a: int, b: int, skeleton: nx.Graph, dag: nx.DiGraph, loose: nx.Graph) -> bool:
+    """Whether b -> a would lead to a cycle or a new v-structure: the four rules of Meek (1995)."""
+    apart = lambda c, d: not skeleton.has_edge(c, d)  # noqa: E731
+    return (
+        any(apart(c, b) for c in dag.pred[a])
+        or any(c in dag.pred[b] for c in dag.succ[a])
+        or any(apart(c, d) for c, d in combinations(set(loose[a]) & set(dag.pred[b]), 2))
+        or any(c in loose[a] and apart(c, b) for d in dag.pred[b] if d in skeleton[a] for c in dag.pred[d])
+    )
