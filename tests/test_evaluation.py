@@ -153,7 +153,7 @@ def test_the_headline_says_when_the_panel_is_out_of_reach():
 
 @pytest.mark.parametrize("hiding", ["at random", "together", "by outcome"])
 def test_weighting_recovers_the_bill_of_the_complete_table(hiding):
-    cases, disease, _ = clinic(4000, seed=3)
+    cases, disease, _ = clinic(3000, seed=3)
     draws = np.random.default_rng(0).random((len(cases), 1 if hiding == "together" else cases.shape[1]))
     chance = np.where(disease == "yes", 0.35, 0.05)[:, None] if hiding == "by outcome" else 0.25
     hidden = (draws < chance) & (cases.columns != "age")
@@ -209,7 +209,7 @@ def test_priced_mistakes_are_what_policies_are_compared_by():
 
 def test_a_calibrated_policy_is_the_operating_point_until_an_option_voids_it():
     model = askwise.Classifier()
-    certificate = Certificate({"budget": 30.0}, Cutoffs((0.9, 0.7), 1, 0.3), "A promise.")
+    certificate = Certificate({"budget": 30.0}, Cutoffs(flagged=1, flag_at=0.3), "A promise.")
     model.fitted_ = replace(tree().fitted_, certificate=certificate)
     facts, table = facts_of(model, X, DISEASE), model.replay(X)
     assert (facts["operating_point"]["source"], facts["guarantee"]) == ("calibrated", "A promise.")
@@ -243,11 +243,12 @@ def test_training_rows_are_noticed():
 
 def test_a_wide_table_is_swept_to_its_horizon():
     values = np.random.default_rng(0).normal(size=(300, 80))
-    y = values[:, 7] > 0
+    y = values[:, 7] + values[:, 9] > 0
     model = askwise.Classifier(method="tree", horizon=4, baseline=False).fit(values[:200], y[:200])
     report = model.evaluate(values[200:], y[200:], order="random")
     assert report.curves[report.curves.curve.isin(RULES)].cost.max() == 4
     assert report.curves.cost.max() == 80 and "up to a budget of 4" in str(report).replace("\n", " ")
+    assert report.to_dict()["saving"]["rival"]["cost"] <= 4
 
 
 def test_time_steps_are_also_compared_with_taking_each_in_turn():

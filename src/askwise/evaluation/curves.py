@@ -9,7 +9,7 @@ import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data.catalog import Catalog
-from askwise.evaluation.held_out import HeldOut, depth_of
+from askwise.evaluation.held_out import HeldOut, depth_of, is_slow
 from askwise.evaluation.metrics import Scorer, Scores
 from askwise.models.base import Model
 from askwise.policy.cutoffs import Cutoffs
@@ -18,8 +18,6 @@ from askwise.policy.replay import Outcome
 from askwise.progress import track
 
 RULES = ("budget", "confidence", "max_std", "min_gain")
-_REPLAYS = 8
-"""For each rule that changes the path, and so needs a replay for every value."""
 _CONFIDENCES = (0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
 _EVERY_SIZE = 32
 
@@ -47,7 +45,7 @@ def without_rules(policy: Policy) -> Policy:
 def bills_along(path: Ints, catalog: Catalog) -> Floats:
     """(cases, steps + 1): the bill after each number of items."""
     bought = np.zeros((len(path), len(catalog) + 1), bool)
-    bills = [np.zeros(len(path))]
+    bills: list[Floats] = [np.zeros(len(path))]
     for items in path.T:
         bought[np.arange(len(path)), items] = True
         bills.append(catalog.bill(bought[:, :-1]))
@@ -62,9 +60,11 @@ class Curves:
         self.whole = float(self.catalog.bill(np.ones((1, items), bool))[0])
         prices = self.catalog.prices(np.zeros((1, items), bool))[0]
         self.prices = prices[prices > 0] if self.whole else np.ones(1)
+        self.replays = 5 if is_slow(self.fitted) else 8
+        """For each rule that changes the path, and so needs a replay for every value."""
         self.cap: Record = {}
         """The budget that keeps the sweeps of a wide table short."""
-        if depth < items and self.whole:
+        if depth < items and depth * self.prices.mean() < self.whole:
             self.cap = {"budget": _rounded(depth * float(self.prices.mean()))}
 
     def points(self) -> list[Point]:
@@ -77,14 +77,14 @@ class Curves:
         return [point for sweep in track(sweeps, "Trying each stopping rule") for point in _distinct(sweep())]
 
     def _replayed(self, rule: str, value: float) -> Point:
-        options = self.cap | {rule: value}
+        options: Record = self.cap | {rule: value}
         outcome = self.cases.replay(replace(self.policy, **options))
         return Point(rule, value, self.scorer(outcome.prediction, outcome.cost), options)
 
     def _budgets(self) -> Iterator[Point]:
         least = float(self.prices.min())
         most = max(least, self.cap.get("budget", self.whole))
-        budgets = np.linspace(least ** (1 / 3), most ** (1 / 3), _REPLAYS)[1:-1] ** 3
+        budgets = np.linspace(least ** (1 / 3), most ** (1 / 3), self.replays)[1:-1] ** 3
         if np.ptp(self.prices) == 0:
             budgets = (budgets / least).round() * least
         for budget in sorted({least, *(max(least, _rounded(budget)) for budget in budgets), most}):
@@ -94,7 +94,7 @@ class Curves:
         """Each new threshold goes into the widest gap in cost that the earlier ones left."""
         ends = (0.3 / self.prices.min(), 0.001 / self.prices.mean())
         points = [self._replayed("min_gain", _rounded(value)) for value in ends]
-        while len(points) < _REPLAYS:
+        while len(points) < self.replays:
             gaps = [
                 (abs(math.sqrt(b.cost) - math.sqrt(a.cost)), n, middle)
                 for n, (a, b) in enumerate(pairwise(points), 1)
@@ -117,8 +117,8 @@ class Curves:
             reached = ((value, top >= value) for value in _CONFIDENCES)
         else:
             rule, std = "max_std", outcome.trace[..., 1] * self.fitted.target.scale
-            low, high = np.quantile(std[:, -1], 0.1), std[:, 0].max()
-            values = sorted({_rounded(v, 3) for v in np.geomspace(max(low, 1e-9), max(high, 1e-9), 14)})
+            low, high = np.maximum([np.quantile(std[:, -1], 0.1), std[:, 0].max()], 1e-300)
+            values = sorted({_rounded(v, 3) for v in np.geomspace(low, high, 14)})
             reached = ((value, std <= value) for value in reversed(values))
         for value, sure in reached:
             yield Point(rule, value, self.scorer(*_cut(outcome, bills, sure)), self.cap | {rule: value})

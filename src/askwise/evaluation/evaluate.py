@@ -1,5 +1,6 @@
 """From a model and labelled cases to a `Report`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -49,12 +50,15 @@ def evaluate(
     rivals = [point for point in points if point.curve == ("panel" if fitted.baseline else "static")]
     source = _source(fitted, given, void)
     if source == "picked":
-        picked, saved = saving.pick([point for point in points if point.curve in RULES], rivals, metric)
+        reach = curves.cap.get("budget", math.inf)
+        swept = [point for point in points if point.curve in RULES]
+        picked, saved = saving.pick(swept, [point for point in rivals if point.cost <= reach], metric)
         policy, given = replace(policy, **picked.options), [*given, *picked.options]
     outcome = cases.replay(policy)
     scores = scorer(outcome.prediction, outcome.cost)
     if source != "picked":
         saved = saving.compare(Point(source, None, scores), rivals, metric)
+    incomplete = incomplete_history(outcome, cases, policy.catalog, scorer)
     told, strips = examples(cases, outcome, policy)
     facts = {
         "target": fitted.target.name,
@@ -67,7 +71,7 @@ def evaluate(
         "operating_point": {"source": source, "options": _options(policy, given, fitted)} | estimates(scores),
         "guarantee": fitted.certificate.sentence if fitted.certificate and not void else None,
         "saving": saved,
-        "notes": ([void] if void else []) + _notes(cases, curves, source),
+        "notes": ([void] if void else []) + _notes(cases, curves, source, incomplete),
         "curves": [
             {"curve": point.curve, "value": point.value} | estimates(point.scores) for point in points
         ],
@@ -80,7 +84,7 @@ def evaluate(
         "flow": Flow(cases, outcome, policy).to_dict(),
         "examples": told,
         "groups": None if groups is None else by_group(groups.iloc[cases.rows], outcome, scorer),
-        "incomplete": incomplete_history(outcome, cases, policy.catalog, scorer),
+        "incomplete": incomplete,
     }
     return Report({"headline": wording.headline(facts)} | facts, strips)
 
@@ -101,7 +105,7 @@ def _options(policy: Policy, given: list[str], fitted: Fitted) -> Record:
     }
 
 
-def _notes(cases: HeldOut, curves: Curves, source: str) -> list[str]:
+def _notes(cases: HeldOut, curves: Curves, source: str, incomplete: Record | None) -> list[str]:
     """What a reader must know to judge the figures."""
     fitted, notes = cases.fitted, []
     if source == "picked":
@@ -116,26 +120,29 @@ def _notes(cases: HeldOut, curves: Curves, source: str) -> list[str]:
         )
     if len(cases) < wording.FEW_CASES:
         notes.append(f"With fewer than {wording.FEW_CASES} cases, the intervals are not to be trusted.")
-    if _looks_like_training(cases):
-        notes.append("Many of these cases were used for fitting, so the figures flatter. Use held-out cases.")
+    if share := _share_trained_on(cases):
+        notes.append(
+            f"About {wording.percent(share)} of these cases were used for fitting, so the figures flatter."
+        )
+    if incomplete and incomplete["cases_affected"] > 0.05:
+        notes.append("Many cases lack items that the policy wanted, so live bills may be higher.")
     if absent := [str(name) for n, name in enumerate(fitted.target.labels) if n not in cases.truth]:
         notes.append(f"No case is of class {', '.join(absent[:8])}{', ...' * (len(absent) > 8)}.")
     if fitted.baseline is None:
-        notes.append("This model holds no fixed panel, so its own static order stands in for one.")
+        notes.append(
+            "This model holds no fixed panel, so its own static order, which may be weaker, stands in."
+        )
     elif fitted.layout.ordered:
         notes.append("The fixed panel is chosen with no regard to time order.")
     if curves.cap:
         notes.append(
-            f"With so many items, the rules were tried up to a budget of {amount(curves.cap['budget'])}."
+            f"To save time, policies were tried only up to a budget of {amount(curves.cap['budget'])}."
         )
     return notes
 
 
-def _looks_like_training(cases: HeldOut) -> bool:
+def _share_trained_on(cases: HeldOut) -> float:
     """The model keeps the fingerprints of a sample of its rows. Where rows repeat, a match means little."""
-    known, fitted_on = cases.fitted.fingerprints, cases.fitted.settings["rows"]
-    prints = fingerprints_of(next(iter(cases.batches())).values)
-    if len(np.unique(prints)) < 0.9 * len(prints):
-        return False
-    matches = np.isin(prints, known).sum()
-    return bool(matches >= max(5, 0.5 * len(prints) * len(known) / fitted_on))
+    known, prints = cases.fitted.fingerprints, fingerprints_of(next(iter(cases.batches())).values)
+    share = np.isin(prints, known).mean() * cases.fitted.settings["rows"] / len(known)
+    return min(1.0, float(share)) if share > 0.5 and len(np.unique(prints)) > 0.9 * len(prints) else 0.0

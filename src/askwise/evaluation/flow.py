@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints, Record
+from askwise.arrays import Bools, Ints, Record
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.wording import answer
 from askwise.policy.options import Policy
@@ -15,7 +15,7 @@ from askwise.results import in_units
 _LEVELS = 4
 _BRANCHES = 3
 _LEAST_SHARE = 0.05
-_STRAYS = 0.2
+_STRAYS = 0.3
 _STOP = -1
 
 
@@ -56,32 +56,35 @@ class Flow:
     def _stop(self, rows: Ints) -> Record:
         target, prediction = self.cases.fitted.target, self.outcome.prediction[rows]
         if target.classes is None:
-            return {
-                "kind": "stop",
-                "prediction": f"about {answer(np.median(in_units(prediction, target)[0]))}",
-            }
+            ends = np.quantile(in_units(prediction, target)[0], [0, 1]).tolist()
+            return {"kind": "stop", "prediction": " to ".join(dict.fromkeys(map(answer, ends)))}
         (said, _), *others = Counter(decide(prediction, self.policy).tolist()).most_common()
         return {"kind": "stop", "prediction": "mostly " * bool(others) + str(target.labels[said])}
 
     def _condition(self, rows: Ints, taking: Bools, level: int) -> str | None:
-        """The earlier answer that best tells the `rows` taking a branch from the rest, if one nearly does."""
+        """One or two earlier answers, if they nearly tell the `rows` taking a branch from the rest."""
         if taking.all() or not self.cases.is_table:
             return None
         items = self.policy.catalog.items
         earlier = [*self.paid[rows[0], :level][::-1], *self.free_items]
-        columns = [column for item in earlier for column in items[item].columns]
-        found = [self._span(column, self.cases.cells[rows, column], taking) for column in columns]
-        strays, text = min(found, key=lambda pair: pair[0], default=(1.0, None))
-        return text if strays <= _STRAYS else None
+        spans = [self._span(column, rows, taking) for item in earlier for column in items[item].columns]
+        strays, parts = ~taking, list[str]()
+        for _ in range(min(2, len(spans))):
+            inside, text = spans[int(np.argmin([(strays & inside).sum() for inside, _ in spans]))]
+            strays, parts = strays & inside, [*parts, text]
+            if strays.sum() <= _STRAYS * min(taking.sum(), (~taking).sum()):
+                return "; ".join(parts)
+        return None
 
-    def _span(self, column: int, cells: Floats, taking: Bools) -> tuple[float, str | None]:
-        """The answers of the cases `taking` the branch, and the share of the others that gave them too."""
-        schema, given = self.cases.fitted.schema, np.unique(cells[taking & ~np.isnan(cells)])
+    def _span(self, column: int, rows: Ints, taking: Bools) -> tuple[Bools, str]:
+        """The `rows` whose answer is like those of the cases `taking` the branch, and those answers."""
+        schema, cells = self.cases.fitted.schema, self.cases.cells[rows, column]
+        given = np.unique(cells[taking & ~np.isnan(cells)])
         if not len(given):
-            return 1.0, None
+            return np.isnan(cells), f"{schema.names[column]}: {answer(None)}"
         if schema.levels[column] or len(given) == 1:
             inside, shown, joint = np.isin(cells, given), given, ", "
         else:
             inside, shown, joint = (given[0] <= cells) & (cells <= given[-1]), given[[0, -1]], " to "
         spelt = joint.join(answer(schema.spell(column, value)) for value in shown)
-        return float(inside[~taking].mean()), f"{schema.names[column]}: {spelt}"
+        return inside, f"{schema.names[column]}: {spelt}"

@@ -17,17 +17,20 @@ from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 
 _MOST_ROWS = 20_000
-_FEWEST_ROWS = 200
-_WORK = 60_000
-"""Items scored in one replay, for each case that the model takes in a batch."""
+_FEWEST_ROWS = 300
 _NARROW = 64
 """With more items than this, sweeps go no further than the horizon."""
+
+
+def is_slow(fitted: Fitted) -> bool:
+    """A method that takes small batches is a slow one."""
+    return fitted.advisor.model.batch < 1024
 
 
 def depth_of(fitted: Fitted) -> int:
     """About how many items the sweeps let a case buy."""
     items = len(fitted.layout.catalog)
-    return items if items <= _NARROW else fitted.layout.horizon
+    return fitted.layout.horizon if items > _NARROW or is_slow(fitted) else items
 
 
 class HeldOut:
@@ -96,8 +99,8 @@ class HeldOut:
 
 
 def _affordable_rows(fitted: Fitted) -> int:
-    """A method with small batches is a slow one. The trace of a replay must also fit in memory."""
-    batch, layout, depth = fitted.advisor.model.batch, fitted.layout, depth_of(fitted)
-    by_time = min(5 * batch, _WORK * batch // (len(layout.catalog) * depth))
+    """Bounds the items scored in one replay, and the size of its trace."""
+    layout, depth = fitted.layout, depth_of(fitted)
+    by_time = (100_000 if is_slow(fitted) else 150_000_000) // (len(layout.catalog) * depth)
     by_memory = NUMBERS_IN_MEMORY // 4 // (depth * max(layout.classes, 2))
     return max(_FEWEST_ROWS, min(_MOST_ROWS, by_time, by_memory))

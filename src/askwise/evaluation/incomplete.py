@@ -19,7 +19,7 @@ _COLUMNS = 32
 _STRATA = 8
 _STRATUM_ROWS = 100
 _ENOUGH_CASES = 30
-_ENOUGH_COVER = 0.8
+_ENOUGH_COVER = 0.9
 
 
 def incomplete_history(outcome: Outcome, cases: HeldOut, catalog: Catalog, scorer: Scorer) -> Record | None:
@@ -31,7 +31,7 @@ def incomplete_history(outcome: Outcome, cases: HeldOut, catalog: Catalog, score
     """
     bought, answered = bought_in(outcome, catalog), cases.answered
     columns = catalog.columns_of(bought)
-    whole = ~outcome.missed.any(axis=1) & ~(columns & ~answered).any(axis=1)
+    whole = np.asarray(~outcome.missed.any(axis=1) & ~(columns & ~answered).any(axis=1))
     if whole.all():
         return None
     facts = {

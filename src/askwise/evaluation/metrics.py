@@ -93,7 +93,7 @@ class Scorer:
             return {"cost": self._mean(cost).round(10)} | {name: scores[name] for name in self.names}
 
     def _mean(self, values: Floats | Bools) -> Floats:
-        total, count = np.array([values, np.ones(len(values))]) @ self.weights
+        total, count = np.vstack([values, np.ones(len(values))], dtype=float) @ self.weights
         return total / count
 
     def _of_numbers(self, prediction: Floats) -> Scores:
@@ -104,7 +104,7 @@ class Scorer:
         said = decide(proba, self.policy)
         scores = {"accuracy": self._mean(said == self.truth)}
         if self.policy.error_costs is not None:
-            scores["mistakes"] = self._mean(self.policy.error_costs[self.truth, said])
+            scores["mistakes"] = self._mean(self.policy.error_costs[self.truth.astype(int), said])
         if self.positives:
             positive, alarm = np.isin(self.truth, self.positives), np.isin(said, self.positives)
             scores["sensitivity"] = self._mean(alarm & positive) / self._mean(positive)

@@ -31,7 +31,7 @@ def quality(facts: Record, new_figure: Callable[..., Figure] = Figure) -> Figure
     others = metrics[1:] if facts["rare_class"] else []
     heights = (3.4, 1.7) if others else (3.4,)
     figure = new_figure(figsize=(9.4, 6.3 if others else 4.2), layout="constrained")
-    cells = figure.add_gridspec(len(heights), len(others) or 1, height_ratios=heights)
+    cells = figure.add_gridspec(len(heights), len(others) or 1, height_ratios=heights, hspace=0.07)
     main = figure.add_subplot(cells[0, :])
     _curves(main, facts, metrics[0], size=1.0)
     for column, name in enumerate(others):
@@ -53,7 +53,10 @@ def _curves(axes: Axes, facts: Record, name: str, size: float) -> None:
         if own := [point for point in points if point["curve"] == curve]:
             cost, value, low, high = _series(own, "cost", name, f"{name}_low", f"{name}_high")
             leads = curve in (rule, facts["saving"]["against"])
-            look = {"linewidth": (2.0 if leads else 1.1) * size, "markersize": (4.5 if leads else 3.2) * size}
+            look: Record = {
+                "linewidth": (2.0 if leads else 1.1) * size,
+                "markersize": (4.5 if leads else 3.2) * size,
+            }
             axes.plot(cost, value, line, color=colour, label=wording.CURVES[curve], zorder=2 + leads, **look)
             axes.fill_between(cost, low, high, color=colour, alpha=0.12 if leads else 0.035, linewidth=0)
     whole = next(point for point in points if point["curve"] == "everything")
@@ -64,6 +67,7 @@ def _curves(axes: Axes, facts: Record, name: str, size: float) -> None:
     ring = {"markersize": 12 * size, "fillstyle": "none", "zorder": 4, "label": "compared with"}
     axes.plot(*_series([facts["saving"]["rival"]], "cost", name), "o", color=INK, **ring)  # type: ignore[arg-type]
     _cost_axis(axes, facts, ticks=round(8 * size**1.5))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     _metric_axis(axes, facts, name)
     _plain(axes)
 
@@ -74,14 +78,14 @@ def _cost_axis(axes: Axes, facts: Record, ticks: int) -> None:
     swept = max(point["cost"] for point in facts["curves"] if point["curve"] in RULES)
     whole = max(point["cost"] for point in facts["curves"])
     end = 1.03 * max(min(whole, 3 * swept), cost, facts["saving"]["rival"]["cost"]) or 1.0
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    if cost > 0.2 * end:
+    if cost > 0.15 * end:
         axes.set(xlim=(-0.015 * end, end), xlabel="mean cost per case")
         axes.xaxis.set_major_locator(MaxNLocator(ticks))
         return
     axes.set_xscale("function", functions=(lambda x: np.sign(x) * np.abs(x) ** 0.5, lambda x: x * np.abs(x)))
-    marks = {float(f"{mark:.1g}") for mark in np.linspace(0, 0.97, ticks + 1) ** 2 * end}
-    axes.set_xticks(sorted(mark for mark in marks if mark <= end))
+    top = 10 ** np.floor(np.log10(end))
+    marks = [0, *np.outer([top / 100, top / 10, top], (1, 2, 5) if ticks > 5 else (1,)).ravel()]
+    axes.set_xticks([mark for mark in marks if not mark or end / (3 * ticks**2) <= mark <= end])
     axes.set(xlim=(-0.0003 * end, end), xlabel="mean cost per case" + " (square-root scale)" * (ticks > 5))
 
 
@@ -111,8 +115,9 @@ def bills(facts: Record) -> Figure:
     width = np.clip(0.85 * np.diff(cost).min(initial=end), end / 60, end / 12)
     axes.bar(cost, share, width, color=BLUE)
     axes.axvline(mean, color=INK, linestyle=":", linewidth=1.2, label=f"mean {amount(mean)}")
-    axes.legend(frameon=False, fontsize=9)
+    axes.legend(loc="upper right", frameon=False, fontsize=9, borderaxespad=0)
     axes.set(xlabel="bill", ylabel="share of cases", xlim=(-0.06 * end, 1.08 * end))
+    axes.set_ylim(0, 1.18 * share.max())
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     _plain(axes)

@@ -42,10 +42,9 @@ def pick(ours: Sequence[Point], rivals: Sequence[Point], metric: str) -> tuple[P
     """
     own, rival = _Frontier(ours, metric), _Frontier(rivals, metric)
     wanted = rival.sensible()
-    matched = own.best[0] >= wanted[0] - _TIE
-    goal = np.minimum(wanted, own.best if matched else own.sensible())
+    goal = np.minimum(wanted, own.best)
     facts = _saving(own.cost_of(goal), goal, rival, rivals)
-    if not matched:
+    if goal[0] < wanted[0] - _TIE:
         facts["unmatched"] = _described(rivals[rival.cheapest(wanted)[0]])
     return ours[own.cheapest(goal)[0]], facts
 

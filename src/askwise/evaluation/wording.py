@@ -33,7 +33,7 @@ def figure(name: str, value: float | None) -> str:
     if value is None:
         return "n/a"
     style = None if name == "cost" else METRICS[name].style
-    if name == "auroc" and 0.99 < value < 1:
+    if name == "auroc" and 0.995 < value < 1:
         style = ".4f"
     return amount(value) if style is None else format(value, style)
 
@@ -95,8 +95,8 @@ def headline(facts: Record) -> str:
     if goal := saving["unmatched"]:
         return (
             f"There is no saving at the {name}'s {label(metric)} of {figure(metric, goal[metric])}, which no "
-            f"policy tried reaches; {picked}, {figure(metric, point[metric])} costs {amount(point['cost'])} "
-            f"against the {name}'s {amount(rival['cost'])}: {verdict}."
+            f"policy tried reaches; the closest, {picked}, gives {figure(metric, point[metric])} for "
+            f"{amount(point['cost'])}, and a {name} as good costs {amount(rival['cost'])}: {verdict}."
         )
     return (
         f"The policy matches the {name}'s {label(metric)} of {figure(metric, rival[metric])} at a mean cost "
@@ -136,10 +136,9 @@ def weighting(incomplete: Record) -> str:
         f"{incomplete['complete_cases']:,}, with an effective sample size of "
         f"{incomplete['effective_cases']:,.0f}."
     )
-    if incomplete["reliable"]:
-        return sentence
-    represented = percent(incomplete["represented"])
-    return f"{sentence} They stand for about {represented} of the cases. That is too little to rely on."
+    if incomplete["represented"] < 0.97:
+        sentence += f" They stand for only about {percent(incomplete['represented'])} of all cases."
+    return sentence if incomplete["reliable"] else f"{sentence} That is too little to rely on."
 
 
 def setting(point: Record) -> str:
