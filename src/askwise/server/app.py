@@ -39,7 +39,7 @@ def create_app(model: Any, token: str | None = None, **policy: Any) -> FastAPI:
     async def advise(request: Request) -> bytes:
         return await step(await _body(request))
 
-    async def model_(_: Request) -> bytes:
+    async def describe(_: Request) -> bytes:
         return _json(described)
 
     async def openapi(request: Request) -> bytes:
@@ -51,9 +51,10 @@ def create_app(model: Any, token: str | None = None, **policy: Any) -> FastAPI:
 
     # FastAPI's own pages of documentation load scripts from elsewhere, and need no token.
     app = FastAPI(title="askwise", version=__version__, openapi_url=None)
+    app.openapi = lambda: specification  # type: ignore[method-assign]
     app.add_route("/v1/advise", _route(advise, token), ["POST"])
     app.add_route("/healthz", _route(health, ""))
-    app.add_route("/v1/model", _route(model_, token))
+    app.add_route("/v1/model", _route(describe, token))
     app.add_route("/openapi.json", _route(openapi, token))
     app.router.routes.extend(page.routes())
     return app

@@ -1,7 +1,7 @@
 // A case is plain data, and each request is made from all of it.
 //
-// entries  what was said, in order. {item, answers} is an item that was bought, or tried in vain if `answers`
-//          is null. {item: null, answers, billed} was known already. `answers` are [column, value] pairs.
+// entries  what was said, in order. {item, answers, advised} is an item that was bought, or tried in vain if
+//          `answers` is null. {item: null, answers, billed} was known already. `answers` are [column, value] pairs.
 // options  the policy options that the user has set.
 // view     what is open: {} for the advised item, {item} for another, {known: true} for what is known already,
 //          {finished: true}; with `index` when an entry is being changed.

@@ -29,12 +29,16 @@ function body(parts, compact) {
 const isScale = ({ integer, values, min, max }) => integer && values?.length > 1 && max - min <= MOST_BUTTONS;
 
 function buttons({ id, label, put, value }, choices, kind) {
+  // A digit picks the choice in that place, or among numbers the choice that it spells.
+  const texts = choices.map(String);
+  const numeric = texts.some((text) => PLAIN_NUMBER.test(text));
+  const keys = numeric ? (texts.every((text) => text.length === 1) ? texts : []) : [..."123456789"];
   const option = (choice, place) => {
-    const key = kind === "scale" ? String(choice) : String(place + 1);
+    const key = keys[place];
     const checked = choice === value;
     const radio = h("input", { type: "radio", name: id, value: String(choice), checked, "data-key": key });
     radio.addEventListener("input", () => put(choice));
-    const hint = kind === "choices" && place < 9 && h("kbd", { "aria-hidden": "true" }, key);
+    const hint = !numeric && h("kbd", { "aria-hidden": "true" }, key);
     return h("label", {}, radio, h("span", {}, spelt(choice)), hint);
   };
   const onkeydown = (event) => {
@@ -91,6 +95,12 @@ function number(parts) {
   // A phone's decimal keypad has no minus sign.
   const attributes = { type: "text", inputmode: column.min >= 0 && "decimal", "aria-describedby": hint.id };
   return [typed({ ...parts, put: written }, attributes), hint];
+}
+
+// The server would read a word such as "n/a" as an empty answer, and bill it.
+export function wordForNumber(columns, answers) {
+  const found = answers.find(([name, value]) => columns.get(name).type === "number" && !/\d/.test(value));
+  return found && [`“${found[1]}” is not a number.`, found[0]];
 }
 
 const parsed = (text) => (PLAIN_NUMBER.test(text) ? Number(text) : text);

@@ -1,5 +1,7 @@
 // Every element is made here, and strings only ever become text nodes.
 
+const MORE = 50;
+
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -34,22 +36,28 @@ export function form(submit, ...children) {
 
 export const problem = () => h("p", { id: "problem", role: "alert" });
 
-// The first `most` of a long list, with a search box for the others.
+// The first `most` of a long list, with a search box and a button for the others.
 export function searchable(things, most, textOf, draw, label) {
   const [list, rest] = [h("div"), h("p", { class: "quiet" })];
-  const show = (query) => {
-    const found = things.filter((thing) => textOf(thing).toLowerCase().includes(query.trim().toLowerCase()));
-    fill(list, found.slice(0, most).map(draw));
-    fill(rest, found.length > most && `Search to see the other ${found.length - most}.`, !found.length && "No match.");
-  };
-  show("");
-  if (things.length <= most) return list;
   const search = h("input", {
     type: "search",
     placeholder: label,
     "aria-label": label,
-    oninput: () => show(search.value),
+    oninput: () => show(most),
     onkeydown: (event) => event.key === "Enter" && event.preventDefault(),
   });
-  return [search, list, rest];
+  const show = (count) => {
+    const query = search.value.trim().toLowerCase();
+    const found = things.filter((thing) => textOf(thing).toLowerCase().includes(query));
+    const more = () => {
+      show(count + MORE);
+      const next = list.children[count];
+      (next.querySelector("input, select") ?? next).focus();
+    };
+    const text = `Show ${Math.min(found.length - count, MORE)} more`;
+    fill(list, found.slice(0, count).map(draw));
+    fill(rest, found.length > count && button(text, more, { class: "link" }), !found.length && "No match.");
+  };
+  show(most);
+  return things.length <= most ? list : [search, list, rest];
 }

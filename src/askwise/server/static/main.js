@@ -34,7 +34,9 @@ async function start() {
     await show(saved.get() ?? cases.newCase(model));
   } catch (error) {
     if (error.status === 401) return askForToken();
-    if (error.status !== 422) return notice("The interview could not start", error.message, button("Try again", start));
+    if (!app.model || (error instanceof Refusal && error.status !== 422)) {
+      return notice("The interview could not start", error.message, button("Try again", start));
+    }
     const buttons = [button("Download the record", download), button("New case", () => restart({}))];
     notice("The open case does not suit this model", error.message, buttons);
   }

@@ -1,7 +1,7 @@
 // The main card: a question, the form for what is known already, or the result. Below it, the ranking.
 
 import * as cases from "./case.js";
-import { control } from "./controls.js";
+import { control, wordForNumber } from "./controls.js";
 import { bar, button, form, h, problem, searchable } from "./dom.js";
 import { STOPS, chanceOf, percent, price, reason, spelt, verdict } from "./words.js";
 
@@ -24,6 +24,12 @@ function backButton(app) {
   return state.entries.length > 0 && button("Back", () => app.go(cases.back(state)));
 }
 
+function enter(app, entry) {
+  const mistake = wordForNumber(app.columns, entry?.answers ?? []);
+  if (mistake) app.complain(...mistake);
+  else app.go(cases.withEntry(app.state, entry));
+}
+
 function question(app, item) {
   const { state, advice, draft } = app;
   const changing = state.view.index != null;
@@ -31,7 +37,8 @@ function question(app, item) {
   const settled = cases.settled(state);
   const asked = item.columns.filter((name) => !settled.has(name));
   const several = item.columns.length > 1;
-  const say = (answers) => app.go(cases.withEntry(state, { item: item.item, answers }));
+  const advised = changing ? state.entries[state.view.index].advised : item.item === advice.item;
+  const say = (answers) => enter(app, { item: item.item, answers, advised });
   const answer = () => {
     const answers = [...draft].filter(([name]) => asked.includes(name));
     if (answers.length || !asked.length) say(answers);
@@ -56,7 +63,7 @@ function question(app, item) {
       { class: "row actions" },
       submit(changing ? "Save" : "Next"),
       button("Can't get this", () => say(null)),
-      changing ? [button("Remove", () => app.go(cases.withEntry(state, null))), cancel(app)] : backButton(app),
+      changing ? [button("Remove", () => enter(app, null)), cancel(app)] : backButton(app),
     ),
     !changing &&
       h(
@@ -100,7 +107,7 @@ function why(app, offer) {
     "section",
     { id: "why" },
     h("h3", {}, "Why this question"),
-    h("p", {}, reason(app, offer)),
+    h("p", {}, reason(app, offer), model.ordered && offer.cost > 0 && " Any earlier steps are passed for good."),
     explanation.length > 0 &&
       h(
         "table",
@@ -149,8 +156,7 @@ function knownForm(app) {
   open.sort((a, b) => draft.has(b.name) - draft.has(a.name));
   const billed = h("input", { type: "checkbox", checked: state.view.billed });
   billed.addEventListener("input", () => (state.view.billed = billed.checked));
-  const save = () =>
-    app.go(cases.withEntry(state, draft.size ? { item: null, answers: [...draft], billed: billed.checked } : null));
+  const save = () => enter(app, draft.size ? { item: null, answers: [...draft], billed: billed.checked } : null);
   const field = (column) => control(column, app.label(column.name), draft, true);
   return form(
     save,
@@ -171,6 +177,8 @@ function knownForm(app) {
 function result(app) {
   const { model, advice } = app;
   const count = advice.bought.filter((name) => app.items.get(name).columns.length).length;
+  const strayed = advice.stop === null || app.state.entries.some((entry) => !entry.advised || !entry.answers);
+  const caveat = strayed && " This case left the advised path, and no guarantee speaks for such cases.";
   const stop = STOPS[advice.stop] ?? "You finished early. The advice was to go on.";
   return h(
     "section",
@@ -178,7 +186,7 @@ function result(app) {
     h("div", { class: "eyebrow" }, "Result"),
     heading(`${model.target}: ${verdict(advice)}`),
     h("p", {}, stop, ` Spent ${price(advice.spent)} on ${count} ${count === 1 ? "item" : "items"}.`),
-    advice.guarantee && h("p", { class: "note" }, advice.guarantee),
+    advice.guarantee && h("p", { class: "note" }, advice.guarantee, caveat),
     problem(),
     h("div", { class: "row actions" }, button("Download the record", app.download, { class: "primary" }), backButton(app)),
     h("div", { class: "row" }, knownButton(app)),

@@ -58,7 +58,8 @@ function answers(app) {
     answers.map(([name, value]) => h("div", {}, `${app.label(name)}: `, h("b", {}, spelt(value))));
   const said = ({ item, answers }) => {
     if (!answers) return h("i", {}, "Could not be had");
-    return item === null || app.items.get(item).columns.length > 1 ? pairs(answers) : answers.map(([, value]) => h("b", {}, spelt(value)));
+    const several = item === null || app.items.get(item).columns.length > 1;
+    return several ? pairs(answers) : answers.map(([, value]) => h("b", {}, spelt(value)));
   };
   const line = (entry, index) => {
     const title = entry.item === null ? "Known already" : app.title(entry.item);
@@ -80,7 +81,7 @@ function answers(app) {
   return h(
     "section",
     { id: "answers", class: "card" },
-    h("h3", {}, "Answers"),
+    h("div", { class: "eyebrow" }, h("h3", {}, "Answers"), advice.bought.length > 0 && h("span", {}, "Cost")),
     !state.entries.length && h("p", { class: "quiet" }, "None yet. The prediction is that for an average case."),
     h("ol", {}, state.entries.map(line), advice.bought.filter((item) => !listed.has(item)).map(charge)),
   );

@@ -59,7 +59,7 @@ export function reason({ model, advice, policy }, offer) {
     return advice.item === null ? "You chose to go on." : `You chose it. The advice was: ${advice.question}`;
   }
   if (offer.cost === 0) return "It costs nothing.";
-  const among = advice.ranking[0].item === offer.item ? "still open" : "that fits the budget";
-  const best = `Of everything ${among}, it should lead to the most for its price.`;
+  const among = advice.ranking[0].item === offer.item ? "is left" : "fits the budget";
+  const best = `Of all that ${among}, it promises the most information for its price.`;
   return ORDERS[policy.order] ?? METHODS[model.method] ?? best;
 }

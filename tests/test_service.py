@@ -1,0 +1,301 @@
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import httpx
+import hypothesis
+import pandas as pd
+import pytest
+import schemathesis
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from pictures import spotted
+from problems import CLINIC_PRICES, answers, clinic
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+from serving import served, time_steps
+
+import askwise
+from askwise import limits, live
+from askwise.fitted import Certificate
+from askwise.policy.cutoffs import Cutoffs
+from askwise.server import create_app
+
+
+@pytest.fixture(autouse=True)
+def no_token(monkeypatch):
+    monkeypatch.delenv("ASKWISE_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="module")
+def model(fitted):
+    return fitted("dime")
+
+
+@pytest.fixture
+def client(model):
+    with TestClient(create_app(model)) as client:
+        yield client
+
+
+def advice(client, **request):
+    response = client.post("/v1/advise", json=request)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_each_step_is_the_advice_of_python(fitted, numeric):
+    model, row = fitted("dime", numeric), json.loads(clinic(1, seed=5)[0].iloc[0].to_json())
+    client = TestClient(create_app(model, budget=30))
+    case = {"known": {"smoker": True}, "free": ["smoker"], "unavailable": ["sugar"], "bought": []}
+    while True:
+        step = advice(client, **case, explain=True)
+        assert step == model.advise(**case, explain=True, budget=30).to_dict()
+        if step["stop"]:
+            break
+        case["known"] |= answers(row, step["columns"])
+        case["bought"].append(step["item"])
+    assert step["stop"] == "budget" and 0 < step["spent"] <= 30
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"confidence": 0.5},
+        {"min_gain": 9},
+        {"order": "random", "seed": 7},
+        {"error_costs": {"yes": {"no": 500}, "no": {"yes": 1}}},
+        {"graph": [["disease", "pain"], ["pain", "smoker"]], "known": {"age": 60, "pain": "dull"}},
+    ],
+)
+def test_a_request_takes_the_policy_options(client, model, options):
+    request = {"known": {"age": 60}} | options
+    assert advice(client, **request) == model.advise(**request).to_dict()
+    assert advice(client, **request) != advice(client, known=request["known"])
+
+
+@pytest.mark.parametrize(
+    ("asked", "holds"), [({}, 1), ({"budget": None}, 1), ({"budget": 999}, 1), ({"budget": 0.5}, 0.5)]
+)
+@pytest.mark.parametrize("others", [{}, {"confidence": 1}])
+def test_a_request_can_tighten_the_budget_and_cannot_lift_it(model, asked, holds, others):
+    client = TestClient(create_app(model, budget=1))
+    for known in ({"age": 60}, {"age": 60, "pain": "dull"}):
+        expected = model.advise(known, budget=holds).to_dict()
+        assert advice(client, known=known, **asked, **others) == expected
+    assert expected["stop"] == "budget"
+
+
+def test_a_calibrated_budget_holds_and_a_changed_policy_voids_the_guarantee(model):
+    certified = askwise.Classifier()
+    options = model.fitted_.policy({"budget": 1}).to_options()
+    certified.fitted_ = replace(model.fitted_, certificate=Certificate(options, Cutoffs(), "A promise."))
+    client, known = TestClient(create_app(certified)), {"age": 60, "pain": "dull"}
+    lifted = advice(client, known=known, budget=999)
+    assert (lifted["stop"], lifted["guarantee"]) == ("budget", "A promise.")
+    assert "no longer applies" in advice(client, known=known, budget=0.5)["guarantee"]
+    with pytest.warns(askwise.AskwiseWarning, match="no longer applies"):
+        client = TestClient(create_app(certified, catalog=CLINIC_PRICES.assign(cost=3)))
+    assert "no longer applies" in advice(client, seed=1)["guarantee"]
+    assert "no longer applies" in client.get("/v1/model").json()["guarantee"]["sentence"]
+
+
+def test_the_servers_files_are_read_once_and_hold_for_every_request(model, tmp_path):
+    prices = CLINIC_PRICES.assign(cost=2 * CLINIC_PRICES.cost)
+    edges = pd.DataFrame({"parent": ["disease", "pain"], "child": ["pain", "smoker"]})
+    paths = {name: tmp_path / name for name in ("prices.csv", "edges.csv", "model.askwise")}
+    prices.to_csv(paths["prices.csv"], index=False)
+    edges.to_csv(paths["edges.csv"], index=False)
+    model.save(paths["model.askwise"])
+    app = create_app(paths["model.askwise"], catalog=paths["prices.csv"], graph=paths["edges.csv"], budget=9)
+    for path in paths.values():
+        path.unlink()
+    client, known = TestClient(app), {"age": 60, "pain": "dull"}
+    expected = model.advise(known, catalog=prices, graph=edges, budget=9, confidence=0.99).to_dict()
+    assert advice(client, known=known, confidence=0.99) == expected
+    described = client.get("/v1/model").json()
+    assert described["policy"]["budget"] == 9
+    assert {item["item"]: item["cost"] for item in described["items"]}["biopsy"] == 80
+
+
+def test_a_time_step_tried_in_vain_takes_the_earlier_ones_with_it():
+    client = TestClient(create_app(time_steps(4)))
+    assert [offer["item"] for offer in advice(client, tried=["t3"])["ranking"]] == ["t4"]
+    assert len(advice(client, unavailable=["t3"])["ranking"]) == 3
+
+
+def test_an_image_model_takes_patches():
+    images, labels = spotted(60)
+    model = askwise.Classifier(method="tree", patch=8, baseline=False).fit(images, labels)
+    client = TestClient(create_app(model))
+    item = advice(client)["item"]
+    patch = images[0][model.box(item)]
+    assert advice(client, known={item: patch.tolist()}) == model.advise({item: patch}).to_dict()
+    for wrong in ("text", [[1, 2], [3]], {}, [], 10**400):
+        response = client.post("/v1/advise", json={"known": {item: wrong}})
+        assert (response.status_code, response.json()["field"]) == (422, ["known", item])
+    assert (
+        client.get("/openapi.json").json()["components"]["schemas"]["Known"]["properties"][item]["maxItems"]
+        == 8
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "field", "words"),
+    [
+        ('{"known": {"agee": 1}}', ["known", "agee"], "Did you mean 'age'"),
+        ('{"known": {"age": "old"}}', ["known", "age"], "takes a number"),
+        ('{"known": {"age": [1]}}', ["known", "age"], "one value"),
+        ('{"known": {"age": NaN}}', ["known", "age"], "null"),
+        ('{"known": {"age": 1e999}}', ["known", "age"], "infinity"),
+        ('{"known": {"pain": "sharpp"}}', ["known", "pain"], "Did you mean 'sharp'"),
+        ('{"known": [1]}', ["known"], "object"),
+        ('{"bought": ["biopsi"]}', ["bought"], "Did you mean 'biopsy'"),
+        ('{"bought": {"age": 1}}', ["bought"], "list of names"),
+        ('{"unavailable": [["age"]]}', ["unavailable"], "list of names"),
+        ('{"tried": ["x"]}', ["tried"], "not an item"),
+        ('{"free": ["x"]}', ["free"], "no column"),
+        ('{"explain": "no"}', ["explain"], "true or false"),
+        ('{"budget": -1}', ["budget"], "0 or more"),
+        ('{"budget": NaN}', ["budget"], "0 or more"),
+        ('{"budget": "5"}', ["budget"], "0 or more"),
+        ('{"confidence": 95}', ["confidence"], "0 to 1"),
+        ('{"max_std": 1}', ["max_std"], "Use confidence"),
+        ('{"order": {}}', ["order"], "no order"),
+        ('{"error_costs": "costs.json"}', ["error_costs"], "numbers"),
+        ('{"graph": "edges.csv"}', ["graph"], "never a path"),
+        ('{"graph": [["age", "pain"], ["pain", "age"]]}', ["graph"], "cycle"),
+        ('{"catalog": {"age": 0}}', ["catalog"], "--catalog"),
+        ('{"budgt": 5}', ["budgt"], "Did you mean 'budget'"),
+        ("[]", [], "JSON object"),
+    ],
+)
+def test_a_mistake_is_located(client, body, field, words):
+    response = client.post("/v1/advise", content=body)
+    assert (response.status_code, response.json()["field"]) == (422, field)
+    assert words in response.json()["detail"]
+
+
+@pytest.mark.parametrize("body", [b"", b"{", b"\xff", b'{"\\ud800": 1}', b"[" * 9999], ids=range(5))
+def test_a_body_that_is_not_json_is_refused(client, body):
+    assert client.post("/v1/advise", content=body).status_code == 400
+
+
+def test_the_largest_numbers_get_a_finite_answer(client):
+    step = advice(client, known={"age": limits.MAGNITUDE, "hdl": -limits.MAGNITUDE}, explain=True)
+    assert sum(step["proba"].values()) == pytest.approx(1)
+    assert all(isinstance(offer["score"], float) for offer in step["ranking"])
+
+
+def test_the_size_limit_holds_with_and_without_a_declared_length(client):
+    full = b"{}".ljust(limits.REQUEST_BYTES)
+    assert client.post("/v1/advise", content=full).status_code == 200
+    assert client.post("/v1/advise", content=full + b" ").status_code == 413
+    assert client.post("/v1/advise", content=iter([full, b" "])).status_code == 413
+
+
+def test_the_token_protects_all_that_tells_of_the_model(model, monkeypatch):
+    monkeypatch.setenv("ASKWISE_TOKEN", "sesame\n")
+    client = TestClient(create_app(model))
+    for method, path in [("POST", "/v1/advise"), ("GET", "/v1/model"), ("GET", "/openapi.json")]:
+        for header in ("", "sesame", "Bearer ", "Bearer sesam", "Basic sesame", "Bearer s\xe9"):
+            refusal = client.request(method, path, json={}, headers={"Authorization": header.encode()})
+            assert (refusal.status_code, refusal.headers["WWW-Authenticate"]) == (401, "Bearer")
+        assert client.request(method, path, json={}, headers={"Authorization": "bearer sesame"}).is_success
+    for path in ("/", "/healthz"):
+        assert client.get(path).is_success and "cholesterol" not in client.get(path).text
+    assert TestClient(create_app(model, token="")).get("/v1/model").is_success
+    with pytest.raises(askwise.AskwiseError, match="ASCII"):
+        create_app(model, token="s\xe9same")
+
+
+def test_a_failure_is_logged_without_the_case(client, monkeypatch, caplog):
+    def failing(fitted, known, *_, **__):
+        raise KeyError(known)
+
+    monkeypatch.setattr(live, "advise", failing)
+    response = client.post("/v1/advise", json={"known": {"age": 987654}})
+    assert response.status_code == 500
+    assert "KeyError" in caplog.text and "failing" in caplog.text
+    assert "987654" not in caplog.text + response.text
+
+
+def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through(model, monkeypatch):
+    ready, threads, entered, release = model.advise(), [], threading.Event(), threading.Event()
+
+    def step(fitted, known, *_, **__):
+        threads.append(threading.current_thread().name)
+        start = time.thread_time()
+        while known == {"slow": 1} and time.thread_time() < start + 0.03:
+            pass
+        if known == {"stuck": 1}:
+            entered.set()
+            release.wait(60)
+        return ready
+
+    monkeypatch.setattr(live, "advise", step)
+    with served(create_app(model)) as address, httpx.Client(base_url=address, timeout=30) as client:
+        for _ in range(50):
+            advice(client)
+        assert any(not name.startswith("askwise") for name in threads)
+        advice(client, known={"slow": 1})
+        with ThreadPoolExecutor() as pool:
+            stuck = pool.submit(advice, client, known={"stuck": 1})
+            try:
+                assert entered.wait(60) and client.get("/healthz").is_success and not stuck.done()
+            finally:
+                release.set()
+
+
+def test_the_app_works_under_a_prefix(model):
+    outer = FastAPI()
+    outer.mount("/triage", create_app(model))
+    client = TestClient(outer)
+    assert client.post("/triage/v1/advise", json={}).json() == model.advise().to_dict()
+    assert client.get("/triage/openapi.json").json()["servers"] == [{"url": "/triage"}]
+    assert client.get("/triage").url.path == "/triage/"
+
+
+def test_a_mistake_in_setting_up_is_told_at_once(model):
+    with pytest.raises(askwise.AskwiseError, match="fitted"):
+        create_app(askwise.Classifier())
+    with pytest.raises(askwise.AskwiseError, match="budget"):
+        create_app(model, budgt=3)
+
+
+def test_the_description_is_made_from_the_models_columns(client):
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    known = schemas["Known"]["properties"]
+    assert list(known) == list(clinic(1)[0].columns)
+    assert (known["age"]["title"], known["age"]["type"]) == ("Age in years", ["number", "null"])
+    assert set(known["pain"]["enum"]) == {"none", "dull", "sharp", None}
+    assert "confidence" in schemas["Case"]["properties"] and "max_std" not in schemas["Case"]["properties"]
+
+
+@pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
+@pytest.mark.parametrize("numeric", [False, True])
+def test_generated_requests_get_only_the_described_answers(fitted, numeric):
+    app, statuses = create_app(fitted("dime", numeric)), set()
+    schema = schemathesis.openapi.from_asgi("/openapi.json", app)
+    schema.validate()
+    operation = schema["/v1/advise"]["POST"]
+    modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+
+    @hypothesis.settings(
+        max_examples=50,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(hypothesis.strategies.one_of(modes))
+    def check(case):
+        checks = [not_a_server_error, status_code_conformance, response_schema_conformance]
+        statuses.add(case.call_and_validate(checks=checks).status_code)
+
+    check()
+    assert {200, 422} <= statuses
+    schema["/v1/model"]["GET"].Case().call_and_validate(checks=[response_schema_conformance])
