@@ -89,6 +89,11 @@ def test_imputing_fills_only_the_empty_cells_of_any_kind(fitted):
     assert fitted("acflow").density().impute(done.table).cells.empty
 
 
+def test_an_impossible_value_is_far_less_likely_than_any_real_one(fitted):
+    found = fitted("acflow").density().log_prob(pd.DataFrame({"sugar": [100, 135, 1e4, -1e9]}))
+    assert found.is_monotonic_decreasing and np.isfinite(found).all() and found[2] < found[1] - 15
+
+
 def test_mistakes_are_named(fitted):
     density, X = fitted("acflow").density(), clinic(3)[0]
     for call, message in [

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from askwise.arrays import Bools, Floats
+from askwise.data.columns import Date
 from askwise.data.schema import TableSchema, as_frame, warn_of_unseen
 from askwise.data.spelling import Names
 from askwise.data.tables import find_column
@@ -135,7 +136,7 @@ class Density:
         if self._kinds[column] in ("category", "boolean"):
             counts = np.bincount(draws.round().clip(min=0).astype(int))
             return {
-                "value": self._spelt(column, counts.argmax()[None])[0],
+                "value": self._spelt(column, np.array([counts.argmax()]))[0],
                 "probability": counts.max() / len(draws),
             }
         marks = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2], method="inverted_cdf")
@@ -173,7 +174,12 @@ class Density:
 
     def _spelt(self, column: int, values: Floats) -> list[Any]:
         if column < len(self._schema.names):
-            whole = getattr(self._schema.columns[column], "integer", False)
+            kind = self._schema.columns[column]
+            whole = (
+                kind.min % 1 == kind.max % 1 == 0
+                if isinstance(kind, Date)
+                else getattr(kind, "integer", False)
+            )
             return [self._schema.spell(column, value) for value in (values.round() if whole else values)]
         if self._target.classes is not None:
             return list(self._target.classes[values.astype(int)])

@@ -25,9 +25,9 @@ def flow_test(conditionals: Conditionals, nodes: int) -> Dependence:
     needed = -ndtri(LEVEL / (nodes - 1))
 
     def dependence(a: int, b: int, given: frozenset[int]) -> float:
-        ratios = (
-            sum(log_likelihood(i, given | {j}) - log_likelihood(i, given) for i, j in ((a, b), (b, a))) / 2
-        )
+        one = log_likelihood(a, given | {b}) - log_likelihood(a, given)
+        other = log_likelihood(b, given | {a}) - log_likelihood(b, given)
+        ratios = (one + other) / 2
         ratios = ratios[np.isfinite(ratios)]
         if len(ratios) < 2:
             return 0.0

@@ -1,7 +1,7 @@
 """Directions for the edges of a skeleton."""
 
 from collections.abc import Iterable
-from itertools import combinations, permutations
+from itertools import combinations
 
 import networkx as nx
 
@@ -22,8 +22,8 @@ def oriented(skeleton: nx.Graph, colliders: Iterable[tuple[int, int, int]]) -> l
         if not nx.has_path(dag, c, a) and not nx.has_path(dag, c, b):
             direct(a, c)
             direct(b, c)
-    while pairs := sorted(pair for edge in loose.edges for pair in permutations(edge)):
-        direct(*next((pair for pair in pairs if _is_forced(*pair, skeleton, dag, loose)), pairs[0]))
+    while pairs := sorted(loose.to_directed().edges):
+        direct(*next(((a, b) for a, b in pairs if _is_forced(a, b, skeleton, dag, loose)), pairs[0]))
     return sorted(dag.edges)
 
 

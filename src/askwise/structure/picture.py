@@ -16,6 +16,8 @@ from askwise.files import atomic
 _FORMATS = ("png", "svg", "pdf")
 _ROW = 9
 """The most nodes side by side."""
+_CELL = (1.6, 0.95)
+"""The inches that a node has, across and down."""
 _TARGET, _BLANKET, _OTHER = "#ffc857", "#cfe3f7", "#f2f2f2"
 
 
@@ -35,7 +37,7 @@ def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[
         for at, node in enumerate(row)
     }
     width = max(3, *map(len, rows))
-    figure = Figure(figsize=(1.6 * width, 0.95 * (len(rows) + 0.4)))
+    figure = Figure(figsize=(_CELL[0] * width, _CELL[1] * (len(rows) + 0.4)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-width / 2, width / 2), ylim=(0.1 - len(rows), 0.5))
     axes.set_axis_off()
     blanket, boxes = set(nx.moral_graph(graph)[target]), {}
@@ -45,10 +47,7 @@ def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[
         label = textwrap.fill(node[:48], 18)
         text = axes.text(x, y, label, ha="center", va="center", size=9, bbox=box, parse_math=False)
         boxes[node] = text.get_bbox_patch()
-    figure.draw_without_rendering()  # arrows end at the boxes, whose sizes are known only now
     for parent, child in graph.edges:
-        bend = 0.0 if place[parent][1] - place[child][1] == 1 else 0.25
-        ends = {"patchA": boxes[parent], "patchB": boxes[child], "connectionstyle": f"arc3,rad={bend}"}
         axes.add_patch(
             FancyArrowPatch(
                 place[parent],
@@ -57,7 +56,10 @@ def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[
                 mutation_scale=12,
                 color="#555555",
                 linewidth=0.8,
-                **ends,
+                zorder=4,  # after the boxes, whose outlines are known only once they are drawn
+                patchA=boxes[parent],
+                patchB=boxes[child],
+                connectionstyle=f"arc3,rad={_bend(parent, child, place)}",
             )
         )
     figure.text(
@@ -69,6 +71,21 @@ def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[
     )
     with atomic(path) as draft, draft.open("wb") as file:
         figure.savefig(file, format=kind, dpi=110)
+
+
+def _bend(parent: str, child: str, place: dict[str, tuple[float, int]]) -> float:
+    """The least bend that takes an arrow clear of the other nodes, or as clear as can be."""
+    start, end = (complex(*np.multiply(place[node], _CELL)) for node in (parent, child))
+    others = np.array(
+        [complex(*np.multiply(at, _CELL)) for node, at in place.items() if node not in (parent, child)]
+    )
+    along = np.linspace(0, 1, 40)[:, None]
+
+    def clearance(bend: float) -> float:
+        gap = start + (end - start) * (along - 2j * bend * along * (1 - along)) - others
+        return float(np.hypot(gap.real / 0.55, gap.imag / 0.3).min(initial=1.0))
+
+    return max((0, 0.15, -0.15, 0.3, -0.3, 0.45, -0.45), key=clearance)
 
 
 def _rows(graph: nx.DiGraph) -> list[list[str]]:

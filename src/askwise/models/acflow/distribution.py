@@ -58,7 +58,7 @@ class FlowDistribution(ScoredModel[Flow], Generative):
         label = table[:, -1:]
         chances = self._class_chances(given) * (np.isnan(label) | (label == np.arange(self.layout.classes)))
         terms = np.zeros(chances.shape)
-        for number in np.flatnonzero(chances.any(axis=0)):
+        for number in np.flatnonzero(chances.any(axis=0)).tolist():
             rows = chances[:, number] > 0
             terms[rows, number] = self._log_density(_with(table[rows], np.nan), _with(given[rows], number))
         return logsumexp(terms, b=chances, axis=1)
@@ -69,9 +69,7 @@ class FlowDistribution(ScoredModel[Flow], Generative):
         found = torch.where(cells.known, _log_likelihood(self.net.lone(summary), cells), 0.0).sum(1)
         if (several := cells.known.sum(1) > 1).any():
             found[several] = self._joint_log_likelihood(summary[several], cells[several])
-        return (
-            found + torch.where(cells.known & ~cells.discrete, self.scores.log_slope(table), 0.0).sum(1)
-        ).numpy()
+        return (found + self.scores.log_slope(table).sum(1)).numpy()
 
     def _joint_log_likelihood(self, summary: Tensor, cells: Cells) -> Tensor:
         """Discrete cells are integrated over their intervals, by importance sampling."""
@@ -80,9 +78,8 @@ class FlowDistribution(ScoredModel[Flow], Generative):
         z = cells.at(quasi_uniform(_DEQUANTISATIONS, len(self.levels), 0)[:count, None, columns])
         log_proposal = torch.distributions.Normal(0, 1).log_prob(z) - cells.mass.log()
         log_density = self.net.log_prob(z, self.net.query(summary, cells.known, columns))
-        return (log_density - torch.where(cells.discrete, log_proposal, 0.0).sum(-1)).logsumexp(0) - np.log(
-            count
-        )
+        log_weight = log_density - torch.where(cells.discrete, log_proposal, 0.0).sum(-1)
+        return log_weight.logsumexp(0) - np.log(count)
 
     def sample(self, given: Floats, wanted: Bools, count: int, seed: int) -> Floats:
         rng = np.random.default_rng(seed)
@@ -93,8 +90,10 @@ class FlowDistribution(ScoredModel[Flow], Generative):
             query = self.net.query(
                 self.net.encoder(cells.middle, cells.known), torch.tensor(queried[:, columns]), chosen
             )
-            pick, normal = rng.random(query.mask.shape), rng.standard_normal(query.mask.shape)
-            drawn = self._values(self.net.sample(torch.tensor(pick), torch.tensor(normal), query), chosen)
+            pick, normal = (
+                torch.tensor(draw(query.mask.shape)) for draw in (rng.random, rng.standard_normal)
+            )
+            drawn = self.scores.values(self.net.sample(pick, normal, query), chosen).numpy()
             table[:, columns] = np.where(queried[:, columns], drawn, table[:, columns])
         return table.reshape(len(given), count, -1)
 
@@ -102,19 +101,15 @@ class FlowDistribution(ScoredModel[Flow], Generative):
         noise = quasi_uniform(count, 3, self.settings["seed"])
         table = self._with_classes(given, np.tile(noise[:, 0], (len(given), 1)))
         if len(columns := np.flatnonzero(np.isnan(table).any(axis=(0, 1)))):
-            cells, chosen = (
-                self.scores.cells(_with(given, np.nan) if self.layout.classes else given),
-                torch.tensor(columns),
-            )
+            cells = self.scores.cells(_with(given, np.nan) if self.layout.classes else given)
+            chosen, case = torch.tensor(columns), np.arange(len(given))[:, None]
             summary = self.net.encoder(cells.middle, cells.known)[:, None]
             if self.layout.classes:
                 summary = summary + self.net.encoder.of_target(self.codes)
             under = np.nan_to_num(table[..., -1]).astype(int) * bool(self.layout.classes)
-            lone = self.net.lone(summary, chosen).map(
-                lambda part: part[np.arange(len(given))[:, None], under]
-            )
+            lone = self.net.lone(summary, chosen).map(lambda part: part[case, under])
             z = lone.sample(noise[:, 1:2], ndtri(noise[:, 2:3]))
-            drawn = self._values(z.flatten(0, 1), chosen).reshape(z.shape)
+            drawn = self.scores.values(z.flatten(0, 1), chosen).numpy().reshape(z.shape)
             table[..., columns] = np.where(np.isnan(table[..., columns]), drawn, table[..., columns])
         return table
 
@@ -125,9 +120,6 @@ class FlowDistribution(ScoredModel[Flow], Generative):
             passed = self._class_chances(given).cumsum(axis=1)[:, None, :-1] <= shares[..., None]
             table[..., -1] = passed.sum(axis=2)
         return table
-
-    def _values(self, z: Tensor, columns: Tensor) -> Floats:
-        return self.scores.values(z, columns).numpy()
 
     def conditionals(self, table: Floats) -> Conditionals:
         cells, flow = self.scores.cells(table).float(), copy.deepcopy(self.net).float()

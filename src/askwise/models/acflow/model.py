@@ -63,9 +63,7 @@ class ACFlow(FlowDistribution):
         wanted = torch.tensor(self.layout.catalog.columns_of(offer & single)) & unknown
         if wanted.any():
             by_column = gains.of_columns(self.net, self.scores, target, wanted, self._noise).numpy()
-            found[:, single] = by_column[:, [item.columns[0] for item in self.layout.catalog.items]][
-                :, single
-            ]
+            found[:, single] = by_column[:, [int(own) for own in self._columns if len(own) == 1]]
         for item in np.flatnonzero(offer.any(0) & ~single):
             columns = self._columns[item]
             rows = np.flatnonzero(offer[:, item] & unknown[:, columns].any(1).numpy())

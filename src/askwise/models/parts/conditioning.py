@@ -1,15 +1,19 @@
 """The sets of known columns that a generative method trains on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from askwise.arrays import Bools, Floats
+from askwise.arrays import Bools, Floats, Ints
 from askwise.data.situation import Situation
-from askwise.models.base import Layout, known_in
+from askwise.models.base import Layout
+from askwise.models.parts.rollouts import after, prefixes, roll_out
 from askwise.models.parts.training import random_items
+
+_LONGEST_PATH = 20
 
 
 class Conditioning:
@@ -32,8 +36,7 @@ class Conditioning:
         items = random_items(rng, cases, len(catalog), self.layout.horizon, self.wide)
         kind = rng.random((cases, 1))
         if self.layout.ordered:
-            prefixes = np.arange(len(catalog)) < rng.integers(0, len(catalog) + 1, (cases, 1))
-            items = np.where(kind < 0.5, prefixes & (items | (kind < 0.35)), items)
+            items = np.where(kind < 0.5, prefixes(rng, catalog, cases) & (items | (kind < 0.35)), items)
         elif len(self._paths):
             paths = self._paths[rng.integers(len(self._paths), size=cases)]
             extra = rng.random(paths.shape) < 0.5 / len(catalog)
@@ -44,18 +47,15 @@ class Conditioning:
         return columns
 
     def follow(self, gains: Callable[[Floats, Bools], Floats], values: Floats) -> None:
-        """Buy greedily for a few rows of `values`, and keep each set on the way."""
+        """Buy greedily, with a little noise, for a few rows of `values`, and keep each set on the way."""
         if self.layout.ordered:
             return
-        catalog = self.layout.catalog
-        recorded = known_in(values)
-        bought = np.zeros((len(values), len(catalog)), bool)
-        paths = []
-        for _ in range(min(self.layout.horizon, len(catalog), 20)):
-            known = catalog.columns_of(bought) & recorded
-            situation = Situation.of(catalog, known, bought, closed=~catalog.touched(recorded))
-            score = situation.per_cost(gains(np.where(known, values, np.nan), situation.offer))
-            noisy = np.where(situation.offer, score * self.rng.lognormal(0, 0.3, score.shape), -1.0)
-            bought = bought | (np.arange(len(catalog)) == noisy.argmax(axis=1)[:, None]) & situation.offer
-            paths.append(bought)
-        self._paths = np.concatenate(paths)
+
+        def scores(known: Floats, situation: Situation, _: Ints) -> Floats:
+            noise = self.rng.lognormal(0, 0.3, situation.offer.shape)
+            return situation.per_cost(gains(known, situation.offer)) * noise
+
+        steps = min(self.layout.horizon, _LONGEST_PATH)
+        path = roll_out(replace(self.layout, horizon=steps), values, scores)
+        sets = [after(self.layout.catalog, path, np.full(len(path), step + 1)) for step in range(steps)]
+        self._paths = np.concatenate(sets)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from askwise.models.parts.normal_scores import EDGE, NormalScores
+from askwise.models.parts.normal_scores import NormalScores
 
 
 @lru_cache(maxsize=32)
@@ -22,7 +22,7 @@ class TargetGrid:
         self.edges = torch.linspace(-4, 4, cells + 1, dtype=torch.float64)
         centres = (self.edges[1:] + self.edges[:-1]) / 2
         self._values = scores.values(centres[:, None], slice(-1, None))[:, 0]
-        self.edges[0], self.edges[-1] = -100 * EDGE, 100 * EDGE
+        self.edges[0], self.edges[-1] = -1e9, 1e9
 
     def moments(self, cdf: Tensor) -> Tensor:
         """(cases, 2): the mean and standard deviation, from the (cases, edges) distribution function."""

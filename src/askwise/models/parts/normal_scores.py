@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -97,11 +97,16 @@ class NormalScores:
         return self.cells(np.minimum(np.arange(levels.max() + 1)[:, None], levels - 1).astype(float)).middle
 
     def log_slope(self, table: Floats) -> Tensor:
-        """log d score / d value for each continuous cell; minus infinity outside the column's range."""
-        values = self._within(table)
+        """log d score / d value for a continuous cell, and 0 for a discrete or empty one.
+
+        A value beyond the knots gets a penalty that grows with its distance but stays finite.
+        """
+        values, cells = self._within(table), self.cells(table)
         piece = _piece(values, self._values, right=False)
         slope = self._scores.diff().gather(1, piece) / self._values.diff().gather(1, piece)
-        return torch.where(torch.tensor(table) == values.T, slope.log().T, -torch.inf)
+        beyond = (torch.tensor(table) - values.T).abs()
+        inside = torch.where(cells.known & ~cells.discrete, slope.log().T, 0.0)
+        return torch.where(beyond > 0, -20 - 2 * beyond.log1p(), inside)
 
     def values(self, scores: Tensor, columns: Tensor | slice = slice(None)) -> Tensor:
         """The inverse, for `scores` of shape (cases, columns)."""
@@ -139,8 +144,12 @@ def _interpolate(points: Tensor, knots: Tensor, heights: Tensor, right: bool) ->
 
 def _knots(column: Floats, levels: int) -> Floats:
     """(2, knots): values, and their scores from -EDGE to EDGE."""
+    counts: Any
     if levels:
-        values, counts = np.arange(levels), np.bincount(column.astype(int), minlength=levels) + 0.5
+        values, counts = (
+            np.arange(levels, dtype=float),
+            np.bincount(column.astype(int), minlength=levels) + 0.5,
+        )
     else:
         values, counts = np.unique(column if len(column) else [0.0], return_counts=True)
     shares = counts / counts.sum()

@@ -27,13 +27,13 @@ class ScoredModel(GreedyModel, Generic[Net]):
 
     options: ClassVar[Record] = {"samples": 32}
     """`samples`: the draws behind each gain."""
-    batch = 128
     description: ClassVar[str]
     follows_policy: ClassVar[bool] = True
 
     def __init__(self, layout: Layout, scores: NormalScores, settings: Record) -> None:
         self.layout, self.scores, self.settings = layout, scores, settings
         self.levels = np.r_[layout.levels, layout.classes]
+        self.batch = int(np.clip(2048 // max(1, layout.classes), 8, 128))  # type: ignore[misc]
         self.grid = TargetGrid(scores)
         self.codes = scores.of_levels(self.levels)[: layout.classes, -1]
         """The score of each class."""

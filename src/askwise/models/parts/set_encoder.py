@@ -43,7 +43,8 @@ class SetEncoder(nn.Module):
 
     def forward(self, scores: Tensor, known: Tensor, columns: Tensor | None = None) -> Tensor:
         """`scores` and `known` are (..., columns): all columns, or those in the sorted `columns`."""
-        linear, owner = self.linear, self.owner
+        linear: Tensor = self.linear
+        owner = self.owner
         own: Tensor | slice = slice(None)
         if columns is not None:
             own = torch.isin(owner, columns).nonzero()[:, 0]
