@@ -250,6 +250,13 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
                 release.set()
 
 
+def test_concurrent_cases_do_not_mix(model):
+    client, ages = TestClient(create_app(model)), range(40, 70)
+    with ThreadPoolExecutor(8) as pool:
+        steps = list(pool.map(lambda age: advice(client, known={"age": age}), ages))
+    assert steps == [model.advise({"age": age}).to_dict() for age in ages]
+
+
 def test_the_app_works_under_a_prefix(model):
     outer = FastAPI()
     outer.mount("/triage", create_app(model))

@@ -159,11 +159,11 @@ class _Training:
     def _paths(self, learner: _Learner, rows: Ints, exploration: float) -> Ints:
         table, networks = learner.first.table(), learner.networks
 
-        def scores(places: Floats, situation: Situation) -> Floats:
+        def scores(places: Floats, situation: Situation, cases: Ints) -> Floats:
             first = summed(table, self.knots.bags_of_places(places))
             greedy = situation.per_cost(networks.gains(first, networks.predict(first)).cpu().numpy())
             return np.where(
-                self.rng.random((len(rows), 1)) < exploration, self.rng.random(greedy.shape), greedy
+                self.rng.random((len(cases), 1)) < exploration, self.rng.random(greedy.shape), greedy
             )
 
         return roll_out(self.layout, self.places[rows], scores)

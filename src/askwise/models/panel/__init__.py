@@ -107,20 +107,8 @@ def _boosted(problem: Problem, columns: Bools) -> tuple[lgb.Booster, float]:
     fold = folds_of(target[:count], classes, min(5, count), rng)
     tried = range(fold.max() + 1 if count < 1500 else 1)
     folds = [(np.flatnonzero(fold[source] != number), np.flatnonzero(fold == number)) for number in tried]
-    rate = min(0.3, (0.2 if classes > 5 else 0.1) / min(1.0, problem.effort) ** 0.5)
     data = boosting.dataset(values, target, problem.layout.levels[columns])
-    trials = []
-    for leaves in (31,) if classes > 5 and count > 5000 else (4, 31):
-        leaf = int(np.clip(count // 15, 1, 20))
-        more = {"learning_rate": rate, "num_leaves": leaves, "min_data_in_leaf": leaf}
-        settings = boosting.settings(
-            classes, problem.seed, max_bin=255 if len(values.T) < 100 else 31, **more
-        )
-        most = int(np.clip(problem.effort * (2000 / classes if classes > 5 else 500), 15, 1500))
-        stopping = lgb.early_stopping(round(1.5 / rate), verbose=False, min_delta=1e-5)
-        curve = next(iter(lgb.cv(settings, data, most, folds, callbacks=[stopping]).values()))
-        trials.append((float(np.min(curve)), int(np.argmin(curve)) + 1, settings))  # type: ignore[arg-type]
-    error, rounds, settings = min(trials, key=lambda trial: trial[0])
+    settings, rounds, error = boosting.tuned(data, folds, classes, problem.seed, problem.effort)
     return lgb.train(settings, data, rounds), error
 
 

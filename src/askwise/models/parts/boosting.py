@@ -22,6 +22,24 @@ def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> lgb.Datas
     return lgb.Dataset(values, target, categorical_feature=categories, free_raw_data=False, **more)
 
 
+def tuned(
+    data: lgb.Dataset, folds: list[tuple[Ints, Ints]], classes: int, seed: int, effort: float, **more: Any
+) -> tuple[Record, int, float]:
+    """The settings and the number of rounds with the least held-out loss on `folds`, and that loss."""
+    count, width = data.data.shape  # type: ignore[union-attr]
+    rate = min(0.3, (0.2 if classes > 5 else 0.1) / min(1.0, effort) ** 0.5)
+    most = int(np.clip(effort * (2000 / classes if classes > 5 else 500), 15, 1500))
+    shared = {"learning_rate": rate, "min_data_in_leaf": int(np.clip(count // 15, 1, 20))}
+    shared |= {"max_bin": 255 if width < 100 else 31} | more
+    trials = []
+    for leaves in (31,) if classes > 5 and count > 5000 else (4, 31):
+        tried = settings(classes, seed, num_leaves=leaves, **shared)
+        stopping = lgb.early_stopping(round(1.5 / rate), verbose=False, min_delta=1e-5)
+        curve = np.array(next(iter(lgb.cv(tried, data, most, folds, callbacks=[stopping]).values())))
+        trials.append((tried, int(curve.argmin()) + 1, float(curve.min())))
+    return min(trials, key=lambda trial: trial[2])
+
+
 def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
     """(cases, classes) of probabilities, or (cases, 1) of means."""
     found = np.asarray(booster.predict(values, num_threads=1)).reshape(

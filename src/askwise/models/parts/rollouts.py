@@ -19,24 +19,27 @@ def opening(catalog: Catalog, cases: int) -> Bools:
 def roll_out(
     layout: Layout,
     values: Floats,
-    scores: Callable[[Floats, Situation], Floats],
+    scores: Callable[[Floats, Situation, Ints], Floats],
     budget: float | Floats = np.inf,
 ) -> Ints:
-    """(cases, horizon): the items with the best `scores`, step by step, then -1 once nothing is left."""
+    """(cases, horizon): the best items, step by step, then -1 once nothing fits.
+
+    `scores` gets what is known of the cases that are still going, their situation and their numbers.
+    """
     catalog, cases = layout.catalog, np.arange(len(values))
-    recorded = catalog.touched(~np.isnan(values))
+    recorded, budgets = catalog.touched(~np.isnan(values)), np.broadcast_to(budget, len(values))
     bought, path = opening(catalog, len(values)) & recorded, np.full((len(values), layout.horizon), -1)
     for step in range(layout.horizon):
-        known = catalog.columns_of(bought)
-        situation = Situation.of(
-            catalog, known, bought, closed=~recorded, budget=budget, ordered=layout.ordered
-        )
-        fitting = situation.affordable
-        if not (going := fitting.any(axis=1)).any():
+        known = catalog.columns_of(bought[cases])
+        limits = {"closed": ~recorded[cases], "budget": budgets[cases]}
+        situation = Situation.of(catalog, known, bought[cases], ordered=layout.ordered, **limits)
+        going = situation.affordable.any(axis=1)
+        if not going.any():
             break
-        best = np.where(fitting, scores(np.where(known, values, np.nan), situation), -np.inf).argmax(axis=1)
-        path[going, step] = best[going]
-        bought[cases[going], best[going]] = True
+        cases, situation = cases[going], situation[going]
+        found = scores(np.where(known[going], values[cases], np.nan), situation, cases)
+        path[cases, step] = np.where(situation.affordable, found, -np.inf).argmax(axis=1)
+        bought[cases, path[cases, step]] = True
     return path
 
 
