@@ -1,7 +1,7 @@
 """Progress bars on standard error. The command line turns them on; the library is silent."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -36,3 +36,11 @@ def track(steps: Iterable[T], description: str, total: int | None = None) -> Ite
         return
     with _reporting_to(None), Progress(console=console, redirect_stdout=False) as bar:
         yield from bar.track(steps, total=total, description=description)
+
+
+@contextmanager
+def stage(description: str) -> Iterator[None]:
+    """Show a spinner while work of unknown length runs inside."""
+    console = _console.get()
+    with _reporting_to(None), console.status(description) if console else nullcontext():
+        yield

@@ -46,6 +46,8 @@ class Catalog:
         self.has_prerequisites = self._requires.nnz > 0
         self.given_free: Bools = (self.costs == 0) & ~self.needs_fee.any(axis=1)
         """Prior information. Among ordered items it stands outside time."""
+        self.is_flat = not self.fees and len(set(self.costs[self.costs > 0])) <= 1
+        """Whether every item that is not free has the same price."""
         self._is_plain = [item.columns for item in self.items] == [(column,) for column in range(width)]
 
     @classmethod
@@ -83,6 +85,12 @@ class Catalog:
     def touched(self, columns: Bools) -> Bools:
         """The items that reveal at least one of `columns`: (cases, columns) to (cases, items)."""
         return columns.copy() if self._is_plain else _touches(self._reveals, columns)
+
+    def cells(self, items: Ints) -> tuple[Ints, Ints]:
+        """Every column that each of `items` reveals, as its position in `items` and the column."""
+        if self._is_plain:
+            return np.arange(len(items)), items
+        return self._reveals[items].tocoo().coords
 
     def waiting_on(self, items: Bools) -> Bools:
         """The items that have a direct prerequisite among `items`."""
@@ -129,6 +137,15 @@ class Catalog:
     def sources(self) -> list[list[int]]:
         """For each column, the items that reveal it."""
         return self._reveals.T.tolil().rows.tolist()
+
+    @cached_property
+    def typical_cost(self) -> float:
+        """The mean price of the items that are not free."""
+        prices = self.prices(np.zeros((1, len(self)), bool))
+        return float(prices[prices > 0].mean()) if prices.any() else 1.0
+
+    def same_prices(self, other: "Catalog") -> bool:
+        return self is other or self.entries == other.entries
 
     def repriced(self, costs: dict[str, float]) -> "Catalog":
         entries = [replace(entry, cost=costs.get(entry.name, entry.cost)) for entry in self.entries]

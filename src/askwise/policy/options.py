@@ -7,8 +7,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from askwise.arrays import Floats
-from askwise.data.catalog import Catalog
 from askwise.data.cases import Schema
+from askwise.data.catalog import Catalog
 from askwise.data.price_list import repriced
 from askwise.data.target import Target
 from askwise.errors import AskwiseError, suggestion

@@ -29,6 +29,17 @@ def seeded(seed: int) -> Iterator[np.random.Generator]:
         yield np.random.default_rng(seed)
 
 
+def mixed_precision(device: str, width: int) -> torch.autocast:
+    """bfloat16, where the hardware has it and layers are wide enough to gain. Losses need no scaling."""
+    kind = torch.device(device).type
+    if kind == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+        kind, native = "cpu", kind == "cpu" and bool(capabilities.get("avx512_bf16"))
+    return torch.autocast(kind, torch.bfloat16, enabled=native and width >= 256, cache_enabled=False)
+
+
 class Trainer(Generic[Net]):
     """AdamW over one cycle of the learning rate, with a moving average of the weights in `averaged`."""
 

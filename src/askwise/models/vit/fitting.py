@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from askwise.arrays import Bools
-from askwise.models.parts.training import Trainer
+from askwise.models.parts.training import Trainer, mixed_precision
 from askwise.models.vit.episodes import Cohort, Episodes
 from askwise.models.vit.predictor import PACE, Predictor, Reading
 from askwise.models.vit.valuer import Valuer, shifted
@@ -44,14 +44,8 @@ def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int)
 
 
 def _read(predictor: Predictor, episodes: Episodes, cohort: Cohort) -> tuple[Reading, Bools]:
-    """In bfloat16 where the hardware has it. It has float32's range, so losses need no scaling."""
     inputs, answered = episodes.inputs(cohort)
-    device = inputs[0].device.type
-    if device == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    with torch.autocast(device, torch.bfloat16, enabled=native and predictor.backbone.shape.width >= 128):
+    with mixed_precision(episodes.problem.device, predictor.backbone.shape.width):
         return predictor(*inputs), answered
 
 

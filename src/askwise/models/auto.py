@@ -1,5 +1,0 @@
-"""`auto`: the default method."""
-
-from askwise.models.dime import Dime
-
-METHOD = Dime

@@ -1,0 +1,204 @@
+"""The predictor and the planner. One forward pass serves PyTorch in training and NumPy in use.
+
+Both start from `first`, a sum of table rows over the known cells (see `parts.knots`). Its columns are the
+number of known cells, the planner's input, the linear path and its gates, and then each member's input.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from askwise.arrays import Floats, Record
+from askwise.models.auto.recipe import Recipe
+from askwise.models.base import Layout
+from askwise.models.parts.knots import Bags, KnotLayer, Knots
+
+_RANK = 12
+Array = Any
+"""A tensor or a NumPy array."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    silu: Callable[[Array], Array]
+    tanh: Callable[[Array], Array]
+    log_softmax: Callable[[Array], Array]
+    exp: Callable[[Array], Array]
+    log: Callable[[Array], Array]
+    detach: Callable[[Array], Array]
+
+
+def _silu(x: Floats) -> Floats:
+    half = 0.5 * x
+    found = np.tanh(half)
+    found += 1.0
+    found *= half
+    return found
+
+
+def _log_softmax(x: Floats) -> Floats:
+    x = x - x.max(axis=-1, keepdims=True)
+    return x - np.log(np.exp(x).sum(axis=-1, keepdims=True))
+
+
+NUMPY = Backend(_silu, np.tanh, _log_softmax, np.exp, np.log, lambda x: x)
+TORCH = Backend(
+    nn.functional.silu, torch.tanh, lambda x: x.float().log_softmax(-1), torch.exp, torch.log, torch.detach
+)
+
+
+class Forward:
+    """One pass over a batch. It has as many members as `first` has columns for; the planner needs one."""
+
+    def __init__(
+        self, w: Mapping[str, Array], first: Array, layout: Layout, ops: Backend, keep: Array = None
+    ) -> None:
+        self.w, self.ops, self.classes, self.items = w, ops, layout.classes, len(layout.catalog)
+        planner, width = w["link"].shape[1], w["link"].shape[0]
+        start = 1 + planner + 2 * _RANK
+        members = (first.shape[1] - start) // width
+        # Sums over many cells are brought back to the size of sums over a few.
+        self.scale = (1 + ops.detach(first[:, :1]) / layout.horizon) ** -0.5
+        self.planner_input = first[:, 1 : 1 + planner]
+        inputs = (first[:, start:] * self.scale).reshape(len(first), members, width).swapaxes(0, 1)
+        hidden = ops.silu(inputs + w["bias"][:members])
+        for weight, shift in zip(w["layers"], w["shifts"], strict=True):
+            hidden = hidden if keep is None else hidden * keep
+            hidden = hidden + ops.silu(hidden @ weight[:members] + shift[:members])
+        linear, gates = first[:, start - 2 * _RANK : start - _RANK], first[:, start - _RANK : start]
+        outputs = hidden @ w["head"][:members] + (linear * (1 + ops.tanh(gates))) @ w["mix"] + w["prior"]
+        self.hidden = hidden[0]
+        self.outputs = ops.log_softmax(outputs) if layout.classes else outputs
+        """(members, cases, ...): log-probabilities, or the mean and the logarithm of the squared error."""
+
+    def plans(self) -> Array:
+        """(cases, heads, items) of logarithms: the gain, what 1, 2... more items would add, and their cost."""
+        w, ops, own = self.w, self.ops, self.ops.detach(self.outputs[0])
+        if self.classes:
+            doubt = ops.log(1e-4 - (ops.exp(own) * own).sum(-1))
+        else:
+            doubt = own[:, 1]
+        hidden = ops.silu(
+            self.planner_input * self.scale + ops.detach(self.hidden) @ w["link"] + w["plan_bias"]
+        )
+        hidden = hidden + ops.silu(hidden @ w["plan_layer"] + w["plan_shift"])
+        each = (hidden @ w["plan_head"]).reshape(len(hidden), len(w["is_gain"]), self.items)
+        shared = hidden @ w["plan_shared"] + doubt[:, None] * w["is_gain"]
+        return (shared[:, :, None] + w["plan_prior"] + each).clip(-30.0, 30.0)
+
+
+class Learner(nn.Module):
+    """The weights, in the form in which they are trained."""
+
+    place: Tensor
+    column: Tensor
+    is_gain: Tensor
+    mixed: Tensor
+
+    def __init__(self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe, prior: Floats) -> None:
+        super().__init__()
+        members, width, planner, items = recipe.members, recipe.width, recipe.planner, len(layout.catalog)
+        later, outputs = recipe.depth - 1, len(prior)
+        costs = (
+            [] if layout.catalog.is_flat else np.log(layout.catalog.typical_cost * np.arange(1, later + 1))
+        )
+        starts = torch.tensor([-3.0, *[-2.0] * later, *costs], dtype=torch.float32)
+        self.planner_width = planner
+        self.first = KnotLayer(knots, places, planner + members * width, 0.15)
+        column, place = _rows(knots, places)
+        self.register_buffer("column", torch.from_numpy(column))
+        self.register_buffer("place", torch.from_numpy(place))
+        self.register_buffer("is_gain", (torch.arange(len(starts)) <= later).float())
+        self.register_buffer("mixed", torch.ones(outputs) if layout.classes else torch.tensor([1.0, 0.0]))
+        self.slopes, self.gates = (nn.Parameter(torch.zeros(len(knots.levels), _RANK)) for _ in range(2))
+        self.effects = nn.Parameter(torch.zeros(int(knots.levels.sum()), _RANK))
+        self.upper = nn.ParameterDict(
+            {
+                "bias": torch.zeros(members, 1, width),
+                "layers": torch.randn(recipe.layers, members, width, width) / width**0.5,
+                "shifts": torch.zeros(recipe.layers, members, 1, width),
+                "head": torch.zeros(members, width, outputs),
+                "mix": torch.randn(_RANK, outputs) / _RANK**0.5,
+                "prior": torch.tensor(prior, dtype=torch.float32),
+                "link": torch.randn(width, planner) / width**0.5,
+                "plan_bias": torch.zeros(planner),
+                "plan_layer": torch.randn(planner, planner) / planner**0.5,
+                "plan_shift": torch.zeros(planner),
+                "plan_head": torch.zeros(planner, len(starts) * items),
+                "plan_shared": torch.zeros(planner, len(starts)),
+                "plan_prior": starts[:, None].repeat(1, items),
+            }
+        )
+
+    def table(self) -> Tensor:
+        learned, count = self.first.table(), len(self.place)
+        linear = self.slopes.index_select(0, self.column[:count]) * self.place[:, None]
+        parts = [
+            learned.new_ones(len(learned), 1),
+            learned[:, : self.planner_width],
+            torch.cat([linear, self.effects]),
+            self.gates.index_select(0, self.column),
+            learned[:, self.planner_width :],
+        ]
+        return torch.cat(parts, dim=1)
+
+    def weights(self) -> dict[str, Tensor]:
+        return dict(self.upper) | {"is_gain": self.is_gain, "mix": self.upper["mix"] * self.mixed}
+
+    @torch.no_grad()
+    def to_record(self) -> Record:
+        parts = self.weights() | {"table": self.table()}
+        return {name: part.detach().cpu().numpy().copy() for name, part in parts.items()}
+
+
+def _rows(knots: Knots, places: Floats) -> tuple[Any, Floats]:
+    """The column of each table row, and for the rows of numbers their standardised place."""
+    numeric, most = np.flatnonzero(knots.levels == 0), knots.grid.shape[1]
+    seen = np.ma.masked_invalid(places[:: 1 + len(places) // 5000, numeric])
+    centre, spread = seen.mean(axis=0).filled(0.0), seen.std(axis=0).filled(0.0) + 0.1
+    column = np.r_[numeric.repeat(most), np.arange(len(knots.levels)).repeat(knots.levels)]
+    return column, ((np.arange(most) - centre[:, None]) / spread[:, None]).astype(np.float32).ravel()
+
+
+@dataclass(frozen=True)
+class Network:
+    """Trained weights. They run in double precision, so that a case's answer does not depend on its batch."""
+
+    layout: Layout
+    knots: Knots
+    stored: Record
+
+    @cached_property
+    def _weights(self) -> Record:
+        return {name: array.astype(float) for name, array in self.stored.items()}
+
+    @cached_property
+    def _planning_table(self) -> Floats:
+        members, _, width = self.stored["bias"].shape
+        table = self._weights["table"]
+        return np.ascontiguousarray(table[:, : table.shape[1] - (members - 1) * width])
+
+    def outputs(self, values: Floats) -> Floats:
+        """The members' mean: probabilities, or the mean and the logarithm of the squared error."""
+        outputs = self._forward(values, self._weights["table"]).outputs
+        return (np.exp(outputs) if self.layout.classes else outputs).sum(axis=0) / len(outputs)
+
+    def plans(self, values: Floats) -> Floats:
+        """(heads, cases, items)."""
+        return np.exp(self._forward(values, self._planning_table).plans()).swapaxes(0, 1)
+
+    def _forward(self, values: Floats, table: Floats) -> Forward:
+        return Forward(self._weights, _summed(table, self.knots.bags_of_values(values)), self.layout, NUMPY)
+
+
+def _summed(table: Floats, bags: Bags) -> Floats:
+    rows, starts, weights = bags
+    if len(starts) == 2:
+        return (weights @ table[rows])[None]
+    return sparse.csr_array((weights, rows, starts), shape=(len(starts) - 1, len(table))) @ table
