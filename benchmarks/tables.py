@@ -10,7 +10,18 @@ from sklearn.metrics import roc_auc_score
 
 import askwise
 
-TEN = ["spambase", "splice", "physionet", "adult", "letter", "gate", "wine", "ames", "personality", "california"]
+TEN = [
+    "spambase",
+    "splice",
+    "physionet",
+    "adult",
+    "letter",
+    "gate",
+    "wine",
+    "ames",
+    "personality",
+    "california",
+]
 OUT = Path(__file__).parent / "out"
 
 

@@ -130,16 +130,26 @@ class _Estimator(BaseEstimator):
         """Run the policy on each recorded case, revealing only what it buys."""
         return replay_table(self._fitted, X, self._policy(policy)[0])
 
-    def evaluate(self, X: Any, y: Any = None, *, by: Any = None, **policy: Any) -> "Report":
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        by: Any = None,
+        metric: str | None = None,
+        rows: int | None = None,
+        **policy: Any,
+    ) -> "Report":
         """Quality against cost on held-out cases, beside the fixed panel and buying everything.
 
-        `by`, a column's name or one value for each case, adds cost and quality by subgroup.
+        `by`, a column's name or one value for each case, adds cost and quality by subgroup. `metric` is
+        what policies are compared by, and `rows` the most cases to use.
         """
         from askwise.evaluation.evaluate import evaluate
 
         data, labels, kept = self._labelled(X, y)
         groups = by if by is None or np.ndim(by) == 0 else pd.Series(by).iloc[kept]
-        return evaluate(self._fitted, data, labels, policy, groups)
+        return evaluate(self._fitted, data, labels, policy, groups, metric, rows)
 
     def calibrate(
         self,
@@ -197,7 +207,7 @@ class _Estimator(BaseEstimator):
     def _holding(self, fitted: Fitted) -> Self:
         self.fitted_, schema = fitted, fitted.schema
         self.n_features_in_ = len(schema.header if isinstance(schema, TableSchema) else schema.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if isinstance(schema, TableSchema) and schema.named:
             self.feature_names_in_ = np.array(schema.header, dtype=object)
         if fitted.target.classes is not None:

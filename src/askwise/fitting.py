@@ -162,7 +162,7 @@ def recorded_labels(labels: Any, count: int) -> tuple[Ints, Any]:
         raise AskwiseError(
             "This requires y to be passed, but the target y is None. Give each case's outcome."
         )
-    if np.ndim(labels) != 1 or not hasattr(labels, "iloc"):
+    if not hasattr(labels, "iloc") or labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     if len(labels) != count:
         raise AskwiseError(

@@ -65,7 +65,8 @@ def from_bytes(content: bytes, name: str = "The model") -> Fitted:
     body = content[_HEADER.size :]
     if version > FORMAT and digest != _digest(FORMAT, body):
         raise AskwiseError(
-            f"{name} is from a newer release (format {version}; this one reads up to {FORMAT}). Upgrade askwise."
+            f"{name} is from a newer release (format {version}; this one reads up to {FORMAT}). "
+            "Upgrade askwise."
         )
     if digest != _digest(version, body):
         raise AskwiseError(damaged)

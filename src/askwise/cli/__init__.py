@@ -1,6 +1,5 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
-import importlib.util
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from askwise import __version__
+from askwise.cli import ask, calibrate, demo, evaluate, fit, graph, info, next, run, serve
 from askwise.errors import AskwiseError, AskwiseWarning
 
 app = typer.Typer(
@@ -19,10 +19,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name in ("demo", "fit", "info", "next", "ask", "run", "evaluate", "calibrate", "graph", "serve"):
-    if importlib.util.find_spec(f"{__name__}.{_name}"):
-        _module = importlib.import_module(f"{__name__}.{_name}")
-        app.command(_name)(getattr(_module, "next_step" if _name == "next" else _name))
+for _name, _command in {
+    "demo": demo.demo,
+    "fit": fit.fit,
+    "info": info.info,
+    "next": next.next_step,
+    "ask": ask.ask,
+    "run": run.run,
+    "evaluate": evaluate.evaluate,
+    "calibrate": calibrate.calibrate,
+    "graph": graph.graph,
+    "serve": serve.serve,
+}.items():
+    app.command(_name)(_command)
 
 
 def _show_version(asked: bool) -> None:

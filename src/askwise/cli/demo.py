@@ -23,9 +23,7 @@ def demo(
     (past, new), prices = sample.cases(), sample.prices()
     if save is not None:
         _write(save, {"cases.csv": past, "new_cases.csv": new, "prices.csv": prices})
-    say(
-        f"Learning from {len(past)} breast biopsies (Wolberg, Mangasarian and Street), with 30 measurements each."
-    )
+    say(f"Learning from {len(past)} breast biopsies of 30 measurements (Wolberg, Mangasarian and Street).")
     say(f"The prices are illustrative. All 30 would cost {amount(prices['cost'].sum())} a case.")
     model = Classifier(prices, effort=effort).fit(past.drop(columns=sample.TARGET), past[sample.TARGET])
     if save is not None:

@@ -65,9 +65,8 @@ def fit(
     model.save(output)
     facts = model.info()
     answer = f"{len(facts['classes'])} classes" if facts["classes"] else "a number"
-    print(
-        f"Wrote {output}: {facts['target']} ({answer}) from {len(facts['items'])} items, on {facts['rows']:,} cases."
-    )
+    learned = f"{facts['target']} ({answer}) from {len(facts['items'])} items"
+    print(f"Wrote {output}: {learned}, on {facts['rows']:,} cases.")
 
 
 def _read(data: Path, target: str | None, ignore: list[str], reading: Any) -> tuple[Any, Any, bool]:

@@ -20,9 +20,7 @@ def info(model: ModelPath, as_json: AsJson = False) -> None:
         return
     answer = f"one of {listing(facts['classes'], 12)}" if facts["classes"] else "a number"
     say(f"Predicts {facts['target']}, {answer}.")
-    say(
-        f"Method {facts['method']}, fitted on {facts['rows']:,} cases with a horizon of {facts['horizon']} items."
-    )
+    say(f"Method {facts['method']}, fitted on {facts['rows']:,} cases, horizon {facts['horizon']} items.")
     if facts["ordered"]:
         say("The items are time steps: there is no going back.")
     if facts["guarantee"]:

@@ -10,7 +10,7 @@ from askwise.fitted import Fitted
 
 
 def labelled(fitted: Fitted, data: Path, reading: Reading, target: str | None = None) -> tuple[Any, Any]:
-    """The cases in `data`, with every column, and their outcomes. `target` names those if the model's name does not."""
+    """The cases in `data`, with every column, and their outcomes, which are in `target` if it is given."""
     if is_images(data):
         return open_images(data), None
     name = target or fitted.target.name

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import check_array
 
 from askwise import limits
@@ -31,7 +32,7 @@ def as_frame(X: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
         return read_table(X, expect=expect)
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         return pd.DataFrame(list(X))
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         raise AskwiseError("X is one dict, but a table is needed. For a single case, pass [X].")
     if hasattr(X, "to_pandas"):
         return X.to_pandas()

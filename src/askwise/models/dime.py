@@ -198,7 +198,7 @@ class _Training:
 
     @torch.no_grad()
     def _drops(self, rows: Ints, bought: Bools, tried: Ints) -> tuple[Tensor, Tensor]:
-        """The drop in loss from each item tried, under the averaged predictor, and whether it was there to try."""
+        """The averaged predictor's drop in loss from each item tried, and whether it was there to try."""
         judge, cases = self.trainer.averaged, np.arange(len(rows))[:, None]
         states = np.repeat(bought[:, None], _TRIED + 1, axis=1)
         states[cases, np.arange(1, _TRIED + 1), tried] = True

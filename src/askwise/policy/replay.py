@@ -1,6 +1,6 @@
 """Run the step over recorded cases, revealing only what is bought."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,9 @@ from askwise.arrays import Bools, Floats, Ints
 from askwise.data.cases import Cases
 from askwise.policy.options import Policy
 from askwise.policy.step import GOING, Advisor, State, Step
+
+Watcher = Callable[[Step, Ints, Ints], None]
+"""Is shown every step, with the row number of each of its cases and how many items each has bought."""
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,24 @@ class Outcome:
 
 
 def replay(
-    advisor: Advisor, cases: Cases, policy: Policy, first_row: int = 0, trace: bool = False
+    advisor: Advisor,
+    cases: Cases,
+    policy: Policy,
+    first_row: int = 0,
+    trace: bool = False,
+    watch: Watcher | None = None,
 ) -> Outcome:
     """Row number `n`, counted from `first_row`, gets the policy's seed plus `n`."""
     size = advisor.model.batch
     starts = range(0, max(len(cases), 1), size)
     return Outcome.joined(
-        [_replay(advisor, cases[n : n + size], policy, first_row + n, trace) for n in starts]
+        [_replay(advisor, cases[n : n + size], policy, first_row + n, trace, watch) for n in starts]
     )
 
 
-def _replay(advisor: Advisor, cases: Cases, policy: Policy, first_row: int, tracing: bool) -> Outcome:
+def _replay(
+    advisor: Advisor, cases: Cases, policy: Policy, first_row: int, tracing: bool, watch: Watcher | None
+) -> Outcome:
     catalog, count = policy.catalog, len(cases)
     recorded = catalog.touched(cases.answered)
     bought, missed = np.zeros((2, *recorded.shape), bool)
@@ -69,6 +79,8 @@ def _replay(advisor: Advisor, cases: Cases, policy: Policy, first_row: int, trac
     rows = np.arange(count)
     while len(rows):
         step = Step(advisor, state, policy)
+        if watch is not None:
+            watch(step, first_row + rows, taken[rows])
         if tracing:
             visits.append((rows, taken[rows], step.prediction))
         item, done = step.item, step.stop != GOING

@@ -24,7 +24,7 @@ def description(model: Record, protected: bool) -> Record:
     )
     advise["requestBody"] = _content("Case", "All that is known of the case so far.") | {"required": True}
     describe = _operation("model", "The items, the columns and the server's policy.", "Model", denied)
-    health = _operation("health", "Whether the server answers.", "Health", {}) | {"security": []}
+    health: Record = _operation("health", "Whether the server answers.", "Health", {}) | {"security": []}
     components = {"schemas": _schemas(model)}
     if protected:
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

@@ -90,7 +90,7 @@ class Blend:
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> "Blend":
         network, trees, teacher = record["network"], record["trees"], record["teacher"]
-        parts = {
+        parts: Record = {
             "network": Network(layout, Knots(network["grid"], layout.levels), network["weights"]),
             "trees": trees and Trees.from_record(trees, layout.classes),
             "teacher": teacher and Teacher.from_record(teacher, layout.levels, layout.classes),

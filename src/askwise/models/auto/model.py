@@ -36,11 +36,11 @@ class Auto(Model):
         with seeded(problem.seed) as rng:
             problem = _trimmed(problem, rng)
             recipe, teacher, taught = Recipe.of(problem), None, None
-            if recipe.taught:
+            if recipe.teacher:
                 with stage("Learning from all columns"):
-                    teacher, taught = Teacher.fit(problem)
+                    teacher, taught = Teacher.fit(problem, every_row=recipe.taught)
             interest = _interest(problem.layout, teacher)
-            trained = Training(problem, recipe, taught, interest, rng).run()
+            trained = Training(problem, recipe, taught if recipe.taught else None, interest, rng).run()
             policy = cls(problem.layout, Blend(trained.network), trained.partners)
             with stage("Refining the predictions"):
                 blend = _Finishing(problem, recipe, policy, interest, rng).blend(trained)

@@ -4,9 +4,10 @@ Both start from `first`, a sum of table rows over the known cells (see `parts.kn
 number of known cells, the planner's input, the linear path and its gates, and then each member's input.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class Backend:
     exp: Callable[[Array], Array]
     log: Callable[[Array], Array]
     detach: Callable[[Array], Array]
+    split: Callable[[Array, list[int]], Sequence[Array]]
+    """Into blocks of columns of the given widths."""
 
 
 def _silu(x: Floats) -> Floats:
@@ -47,9 +50,19 @@ def _log_softmax(x: Floats) -> Floats:
     return x - np.log(np.exp(x).sum(axis=-1, keepdims=True))
 
 
-NUMPY = Backend(_silu, np.tanh, _log_softmax, np.exp, np.log, lambda x: x)
+def _split(x: Floats, widths: list[int]) -> list[Floats]:
+    return [x[:, end - width : end] for width, end in zip(widths, accumulate(widths), strict=True)]
+
+
+NUMPY = Backend(_silu, np.tanh, _log_softmax, np.exp, np.log, lambda x: x, _split)
 TORCH = Backend(
-    nn.functional.silu, torch.tanh, lambda x: x.float().log_softmax(-1), torch.exp, torch.log, torch.detach
+    nn.functional.silu,
+    torch.tanh,
+    lambda x: x.float().log_softmax(-1),
+    torch.exp,
+    torch.log,
+    torch.detach,
+    lambda x, widths: x.split(widths, dim=1),
 )
 
 
@@ -60,33 +73,26 @@ class Forward:
         self, w: Mapping[str, Array], first: Array, layout: Layout, ops: Backend, keep: Array = None
     ) -> None:
         self.w, self.ops, self.classes, self.items = w, ops, layout.classes, len(layout.catalog)
-        planner, width = w["link"].shape[1], w["link"].shape[0]
-        start = 1 + planner + 2 * _RANK
-        members = (first.shape[1] - start) // width
+        width, planner = w["link"].shape
+        members = (first.shape[1] - 1 - planner - 2 * _RANK) // width
+        count, self.own, linear, gates, inputs = ops.split(first, [1, planner, _RANK, _RANK, members * width])
         # Sums over many cells are brought back to the size of sums over a few.
-        self.scale = (1 + ops.detach(first[:, :1]) / layout.horizon) ** -0.5
-        self.planner_input = first[:, 1 : 1 + planner]
-        inputs = (first[:, start:] * self.scale).reshape(len(first), members, width).swapaxes(0, 1)
+        self.scale = (1 + ops.detach(count) / layout.horizon) ** -0.5
+        inputs = (inputs * self.scale).reshape(len(first), members, width).swapaxes(0, 1)
         hidden = ops.silu(inputs + w["bias"][:members])
         for weight, shift in zip(w["layers"], w["shifts"], strict=True):
             hidden = hidden if keep is None else hidden * keep
             hidden = hidden + ops.silu(hidden @ weight[:members] + shift[:members])
-        linear, gates = first[:, start - 2 * _RANK : start - _RANK], first[:, start - _RANK : start]
-        outputs = hidden @ w["head"][:members] + (linear * (1 + ops.tanh(gates))) @ w["mix"] + w["prior"]
+        outputs = hidden @ w["head"][:members] + ((linear * (1 + ops.tanh(gates))) @ w["mix"] + w["prior"])
         self.hidden = hidden[0]
         self.outputs = ops.log_softmax(outputs) if layout.classes else outputs
         """(members, cases, ...): log-probabilities, or the mean and the logarithm of the squared error."""
 
     def plans(self) -> Array:
-        """(cases, heads, items) of logarithms: the gain, what 1, 2... more items would add, and their cost."""
-        w, ops, own = self.w, self.ops, self.ops.detach(self.outputs[0])
-        if self.classes:
-            doubt = ops.log(1e-4 - (ops.exp(own) * own).sum(-1))
-        else:
-            doubt = own[:, 1]
-        hidden = ops.silu(
-            self.planner_input * self.scale + ops.detach(self.hidden) @ w["link"] + w["plan_bias"]
-        )
+        """(cases, heads, items), as logarithms: the gain, what 1, 2... more items add, and what they cost."""
+        w, ops, said = self.w, self.ops, self.ops.detach(self.outputs[0])
+        doubt = ops.log(1e-4 - (ops.exp(said) * said).sum(-1)) if self.classes else said[:, 1]
+        hidden = ops.silu(self.own * self.scale + ops.detach(self.hidden) @ w["link"] + w["plan_bias"])
         hidden = hidden + ops.silu(hidden @ w["plan_layer"] + w["plan_shift"])
         each = (hidden @ w["plan_head"]).reshape(len(hidden), len(w["is_gain"]), self.items)
         shared = hidden @ w["plan_shared"] + doubt[:, None] * w["is_gain"]
@@ -109,8 +115,8 @@ class Learner(nn.Module):
             [] if layout.catalog.is_flat else np.log(layout.catalog.typical_cost * np.arange(1, later + 1))
         )
         starts = torch.tensor([-3.0, *[-2.0] * later, *costs], dtype=torch.float32)
-        self.planner_width = planner
-        self.first = KnotLayer(knots, places, planner + members * width, 0.15)
+        self.widths = [planner, members * width]
+        self.first = KnotLayer(knots, places, sum(self.widths), recipe.spread)
         column, place = _rows(knots, places)
         self.register_buffer("column", torch.from_numpy(column))
         self.register_buffer("place", torch.from_numpy(place))
@@ -137,14 +143,14 @@ class Learner(nn.Module):
         )
 
     def table(self) -> Tensor:
-        learned, count = self.first.table(), len(self.place)
-        linear = self.slopes.index_select(0, self.column[:count]) * self.place[:, None]
+        planner, members = self.first.table().split(self.widths, dim=1)
+        linear = self.slopes.index_select(0, self.column[: len(self.place)]) * self.place[:, None]
         parts = [
-            learned.new_ones(len(learned), 1),
-            learned[:, : self.planner_width],
+            planner.new_ones(len(planner), 1),
+            planner,
             torch.cat([linear, self.effects]),
             self.gates.index_select(0, self.column),
-            learned[:, self.planner_width :],
+            members,
         ]
         return torch.cat(parts, dim=1)
 

@@ -123,7 +123,8 @@ def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
     worth = score[cases, first] * affordable[cases, first]
     outlay = cost[rate[:, cases, first].argmax(axis=0), cases, first]
     if ordered:
-        # A late step forfeits the earlier ones, so the whole plan counts. With no limit, a step must earn a little.
+        # A late step forfeits the earlier ones, so the whole plan counts.
+        # With no budget, a step must still earn a little.
         toll = np.maximum(situation.min_gain, 0.03 * worth * np.isinf(situation.left))
         score = np.where(fits, gain - toll[:, None] * cost, -np.inf).max(axis=0)
     elif (

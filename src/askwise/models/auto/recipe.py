@@ -12,8 +12,9 @@ WIDE = 200
 
 @dataclass(frozen=True)
 class Recipe:
+    teacher: bool
     taught: bool
-    """Whether a teacher is fitted. With many classes and rows it costs more than it gives."""
+    """Whether the network learns from the teacher. With many classes and rows, that costs too much."""
     knots: int
     members: int
     width: int
@@ -28,6 +29,7 @@ class Recipe:
     batch: int
     rate: float = 4e-3
     decay: float = 0.1
+    spread: float = 0.15
     dropout: float = 0.1
     soft: float = 0.8
     """The teacher's share in the training target."""
@@ -45,6 +47,7 @@ class Recipe:
         steps = np.clip(0.7 * rows, 800, 3000) * (12 if vast else 3 if large and not taught else 1)
         members, width = (4, 96) if not large else (1, 192 if taught else 384 if vast else 256)
         return cls(
+            teacher=taught or (rows >= 30 and problem.values.size * layout.classes <= 3e7),
             taught=taught,
             knots=4 if wide else 33 if large else 9,
             members=members,
@@ -64,4 +67,4 @@ def _depth(problem: Problem) -> int:
         return min(layout.horizon, 24)
     if len(catalog) > WIDE:
         return 1
-    return min(len(catalog), 4 if catalog.fees or catalog.has_prerequisites else 3)
+    return min(len(catalog), 4)

@@ -16,6 +16,7 @@ from askwise.arrays import Floats, Ints, Record
 from askwise.data.splits import folds_of
 from askwise.models.base import Problem
 from askwise.models.parts import boosting
+from askwise.models.parts.boosting import Folds
 from askwise.models.parts.threads import in_threads
 
 _MISSABLE = 0.04
@@ -73,16 +74,20 @@ class Teacher:
     """(columns,), adding up to 1."""
 
     @classmethod
-    def fit(cls, problem: Problem) -> tuple["Teacher", Floats]:
-        """The teacher, and its out-of-fold probabilities or means."""
+    def fit(cls, problem: Problem, every_row: bool) -> tuple["Teacher", Floats]:
+        """The teacher, and its out-of-fold probabilities or means: for every row, or for the validation rows."""
         values, target, classes = problem.values, problem.target, problem.layout.classes
         count = 5 if len(target) < 20_000 and problem.effort >= 0.3 else 3
         fold = folds_of(target, classes, count, np.random.default_rng(problem.seed))
-        folds = [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(count)]
+        folds: Folds = [
+            (np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(count)
+        ]
+        folds = folds if every_row else [(problem.train, problem.valid)]
         tuning = folds if len(target) < 1500 else folds[:1]
         booster, from_trees = _trees(problem, folds, tuning)
         linear, from_line = _line(problem, folds, tuning)
-        stack = _stack(np.stack([from_trees, from_line], axis=-1), target, classes)
+        rows = np.concatenate([held for _, held in folds])
+        stack = _stack(np.stack([from_trees[rows], from_line[rows]], axis=-1), target[rows], classes)
         shares = [booster.feature_importance("gain"), linear.importance(values)]
         importance = stack @ [share / (share.sum() + 1e-12) for share in shares] + 1e-9
         teacher = cls(classes, booster, linear, stack, importance / importance.sum())
@@ -115,9 +120,6 @@ class Teacher:
         )
 
 
-Folds = list[tuple[Ints, Ints]]
-
-
 def _margins(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
     outputs = boosting.outputs(booster, values, classes)
     return np.log(outputs.clip(1e-7)) if classes else outputs
@@ -130,11 +132,11 @@ def _trees(problem: Problem, folds: Folds, tuning: Folds) -> tuple[lgb.Booster, 
     more = {"feature_fraction": share, "cat_smooth": 20.0}
     settings, rounds, _ = boosting.tuned(data, tuning, layout.classes, problem.seed, problem.effort, **more)
 
-    def fitted(rows: Ints | slice) -> lgb.Booster:
+    def fitted(rows: Ints) -> lgb.Booster:
         return lgb.train(settings, boosting.dataset(values[rows], target[rows], layout.levels), rounds)
 
-    *partial, booster = in_threads(fitted, [*(train for train, _ in folds), slice(None)])
-    held = np.empty((len(target), layout.classes or 1))
+    *partial, booster = in_threads(fitted, [*(train for train, _ in folds), np.arange(len(target))])
+    held = np.zeros((len(target), layout.classes or 1))
     for each, (_, rows) in zip(partial, folds, strict=True):
         held[rows] = _margins(each, values[rows], layout.classes)
     return booster, held
@@ -145,18 +147,19 @@ def _line(problem: Problem, folds: Folds, tuning: Folds) -> tuple[Linear, Floats
     scaling = Linear.scaling_of(problem.values, levels)
     design = Linear(levels, scaling, np.zeros(0)).design(problem.values)
 
-    def held_out(penalty: float, folds: Folds) -> tuple[Ints, Floats]:
-        fits = [(rows, _regression(design[train], target[train], classes, penalty)) for train, rows in folds]
-        margins = np.concatenate([design[rows] @ weights[:-1] + weights[-1] for rows, weights in fits])
-        return np.concatenate([rows for rows, _ in fits]), margins
+    def held_out(penalty: float, folds: Folds) -> Floats:
+        margins = np.zeros((len(target), classes or 1))
+        for train, rows in folds:
+            weights = _regression(design[train], target[train], classes, penalty)
+            margins[rows] = design[rows] @ weights[:-1] + weights[-1]
+        return margins
 
     def loss(penalty: float) -> float:
-        rows, margins = held_out(penalty, tuning)
-        return _loss(margins, target[rows], classes)
+        rows = np.concatenate([held for _, held in tuning])
+        return _loss(held_out(penalty, tuning)[rows], target[rows], classes)
 
     penalty = min((0.3, 3.0, 30.0, 300.0), key=loss)
-    rows, margins = held_out(penalty, folds)
-    return Linear(levels, scaling, _regression(design, target, classes, penalty)), margins[np.argsort(rows)]
+    return Linear(levels, scaling, _regression(design, target, classes, penalty)), held_out(penalty, folds)
 
 
 def _regression(design: Any, target: Any, classes: int, penalty: float) -> Floats:

@@ -49,7 +49,7 @@ class Training:
         interest: Floats,
         rng: np.random.Generator,
     ) -> None:
-        """`taught` is the teacher's answer for each row, and `interest` each item's chance of a random try."""
+        """`taught` is the teacher's answer for each row; `interest`, each item's chance of a random try."""
         self.problem, self.recipe, self.taught, self.interest, self.rng = (
             problem,
             recipe,
@@ -83,14 +83,14 @@ class Training:
                 early, self.rows = self._frozen(), np.arange(len(self.places))
             with mixed_precision(self.problem.device, recipe.width):
                 if step % _REFRESH == 0:
-                    pool = self._pool(first=step == 0)
-                rows, bought = (part[step % _REFRESH :: _REFRESH] for part in pool)
-                loss = self._loss(rows, bought, planning=step % 2 == 1)
+                    rows, bought = self._pool(first=step == 0)
+                turn = slice(step % _REFRESH, None, _REFRESH)
+                loss = self._loss(rows[turn], bought[turn], planning=step % 2 == 1)
             self.trainer.step(loss)
         partners = None if self.synergy is None else Partners.of(self.synergy)
         return Trained(self._frozen(), early, partners, self.target.cpu().numpy())
 
-    def _tensor(self, array: Floats | Bools) -> Tensor:
+    def _tensor(self, array: Floats) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.problem.device)
 
     def _frozen(self) -> Network:
@@ -162,7 +162,7 @@ class Training:
     def _planning_loss(
         self, forward: Forward, bags: tuple[Ints, Ints, Floats], rows: Ints, known: Bools, bought: Bools
     ) -> Tensor:
-        """The Poisson loss on logarithms, which is least at the mean and ranks small gains as well as large."""
+        """The Poisson loss, which is least at the mean and ranks small gains as well as large ones."""
         logs = forward.plans().float()
         closed = ~self.recorded[rows]
         situation = Situation.of(self.catalog, known, bought, closed=closed, ordered=self.layout.ordered)
@@ -218,10 +218,10 @@ class Training:
         known[tried, column] = bought[np.arange(len(item)), item] = True
         closed = ~self.recorded[rows[case]]
         following = Situation.of(self.catalog, known, bought, closed=closed, ordered=layout.ordered)
-        gains, costs, partner = (part[:-1] for part in self._plans(then).best(following, layout.ordered))
+        gains, costs, partner = self._plans(then).best(following, layout.ordered)
         if self.trainer.taken > self.recipe.steps / 2:
             alone = situation.per_cost(plans.gain * situation.offer)[case, partner[0]]
             raised = gains[0] / np.maximum(costs[0], SLACK) - 1.5 * alone
             np.add.at(self.synergy, (item, partner[0]), raised.clip(0) * (costs[0] > 0))
-        later = gains if self.catalog.is_flat else np.r_[gains, costs]
+        later = gains[:-1] if self.catalog.is_flat else np.r_[gains[:-1], costs[:-1]]
         return torch.cat([gain[:, None], self._tensor(later.T)], dim=1)

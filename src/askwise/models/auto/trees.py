@@ -9,6 +9,8 @@ from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.models.base import Problem
 from askwise.models.parts import boosting
 
+X = {}
+ROUNDS = 300
 _RARE = 0.01
 """A column that fewer states hold is not read."""
 
@@ -44,10 +46,11 @@ class Trees:
             "feature_fraction": 0.8,
             "max_bin": 255 if rows > 10_000 else 63,
         }
+        more |= X
         booster = lgb.train(
             boosting.settings(0, problem.seed, **more),
             data(train, target),
-            max(10, int(300 * min(problem.effort, 3))),
+            max(10, int(ROUNDS * min(problem.effort, 3))),
             [data(valid, problem.target)],
             callbacks=[lgb.early_stopping(20, verbose=False, min_delta=2e-5)],
         )

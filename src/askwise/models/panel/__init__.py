@@ -76,9 +76,8 @@ class Panel(Model):
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
-        return cls(
-            layout, **record | {"boosters": [boosting.unpacked(array) for array in record["boosters"]]}
-        )
+        boosters: Record = {"boosters": [boosting.unpacked(array) for array in record["boosters"]]}
+        return cls(layout, **record | boosters)
 
 
 def _sizes(layout: Layout) -> list[int]:

@@ -1,12 +1,16 @@
 """LightGBM, with the settings and the file form that every use here shares."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 
 from askwise.arrays import Floats, Ints, Record
+
+Folds = Sequence[tuple[Ints, Ints]]
+"""For each fold, the rows to learn from and the rows held out."""
 
 
 def settings(classes: int, seed: int, **more: Any) -> Record:
@@ -23,7 +27,7 @@ def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> lgb.Datas
 
 
 def tuned(
-    data: lgb.Dataset, folds: list[tuple[Ints, Ints]], classes: int, seed: int, effort: float, **more: Any
+    data: lgb.Dataset, folds: Folds, classes: int, seed: int, effort: float, **more: Any
 ) -> tuple[Record, int, float]:
     """The settings and the number of rounds with the least held-out loss on `folds`, and that loss."""
     count, width = data.data.shape  # type: ignore[union-attr]
@@ -35,7 +39,7 @@ def tuned(
     for leaves in (31,) if classes > 5 and count > 5000 else (4, 31):
         tried = settings(classes, seed, num_leaves=leaves, **shared)
         stopping = lgb.early_stopping(round(1.5 / rate), verbose=False, min_delta=1e-5)
-        curve = np.array(next(iter(lgb.cv(tried, data, most, folds, callbacks=[stopping]).values())))
+        curve = np.array(next(iter(lgb.cv(tried, data, most, list(folds), callbacks=[stopping]).values())))
         trials.append((tried, int(curve.argmin()) + 1, float(curve.min())))
     return min(trials, key=lambda trial: trial[2])
 

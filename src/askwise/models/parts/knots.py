@@ -87,7 +87,7 @@ class Knots:
 
 
 class KnotLayer(nn.Module):
-    """Learns the table as centred steps from knot to knot, so that neighbouring knots share what they learn."""
+    """Learns the table as centred steps from knot to knot, so that neighbours share what they learn."""
 
     steps: Tensor
     owner: Tensor

@@ -1,0 +1,137 @@
+"""The default method, on problems whose best policy is known."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from problems import clinic
+from truth import Joint
+
+import askwise
+from askwise.models.auto.network import TORCH, Forward
+from askwise.models.parts.knots import summed
+
+
+def auto(X, y, prices=None, kind=askwise.Classifier, effort=0.4, **settings):
+    catalog = prices and pd.DataFrame(prices, columns=["item", "cost", "requires"])
+    return kind(catalog, effort=effort, baseline=False, **settings).fit(X, y)
+
+
+def noisy(bit, rng, flips):
+    return bit ^ (rng.random(len(bit)) < flips)
+
+
+def parity(rows, seed):
+    """y is a XOR b. Each decoy agrees with it a little more often than not."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(2, size=(2, rows))
+    decoys = {f"decoy{number}": noisy(a ^ b, rng, 0.36) for number in range(6)}
+    return pd.DataFrame(decoys | {"a": a, "b": b}), a ^ b
+
+
+@pytest.fixture(scope="module")
+def xor():
+    return auto(*parity(2000, 0))
+
+
+def test_it_finds_an_xor_pair_among_weak_decoys(xor):
+    X, y = parity(300, 1)
+    replayed = xor.replay(X, budget=2)
+    assert set(replayed["items"]) <= {"a|b", "b|a"}
+    assert (replayed["prediction"] == y).all()
+    first = xor.advise({}).ranking[0]
+    assert first.gain < 0.02 and first.score == pytest.approx(np.log(2) / 2, rel=0.25)
+
+
+def test_it_changes_plan_with_the_budget_left(xor):
+    assert xor.advise({}, budget=1).item.startswith("decoy")
+    assert xor.advise({"decoy0": 1}, budget=2).item.startswith("decoy")
+    assert xor.advise({"decoy0": 1}, budget=3).item in ("a", "b")
+
+
+def test_it_changes_plan_with_the_prices(xor):
+    assert xor.advise({}, catalog={"b": 100}).item.startswith("decoy")
+    assert xor.advise({}, catalog={"b": 100}, min_gain=0.1).stop == "no_gain"
+    assert xor.advise({}, catalog={"b": 3}).item in ("a", "b")
+    assert xor.advise({}, catalog={"b": 3}, budget=3).item.startswith("decoy")
+
+
+def test_it_drops_a_plan_whose_other_half_cannot_be_had(xor):
+    assert xor.advise({}, unavailable=["b"]).item.startswith("decoy")
+    assert xor.advise({}, unavailable=["b"], min_gain=0.1).stop == "no_gain"
+
+
+def test_it_pays_a_fee_that_only_three_items_together_justify():
+    """Each item explains a third of the variance: 0.33 for 11 alone, and 1 for 13 together."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 4)), columns=["p", "q", "r", "idle"])
+    prices = [("draw", 10, ""), *((name, 1, "draw") for name in "pqr"), ("idle", 1, "")]
+    model = auto(X, X.p + X.q + X.r, prices, askwise.Regressor)
+    assert max(offer.gain / offer.cost for offer in model.advise({}).ranking) < 0.04
+    replayed = model.replay(X[:50], min_gain=0.05)
+    assert {frozenset(items.split("|")) for items in replayed["items"]} == {frozenset(["draw", *"pqr"])}
+    assert model.advise({}, min_gain=0.1).stop == "no_gain"
+
+
+def test_it_buys_a_useless_prerequisite_to_reach_a_decisive_item():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1500)
+    X = pd.DataFrame({f"weak{number}": noisy(y, rng, 0.33) for number in range(3)})
+    X = X.assign(referral=rng.integers(2, size=len(y)), scan=noisy(y, rng, 0.01))
+    model = auto(X, y, [(name, 1, "referral" if name == "scan" else "") for name in X])
+    assert set(model.replay(X[:50], min_gain=0.1)["items"]) == {"referral|scan"}
+    assert model.advise({}, budget=1).item.startswith("weak")
+
+
+def test_its_expected_loss_is_near_the_optimum():
+    excess, of_greedy = [], []
+    for seed in range(3):
+        joint = Joint.random(seed)
+        model = auto(*joint.sample(4000), effort=0.3)
+        for budget in (1, 2, 3, 4):
+            excess.append(joint.loss_of(model, budget=budget) - joint.least_loss(budget))
+            of_greedy.append(joint.least_loss(budget, greedy=True) - joint.least_loss(budget))
+    assert min(excess) > -1e-9
+    assert np.mean(excess) < 0.012 and max(excess) < 0.035
+    assert np.mean(excess) < np.mean(of_greedy) / 2
+
+
+@functools.cache
+def linear():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 4)), columns=list("abcd"))
+    y = X @ [3, 2, 1, 0] + np.random.default_rng(1).normal(size=len(X))
+    return auto(X[:3000], y[:3000], kind=askwise.Regressor, effort=0.3), X[3000:], y[3000:]
+
+
+def test_gains_for_a_number_are_shares_of_its_variance():
+    gains = {offer.item: offer.gain for offer in linear()[0].advise({}).ranking}
+    assert gains == pytest.approx({"a": 9 / 15, "b": 4 / 15, "c": 1 / 15, "d": 0}, abs=0.05)
+
+
+@pytest.mark.parametrize(("budget", "variance"), [(0, 15), (1, 6), (2, 2), (4, 1)])
+def test_std_is_that_of_what_is_not_known(budget, variance):
+    model, X, y = linear()
+    replayed = model.replay(X, budget=budget)
+    assert replayed["std"].mean() == pytest.approx(variance**0.5, rel=0.1)
+    assert (abs(replayed["prediction"] - y) < 1.645 * replayed["std"]).mean() == pytest.approx(0.9, abs=0.035)
+
+
+def test_a_teacher_that_misses_the_signal_is_left_behind():
+    """Trees find no split towards a product of three signs among continuous columns."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(3500, 6))).add_prefix("x")
+    y = X.x0 * X.x1 * X.x2 > 0
+    assert auto(X[:3000], y[:3000], effort=0.5).score(X[3000:], y[3000:]) > 0.88
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_the_numpy_path_equals_the_training_path(fitted, numeric):
+    model = fitted("auto", numeric).fitted_
+    network, values = model.advisor.model.blend.network, model.cases(clinic(50, 4, empty=0.5)[0]).values
+    weights = {name: torch.tensor(array) for name, array in network.stored.items()}
+    first = summed(weights["table"], network.knots.bags_of_places(network.knots.places(values)))
+    trained = Forward(weights, first, network.layout, TORCH)
+    outputs = trained.outputs if numeric else trained.outputs.exp()
+    np.testing.assert_allclose(network.outputs(values), outputs.mean(dim=0), atol=1e-4)
+    np.testing.assert_allclose(network.plans(values), trained.plans().exp().transpose(0, 1), rtol=1e-3)
+    np.testing.assert_allclose(network.outputs(values[:1]), network.outputs(values)[:1], atol=1e-12)

@@ -1,0 +1,68 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from problems import CLINIC_PRICES, clinic
+
+import askwise
+
+
+@pytest.fixture
+def saved(fitted, tmp_path):
+    fitted("auto").save(tmp_path / "clinic.askwise")
+    return tmp_path / "clinic.askwise"
+
+
+def test_help_imports_nothing_heavy():
+    script = (
+        "import sys, contextlib; from askwise.cli import main\n"
+        "with contextlib.suppress(SystemExit): main(['--help'])\n"
+        "print(sorted({'torch', 'numpy', 'pandas', 'sklearn', 'fastapi'} & set(sys.modules)))"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert "calibrate" in printed and printed.endswith("[]\n")
+
+
+@pytest.mark.parametrize(("target", "other"), [("disease", "severity"), ("severity", "disease")])
+def test_fit_finds_the_task_and_info_describes_the_model(command, tmp_path, target, other):
+    X, disease, severity = clinic(120)
+    X.assign(disease=disease, severity=severity).to_csv(tmp_path / "cases.csv", index=False)
+    CLINIC_PRICES.to_excel(tmp_path / "prices.xlsx", index=False)
+    options = ["--catalog", tmp_path / "prices.xlsx", "--ignore", other, "--effort", 0.02]
+    code, out, _ = command("fit", tmp_path / "cases.csv", "--target", target, "-o", tmp_path / "m", *options)
+    assert code == 0 and "120 cases" in out
+    assert isinstance(askwise.load(tmp_path / "m"), askwise.Regressor) == (target == "severity")
+    out = command("info", tmp_path / "m")[1]
+    assert f"Predicts {target}" in out and "a shared fee" in out and "Do you smoke?" in out
+
+
+def test_next_prints_the_advice(command, fitted, saved):
+    code, out, _ = command("next", saved, "--known", '{"age": 63}', "--unavailable", "pain", "--explain")
+    assert code == 0
+    assert json.loads(out) == fitted("auto").advise({"age": 63}, unavailable=["pain"], explain=True).to_dict()
+
+
+def test_an_interview_survives_a_wrong_answer_and_goes_back(command, fitted, saved, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("old\n20\n<\n63\n\n\n"))
+    code, out, _ = command("ask", saved, "--budget", 2)
+    assert code == 0 and out.count("Next: Age in years") == 2 and "'old'" in out
+    assert "the prediction becomes" in out and "Stopped (budget)" in out and "Spent 0 on: age." in out
+    assert f"\ndisease: {fitted('auto').advise({'age': 63}).prediction}" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--known", "{age: 63}"], "not valid JSON"),
+        (["--known", '{"agee": 63}'], "Did you mean 'age'"),
+        (["--confidence", "90"], "from 0 to 1"),
+        (["--catalog", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_one_line(command, saved, arguments, message):
+    code, out, err = command("next", saved, *arguments)
+    assert (code, out, err.count("\n")) == (2, "", 1) and message in err

@@ -1,0 +1,70 @@
+"""What must hold for any catalog, table and policy, checked against plain sums over names."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import askwise
+
+pytestmark = pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
+COLUMNS = list("abcdef")
+
+
+def random_catalog(rng):
+    """Fees, overlapping panels, chains of prerequisites and free items."""
+    entries = {"fee0": ([], []), "fee1": ([], ["fee0"] if rng.random() < 0.5 else [])}
+    revealed = [[column] for column in COLUMNS] + [list(rng.choice(COLUMNS, 2, replace=False)) for _ in "12"]
+    for number, columns in enumerate(revealed):
+        requires = [name for name in entries if rng.random() < 0.15] + [f"fee{number}"] * (number < 2)
+        entries[f"item{number}"] = columns, sorted(set(requires))
+    costs = rng.choice([0, 0.1, 0.2, 1, 2.35, 7], len(entries))
+    return {name: (cost, *entry) for (name, entry), cost in zip(entries.items(), costs, strict=True)}
+
+
+def random_table(rng, rows):
+    signal = rng.normal(size=rows)
+    X = pd.DataFrame({column: signal + rng.normal(size=rows) * rng.uniform(0.5, 2) for column in COLUMNS})
+    X["b"], X["c"] = X["b"] > 0, np.where(X["c"] > 0, "high", "low")
+    return X.mask(rng.random(X.shape) < rng.choice([0, 0.25])), signal
+
+
+def random_policy(rng, numeric):
+    choices = {
+        "budget": rng.choice([0, 0.3, 2.45, 9, 15]),
+        "min_gain": rng.choice([0, 0.002, 0.05]),
+        "order": str(rng.choice(["static", "random"])),
+        "max_std" if numeric else "confidence": rng.uniform(0.6, 0.95),
+    }
+    return {name: value for name, value in choices.items() if rng.random() < 0.5}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_replay_keeps_the_rules_and_agrees_with_a_live_case(seed):
+    rng, numeric = np.random.default_rng(seed), seed % 2 == 1
+    entries, (X, signal) = random_catalog(rng), random_table(rng, 150)
+    catalog = [
+        {"item": name, "cost": cost, "columns": "|".join(columns), "requires": "|".join(requires)}
+        for name, (cost, columns, requires) in entries.items()
+    ]
+    kind, method = askwise.Regressor if numeric else askwise.Classifier, ("auto", "dime", "panel")[seed % 3]
+    model = kind(catalog, method, effort=0.02, baseline=False).fit(X, signal if numeric else signal > 0)
+    for _ in range(5):
+        policy = random_policy(rng, numeric)
+        for number, result in model.replay(X[:5], **policy).iterrows():
+            row, bought = X.loc[number], [name for name in result["items"].split("|") if name]
+            assert len(set(bought)) == len(bought)
+            assert result["cost"] == pytest.approx(sum(entries[name][0] for name in bought))
+            assert result["cost"] <= policy.get("budget", np.inf)
+            for place, name in enumerate(bought):
+                assert set(entries[name][2]) <= set(bought[:place])
+                assert name.startswith("fee") or row[entries[name][1]].notna().any()
+
+            def fetch(item, row=row):
+                return row[entries[item][1]].dropna().to_dict() or None
+
+            live = model.acquire(fetch, seed=number, **policy)
+            assert (live.bought, live.spent, live.stop) == (bought, result["cost"], result["stop"])
+            known = {column: row[column] for name in bought for column in entries[name][1]}
+            assert model.advise(known, bought=bought).prediction == pytest.approx(
+                result["prediction"], abs=1e-5
+            )

@@ -1,0 +1,64 @@
+import json
+import pickle
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import askwise
+from askwise import storage
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.askwise")), ids=lambda path: path.stem)
+def test_a_model_saved_by_a_release_gives_the_same_advice(path):
+    """Never write these files again. A new format adds files beside them."""
+    model = askwise.load(path)
+    for case in json.loads(path.with_suffix(".json").read_text()):
+        advice = model.advise(case["known"])
+        assert advice.item == case["item"]
+        answer = [advice.prediction, advice.std] if advice.proba is None else list(advice.proba.values())
+        assert answer == pytest.approx(case.get("proba") or case["mean_and_std"], rel=1e-4, abs=1e-4)
+        assert {row.item: row.gain for row in advice.ranking} == pytest.approx(case["gains"], abs=1e-4)
+
+
+def test_every_method_has_a_saved_model(method):
+    assert askwise.load(SAVED / f"{method}.askwise").method == method
+
+
+def test_a_file_that_is_cut_short_or_altered_is_refused(fitted, method, tmp_path):
+    whole, path = storage.to_bytes(fitted(method).fitted_), tmp_path / "model"
+    spots = [0, 3, 8, 11, 20, 44, *np.random.default_rng(0).integers(len(whole), size=10), len(whole) - 1]
+    for spot in spots:
+        for content in (whole[:spot], whole[:spot] + bytes([whole[spot] ^ 1]) + whole[spot + 1 :]):
+            path.write_bytes(content)
+            with pytest.raises(askwise.AskwiseError, match=r"damaged.*(fit the model again|askwise fit)"):
+                askwise.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(fitted, tmp_path, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        fitted("tree").save(tmp_path / "model")
+    assert struct.unpack_from("<I", (tmp_path / "model").read_bytes(), 8) == (storage.FORMAT + 1,)
+    with pytest.raises(askwise.AskwiseError, match="newer release.*Upgrade askwise"):
+        askwise.load(tmp_path / "model")
+
+
+def test_a_pickle_is_refused_and_not_run(tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    (tmp_path / "model").write_bytes(pickle.dumps(Touch()))
+    with pytest.raises(askwise.AskwiseError, match="not an askwise model"):
+        askwise.load(tmp_path / "model")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_saving_a_loaded_model_writes_the_same_bytes(fitted, method, numeric):
+    content = storage.to_bytes(fitted(method, numeric).fitted_)
+    assert storage.to_bytes(storage.from_bytes(content)) == content
