@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.printing import amount, say, say_table, verdict
+from askwise.cli.printing import say, say_table, verdict
+from askwise.formats import amount
 
 _POLICY: dict[str, Any] = {"confidence": 0.95, "budget": 60}
 

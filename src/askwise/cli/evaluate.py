@@ -45,13 +45,7 @@ def evaluate(
 
     estimator = load(model)
     cases, outcomes = labelled(estimator.fitted_, data, reading, target)
-    result = estimator.evaluate(
-        cases,
-        outcomes,
-        by=by,
-        **{k: v for k, v in (("metric", metric), ("rows", rows)) if v is not None},
-        **policy,
-    )
+    result = estimator.evaluate(cases, outcomes, by=by, metric=metric, rows=rows, **policy)
     if report is not None:
         result.save(report)
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)

@@ -3,7 +3,8 @@
 import json
 
 from askwise.cli.options import AsJson, ModelPath
-from askwise.cli.printing import amount, say, say_table
+from askwise.cli.printing import say, say_table
+from askwise.formats import amount
 
 _SHOWN = 60
 

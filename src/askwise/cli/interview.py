@@ -3,10 +3,11 @@
 from typing import Any
 
 from askwise import live
-from askwise.cli.printing import amount, say, say_table, verdict
+from askwise.cli.printing import say, say_table, verdict
 from askwise.data.images import ImageSchema
 from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
+from askwise.formats import amount
 from askwise.policy.advice import Advice
 
 REASONS = {

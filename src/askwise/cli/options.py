@@ -31,7 +31,7 @@ _POLICY = {
     "graph": (Path, "An edge list (parent,child). Items d-separated from the target are not scored."),
     "catalog": (Path, "New prices for the same items."),
 }
-_READING = {
+_READING: dict[str, tuple[type, str]] = {
     "separator": (str, "What parts the cells, such as ';' or 'tab'. Found from the file if not given."),
     "decimal": (str, "The decimal mark, '.' or ','. Found from the file if not given."),
     "encoding": (str, "The text encoding, such as cp1252. Found from the file if not given."),

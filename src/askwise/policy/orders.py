@@ -52,7 +52,7 @@ def consecutive_scores(situation: Situation) -> Floats:
 
 def random_scores(seeds: Ints, items: int) -> Floats:
     """A fixed shuffle for each seed, from the SplitMix64 hash, so that no state is kept."""
-    mixed = _mix(_mix(seeds.astype(np.uint64))[:, None] + np.arange(items, dtype=np.uint64))
+    mixed = _mix(np.add.outer(_mix(seeds.astype(np.uint64)), np.arange(items, dtype=np.uint64)))
     return mixed / 2.0**64
 
 

@@ -74,7 +74,7 @@ class Step:
             self.situation = replace(
                 self.situation, offer=offer & kept, remaining=self.situation.remaining & kept
             )
-        self.item, self.stop = self._choose(exhausted=~offer.any(axis=1))
+        self.item, self.stop = self._choose(offer)
 
     @cached_property
     def prediction(self) -> Floats:
@@ -104,7 +104,7 @@ class Step:
                 return orders.thompson_scores(gain, self.situation, self.state.seeds, temperature)
         return self.assessment.score
 
-    def _choose(self, exhausted: Bools) -> tuple[Ints, Ints]:
+    def _choose(self, unpruned: Bools) -> tuple[Ints, Ints]:
         wanted = self.situation.offer
         if self.policy.order == "dynamic" and self.assessment.wanted is not None:
             wanted = wanted & self.assessment.wanted
@@ -112,10 +112,10 @@ class Step:
         scores = np.where(fitting, self.score, -np.inf)
         best = scores.max(axis=1, keepdims=True)
         item = (scores >= best - _NEAR_TIE * np.abs(best)).argmax(axis=1)
-        fits = fitting.any(axis=1)
+        fits = np.asarray(fitting.any(axis=1))
         stop = np.where(fits, GOING, BUDGET)
         stop[~wanted.any(axis=1) | self._not_worth_it(fits)] = NO_GAIN
-        stop[exhausted] = EXHAUSTED
+        stop[~unpruned.any(axis=1)] = EXHAUSTED
         stop[self._confident()] = CONFIDENT
         if (has_free := self.free.any(axis=1)).any():
             item = np.where(has_free, self.free.argmax(axis=1), item)
@@ -128,8 +128,6 @@ class Step:
             confident |= self.prediction.max(axis=1) >= policy.confidence
         if policy.max_std is not None:
             confident |= self.prediction[:, 1] * self.advisor.scale <= policy.max_std
-        if policy.cutoffs.stop_at is not None:
-            confident |= policy.cutoffs.settled(self.prediction)
         return confident
 
     def _not_worth_it(self, fits: Bools) -> Bools:
@@ -139,6 +137,9 @@ class Step:
             poor |= np.where(fits, self.assessment.worth, beyond) < policy.min_gain
         if policy.error_costs is not None:
             poor |= fits & ~buying_pays(self.prediction, policy.error_costs, self.assessment, situation)
+        if policy.cutoffs.stop_at is not None:
+            classes = self.advisor.model.layout.classes > 0
+            poor |= fits & policy.cutoffs.settled(self.prediction, self.assessment.worth, classes)
         return poor
 
 

@@ -83,7 +83,7 @@ class Partners:
         if layout.ordered:
             lost &= ~trained.passed(trained.touched(known))
         repriced = not situation.catalog.same_prices(trained)
-        changed = lost.any(axis=1) | repriced
+        changed = lost.any(axis=1, keepdims=True) | repriced
         if not changed.any():
             return plans
         then = trained.prices(situation.bought)
@@ -103,9 +103,7 @@ class Partners:
             )
             later_cost = later_cost * now / np.maximum(before, SLACK)
         later_gain = plans.later_gain * (1.0 if layout.ordered else kept)
-        return Plans(
-            plans.gain, later_gain, later_cost, plans.leeway, leads | ~changed[:, None] | layout.ordered
-        )
+        return Plans(plans.gain, later_gain, later_cost, plans.leeway, leads | ~changed | layout.ordered)
 
 
 def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:

@@ -75,7 +75,7 @@ class Teacher:
 
     @classmethod
     def fit(cls, problem: Problem, every_row: bool) -> tuple["Teacher", Floats]:
-        """The teacher, and its out-of-fold probabilities or means: for every row, or for the validation rows."""
+        """The teacher, and its out-of-fold answers for every row, or else for the validation rows."""
         values, target, classes = problem.values, problem.target, problem.layout.classes
         count = 5 if len(target) < 20_000 and problem.effort >= 0.3 else 3
         fold = folds_of(target, classes, count, np.random.default_rng(problem.seed))

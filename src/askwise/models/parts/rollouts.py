@@ -31,10 +31,12 @@ def roll_out(
     bought, path = opening(catalog, len(values)) & recorded, np.full((len(values), layout.horizon), -1)
     for step in range(layout.horizon):
         known = catalog.columns_of(bought[cases])
-        limits = {"closed": ~recorded[cases], "budget": budgets[cases]}
-        situation = Situation.of(catalog, known, bought[cases], ordered=layout.ordered, **limits)
-        going = situation.affordable.any(axis=1)
-        if not going.any():
+        closed, left = ~recorded[cases], budgets[cases]
+        situation = Situation.of(
+            catalog, known, bought[cases], closed=closed, budget=left, ordered=layout.ordered
+        )
+        going = np.flatnonzero(situation.affordable.any(axis=1))
+        if not len(going):
             break
         cases, situation = cases[going], situation[going]
         found = scores(np.where(known[going], values[cases], np.nan), situation, cases)

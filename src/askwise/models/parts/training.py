@@ -35,7 +35,7 @@ def mixed_precision(device: str, width: int) -> torch.autocast:
     if kind == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+        capabilities: Record = getattr(torch.cpu, "get_capabilities", dict)()
         kind, native = "cpu", kind == "cpu" and bool(capabilities.get("avx512_bf16"))
     return torch.autocast(kind, torch.bfloat16, enabled=native and width >= 256, cache_enabled=False)
 
