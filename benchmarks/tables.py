@@ -1,6 +1,7 @@
 """The benchmark tables, and the measures that several scripts share."""
 
 import json
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,10 +75,35 @@ def calibration_error(proba, right):
     return float(np.abs(np.bincount(bins, np.asarray(proba) - np.asarray(right, float))).sum() / len(bins))
 
 
-def record(name, **result):
+def record(name, /, **result):
     """Print one result, and add it to `out/NAME.jsonl`."""
     OUT.mkdir(exist_ok=True)
     line = json.dumps(result)
     with (OUT / f"{name}.jsonl").open("a") as file:
         print(line, file=file)
     print(line, flush=True)
+
+
+def latest(name, *keys):
+    """The last result in `out/NAME.jsonl` for each combination of `keys`."""
+    results = map(json.loads, (OUT / f"{name}.jsonl").read_text().splitlines())
+    return {tuple(result.get(key) for key in keys): result for result in results}
+
+
+def kept(name, estimator, *data):
+    """`estimator`, fitted once and kept as `out/NAME.askwise`. Delete that file to fit anew."""
+    path = OUT / f"{name}.askwise"
+    if not path.exists():
+        wall, cpu = time.perf_counter(), time.process_time()
+        estimator.fit(*data)
+        record("fits", model=name, seconds=time.perf_counter() - wall, cpu_seconds=time.process_time() - cpu)
+        estimator.save(path)
+    return askwise.load(path)
+
+
+def at_costs(points, costs):
+    """Quality at each of `costs`, on straight lines between the (cost, quality) `points`.
+
+    Choosing at random between two settings reaches any point on the line between them.
+    """
+    return np.interp(costs, *np.transpose(sorted(points))).round(4).tolist()

@@ -133,5 +133,5 @@ def test_the_numpy_path_equals_the_training_path(fitted, numeric):
     trained = Forward(weights, first, network.layout, TORCH)
     outputs = trained.outputs if numeric else trained.outputs.exp()
     np.testing.assert_allclose(network.outputs(values), outputs.mean(dim=0), atol=1e-4)
-    np.testing.assert_allclose(network.plans(values), trained.plans().exp().transpose(0, 1), rtol=1e-3)
+    np.testing.assert_allclose(network.plans(values), trained.plans().transpose(0, 1), rtol=1e-3)
     np.testing.assert_allclose(network.outputs(values[:1]), network.outputs(values)[:1], atol=1e-12)

@@ -78,8 +78,8 @@ def test_options_are_frozen_into_the_policy_and_calibrating_again_starts_afresh(
     first = model.calibrate(X, DISEASE, max_error=0.4, budget=150, catalog=prices)
     assert first.replay(X)["cost"].max() <= 150
     assert first.info()["items"][1]["cost"] == 2
-    again = first.calibrate(X, DISEASE, max_error=0.2)
-    assert again.info() == model.calibrate(X, DISEASE, max_error=0.2).info()
+    again = first.calibrate(X, DISEASE, max_error=0.3)
+    assert again.info() == model.calibrate(X, DISEASE, max_error=0.3).info()
 
 
 def test_sets_and_intervals_appear_in_advice_and_replay(fitted):

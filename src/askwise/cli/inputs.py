@@ -6,6 +6,7 @@ from typing import Any
 from askwise.data.images import is_images, open_images
 from askwise.data.reading import Reading
 from askwise.data.tables import find_column, read_table
+from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
 
 
@@ -15,4 +16,7 @@ def labelled(fitted: Fitted, data: Path, reading: Reading, target: str | None = 
         return open_images(data), None
     name = target or fitted.target.name
     frame = read_table(data, reading, expect=[*fitted.schema.names, name])
-    return frame, frame[find_column(frame, name)]
+    try:
+        return frame, frame[find_column(frame, name)]
+    except AskwiseError as error:
+        raise AskwiseError(f"{error} Name the column of outcomes with --target.") from None

@@ -21,6 +21,10 @@ from askwise.models.base import Layout
 from askwise.models.parts.knots import Bags, KnotLayer, Knots
 
 _RANK = 12
+_HEADROOM = 1.1
+"""The doubt is an estimate, so gains may pass it a little."""
+_PACE = {"plan_head": 0.2, "plan_shared": 0.2, "plan_prior": 5.0, "link": 0.5}
+"""Adam moves every weight equally fast. That is too fast for a sum of many, and too slow for a lone bias."""
 Array = Any
 """A tensor or a NumPy array."""
 
@@ -31,7 +35,6 @@ class Backend:
     tanh: Callable[[Array], Array]
     log_softmax: Callable[[Array], Array]
     exp: Callable[[Array], Array]
-    log: Callable[[Array], Array]
     detach: Callable[[Array], Array]
     split: Callable[[Array, list[int]], Sequence[Array]]
     """Into blocks of columns of the given widths."""
@@ -54,13 +57,12 @@ def _split(x: Floats, widths: list[int]) -> list[Floats]:
     return [x[:, end - width : end] for width, end in zip(widths, accumulate(widths), strict=True)]
 
 
-NUMPY = Backend(_silu, np.tanh, _log_softmax, np.exp, np.log, lambda x: x, _split)
+NUMPY = Backend(_silu, np.tanh, _log_softmax, np.exp, lambda x: x, _split)
 TORCH = Backend(
     nn.functional.silu,
     torch.tanh,
     lambda x: x.float().log_softmax(-1),
     torch.exp,
-    torch.log,
     torch.detach,
     lambda x, widths: x.split(widths, dim=1),
 )
@@ -72,7 +74,7 @@ class Forward:
     def __init__(
         self, w: Mapping[str, Array], first: Array, layout: Layout, ops: Backend, keep: Array = None
     ) -> None:
-        self.w, self.ops, self.classes, self.items = w, ops, layout.classes, len(layout.catalog)
+        self.w, self.ops, self.classes = w, ops, layout.classes
         width, planner = w["link"].shape
         members = (first.shape[1] - 1 - planner - 2 * _RANK) // width
         count, self.own, linear, gates, inputs = ops.split(first, [1, planner, _RANK, _RANK, members * width])
@@ -89,14 +91,21 @@ class Forward:
         """(members, cases, ...): log-probabilities, or the mean and the logarithm of the squared error."""
 
     def plans(self) -> Array:
-        """(cases, heads, items), as logarithms: the gain, what 1, 2... more items add, and what they cost."""
+        """(cases, heads, items): the gain, what 1, 2... more items add, and with varied prices what they cost.
+
+        The gain is a share of the present doubt, and what comes later a share of what the item leaves. So
+        plans that remove nearly all doubt are told apart by what remains, and not by noise in their totals.
+        """
         w, ops, said = self.w, self.ops, self.ops.detach(self.outputs[0])
-        doubt = ops.log(1e-4 - (ops.exp(said) * said).sum(-1)) if self.classes else said[:, 1]
+        doubt = -(ops.exp(said) * said).sum(-1) if self.classes else ops.exp(said[:, 1].clip(-20.0, 5.0))
         hidden = ops.silu(self.own * self.scale + ops.detach(self.hidden) @ w["link"] + w["plan_bias"])
         hidden = hidden + ops.silu(hidden @ w["plan_layer"] + w["plan_shift"])
-        each = (hidden @ w["plan_head"]).reshape(len(hidden), len(w["is_gain"]), self.items)
-        shared = hidden @ w["plan_shared"] + doubt[:, None] * w["is_gain"]
-        return (shared[:, :, None] + w["plan_prior"] + each).clip(-30.0, 30.0)
+        each = (hidden @ w["plan_head"]).reshape(len(hidden), *w["plan_prior"].shape)
+        odds = ops.exp((each + w["plan_prior"] + (hidden @ w["plan_shared"])[:, :, None]).clip(-25.0, 25.0))
+        is_gain, is_later = w["kinds"]
+        shares = odds / (1 + is_gain * odds)
+        whole = (_HEADROOM * doubt[:, None, None] + 1e-4) ** is_gain
+        return shares * (whole - whole * is_later * ops.detach(shares[:, :1]))
 
 
 class Learner(nn.Module):
@@ -104,7 +113,7 @@ class Learner(nn.Module):
 
     place: Tensor
     column: Tensor
-    is_gain: Tensor
+    kinds: Tensor
     mixed: Tensor
 
     def __init__(self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe, prior: Floats) -> None:
@@ -120,7 +129,8 @@ class Learner(nn.Module):
         column, place = _rows(knots, places)
         self.register_buffer("column", torch.from_numpy(column))
         self.register_buffer("place", torch.from_numpy(place))
-        self.register_buffer("is_gain", (torch.arange(len(starts)) <= later).float())
+        heads = torch.arange(len(starts))[:, None]
+        self.register_buffer("kinds", torch.stack([heads <= later, (heads <= later) & (heads > 0)]).float())
         self.register_buffer("mixed", torch.ones(outputs) if layout.classes else torch.tensor([1.0, 0.0]))
         self.slopes, self.gates = (nn.Parameter(torch.zeros(len(knots.levels), _RANK)) for _ in range(2))
         self.effects = nn.Parameter(torch.zeros(int(knots.levels.sum()), _RANK))
@@ -138,7 +148,7 @@ class Learner(nn.Module):
                 "plan_shift": torch.zeros(planner),
                 "plan_head": torch.zeros(planner, len(starts) * items),
                 "plan_shared": torch.zeros(planner, len(starts)),
-                "plan_prior": starts[:, None].repeat(1, items),
+                "plan_prior": starts[:, None].repeat(1, items) / _PACE["plan_prior"],
             }
         )
 
@@ -155,7 +165,8 @@ class Learner(nn.Module):
         return torch.cat(parts, dim=1)
 
     def weights(self) -> dict[str, Tensor]:
-        return dict(self.upper) | {"is_gain": self.is_gain, "mix": self.upper["mix"] * self.mixed}
+        paced = {name: self.upper[name] * pace for name, pace in _PACE.items()}
+        return dict(self.upper) | paced | {"kinds": self.kinds, "mix": self.upper["mix"] * self.mixed}
 
     @torch.no_grad()
     def to_record(self) -> Record:
@@ -197,7 +208,7 @@ class Network:
 
     def plans(self, values: Floats) -> Floats:
         """(heads, cases, items)."""
-        return np.exp(self._forward(values, self._planning_table).plans()).swapaxes(0, 1)
+        return self._forward(values, self._planning_table).plans().swapaxes(0, 1)
 
     def _forward(self, values: Floats, table: Floats) -> Forward:
         return Forward(self._weights, _summed(table, self.knots.bags_of_values(values)), self.layout, NUMPY)

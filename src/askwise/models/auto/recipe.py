@@ -27,7 +27,7 @@ class Recipe:
     """Items tried in each training state."""
     steps: int
     batch: int
-    rate: float = 4e-3
+    rate: float = 7e-3
     decay: float = 0.1
     spread: float = 0.15
     dropout: float = 0.1
@@ -49,7 +49,7 @@ class Recipe:
         return cls(
             teacher=taught or (rows >= 30 and problem.values.size * layout.classes <= 3e7),
             taught=taught,
-            knots=4 if wide else 33 if large else 9,
+            knots=4 if wide else 65 if large else 9,
             members=members,
             width=width,
             layers=2 if large else 1,
@@ -57,6 +57,9 @@ class Recipe:
             depth=_depth(problem),
             candidates=6 if wide else 4,
             steps=max(24, int(steps * problem.effort)),
+            spread=0.4 if large and not wide else 0.15,
+            dropout=0.0 if large and taught else 0.1,
+            soft=0.5 if large else 0.8,
             batch=min(256, max(32, 2 * rows)),
         )
 

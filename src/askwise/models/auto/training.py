@@ -117,7 +117,7 @@ class Training:
         return self.judge
 
     def _plans(self, forward: Forward) -> Plans:
-        return Plans.of(forward.plans().detach().float().exp().transpose(0, 1).cpu().numpy(), self.layout)
+        return Plans.of(forward.plans().detach().float().transpose(0, 1).cpu().numpy(), self.layout)
 
     def _pool(self, first: bool) -> tuple[Ints, Bools]:
         """The states for the steps up to the next rollout."""
@@ -163,18 +163,20 @@ class Training:
         self, forward: Forward, bags: tuple[Ints, Ints, Floats], rows: Ints, known: Bools, bought: Bools
     ) -> Tensor:
         """The Poisson loss, which is least at the mean and ranks small gains as well as large ones."""
-        logs = forward.plans().float()
+        heads = forward.plans().float()
         closed = ~self.recorded[rows]
         situation = Situation.of(self.catalog, known, bought, closed=closed, ordered=self.layout.ordered)
-        plans = Plans.of(logs.detach().exp().transpose(0, 1).cpu().numpy(), self.layout)
+        plans = Plans.of(heads.detach().transpose(0, 1).cpu().numpy(), self.layout)
         case, item = self._candidates(plans, situation)
         with torch.no_grad():
             target = self._targets(bags, rows, known, situation, plans, case, item)
-        found = logs[case, :, item]
-        weight = (found.detach().exp() + 1e-3) ** -0.5
+        found = heads[case, :, item]
+        weight = (found.detach() + 1e-3) ** -0.5
         if not self.catalog.is_flat:
             weight[:, self.recipe.depth :] *= 0.1 * self.catalog.typical_cost**-0.5
-        return ((found.exp() - target * found) * weight).sum() / (len(rows) * self.recipe.candidates)
+        return ((found - target * (found + 1e-20).log()) * weight).sum() / (
+            len(rows) * self.recipe.candidates
+        )
 
     def _candidates(self, plans: Plans, situation: Situation) -> tuple[Ints, Ints]:
         """For each state a few items on offer: one by `interest` alone, and the others by a noisy rank."""

@@ -44,7 +44,7 @@ class Trees:
             "num_leaves": int(np.clip(rows // 100, 8, 127)),
             "min_data_in_leaf": max(5, round(4 * len(train[0]) / rows)),
             "feature_fraction": 0.8,
-            "max_bin": 255 if rows > 10_000 else 63,
+            "max_bin": 511 if rows > 10_000 else 63,
         }
         more |= X
         booster = lgb.train(
