@@ -66,3 +66,9 @@ def test_an_interview_survives_a_wrong_answer_and_goes_back(command, fitted, sav
 def test_a_mistake_exits_with_2_and_one_line(command, saved, arguments, message):
     code, out, err = command("next", saved, *arguments)
     assert (code, out, err.count("\n")) == (2, "", 1) and message in err
+
+
+def test_a_missing_extra_names_the_install_command(saved):
+    script = "import sys; sys.modules['fastapi'] = None; from askwise.cli import main; main(sys.argv[1:])"
+    done = subprocess.run([sys.executable, "-c", script, "serve", saved], capture_output=True, text=True)
+    assert done.returncode == 2 and 'pip install ".[serve]"' in done.stderr

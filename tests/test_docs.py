@@ -1,0 +1,75 @@
+"""Every `bash` and `python` block of the README and the manual runs. `console` blocks are only shown."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from problems import clinic
+
+import askwise
+from askwise import models
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(bash|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The folder that the manual's examples start from, and what the demo printed."""
+    folder = tmp_path_factory.mktemp("demo")
+    command = ["askwise", "demo", "--save", folder, "--effort", "0.3"]
+    return folder, subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_demo_shows_two_paths_and_the_saving(demo):
+    _, one, other = re.split(r"\nCase \d+", demo[1])
+    first, second = (re.findall(r"^  (\w+_\w+) ", case, re.MULTILINE) for case in (one, other))
+    assert first and second and first != second
+    assert "illustrative" in demo[1] and "fixed panel" in other
+
+
+@pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.stem
+)
+def test_the_examples_run(page, demo, tmp_path, monkeypatch):
+    shutil.copytree(demo[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        else:
+            shell = ["bash", "-euo", "pipefail", "-c", code]
+            done = subprocess.run(
+                shell, env=ENVIRONMENT, stdin=subprocess.DEVNULL, capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                link
+            )
+
+
+def test_the_contributors_method_works_as_one_file(fitted, tmp_path, monkeypatch):
+    (tmp_path / "gaussian.py").write_text(BLOCK.search((ROOT / "docs/contributing.md").read_text())[2])
+    monkeypatch.setattr(models, "__path__", [*models.__path__, str(tmp_path)])
+    fitted("gaussian", numeric=True).save(tmp_path / "model")
+    X, _, severity = clinic(100, seed=1)
+    replayed = askwise.load(tmp_path / "model").replay(X, budget=30)
+    assert replayed["cost"].max() <= 30 and replayed["prediction"].corr(severity) > 0.8
