@@ -15,7 +15,7 @@ from askwise.arrays import Bools, Floats, Ints
 from askwise.data.bins import bins_of, edges_of
 
 _SIGNIFICANCE = 0.002
-_PREDICTORS = 16
+_PREDICTORS = 12
 _ROWS = 5000
 
 
@@ -29,16 +29,20 @@ def completed(values: Floats, levels: Ints, target: Any, classes: int, rng: np.r
         return values
     others = np.stack([_scores(values[:, column]) for column in range(values.shape[1])], axis=1)
     outcome = np.eye(classes, dtype=np.float32)[target] if classes else np.c_[_scores(target), target]
-    filled = values.copy()
-    for column in telling:
+    # Without the target's own best predictors, a filled column would seem to add what they already tell.
+    foretelling = np.abs(others.T @ (outcome - outcome.mean(axis=0))).max(axis=1)
+    filled, ready = values.copy(), np.setdiff1d(np.arange(values.shape[1]), telling)
+    # Fullest first, and each from those before it, so that tests ordered together stay alike.
+    for column in sorted(telling, key=lambda column: empty[:, column].sum()):
         donors = rng.permutation(np.flatnonzero(~empty[:, column]))[:_ROWS]
         gaps = np.flatnonzero(empty[:, column])
         likeness = np.abs(others[donors].T @ (others[donors, column] - others[donors, column].mean()))
-        related = [other for other in np.argsort(-likeness)[: _PREDICTORS + 1] if other != column]
+        related = np.unique([ready[np.argsort(-by[ready])[:_PREDICTORS]] for by in (likeness, foretelling)])
         features = np.c_[others[:, related], 2 * outcome]
         filled[gaps, column] = _draw(
             values[donors, column], levels[column], features[donors], features[gaps], rng
         )
+        others[:, column], ready = _scores(filled[:, column]), np.r_[ready, column]
     return filled
 
 

@@ -91,7 +91,7 @@ class Forward:
         """(members, cases, ...): log-probabilities, or the mean and the logarithm of the squared error."""
 
     def plans(self) -> Array:
-        """(cases, heads, items): the gain, what 1, 2... more items add, and with varied prices what they cost.
+        """(cases, heads, items): the gain, what 1, 2... more items add and, if prices vary, their cost.
 
         The gain is a share of the present doubt, and what comes later a share of what the item leaves. So
         plans that remove nearly all doubt are told apart by what remains, and not by noise in their totals.

@@ -59,7 +59,7 @@ class Recipe:
             steps=max(24, int(steps * problem.effort)),
             spread=0.4 if large and not wide else 0.15,
             dropout=0.0 if large and taught else 0.1,
-            soft=0.5 if large else 0.8,
+            soft=0.3 if large and not layout.classes else 0.8,
             batch=min(256, max(32, 2 * rows)),
         )
 

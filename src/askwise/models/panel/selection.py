@@ -63,8 +63,8 @@ class _Trials:
         ]
         self.values, self.target = problem.values[rows], problem.target[rows]
         small = len(rows) < _SMALL
-        fold = folds_of(self.target, classes, min(3 if small else 4, len(rows)), rng)
-        self.held = [fold == number for number in range(fold.max() + 1 if small else 1)]
+        fold = folds_of(self.target, classes, min(3, len(rows)), rng)
+        self.held = [fold == number for number in range(fold.max() + 1 if small or classes <= 2 else 1)]
         self.scored = np.flatnonzero(np.any(self.held, axis=0))
         self.rounds = max(5, int(thrift * (10 if classes > 5 else 25)))
         self.width = max(2, int(thrift * (4 if classes > 5 else 8)))
@@ -72,8 +72,8 @@ class _Trials:
         self.settings = boosting.settings(
             classes,
             problem.seed,
-            learning_rate=0.3,
-            num_leaves=6 if small else 15,
+            learning_rate=0.3 if classes > 5 else 0.2,
+            num_leaves=6 if small else 12,
             min_data_in_leaf=leaf,
             max_bin=63,
         )
