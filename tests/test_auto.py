@@ -131,7 +131,8 @@ def test_the_numpy_path_equals_the_training_path(fitted, numeric):
     weights = {name: torch.tensor(array) for name, array in network.stored.items()}
     first = summed(weights["table"], network.knots.bags_of_places(network.knots.places(values)))
     trained = Forward(weights, first, network.layout, TORCH)
-    outputs = trained.outputs if numeric else trained.outputs.exp()
-    np.testing.assert_allclose(network.outputs(values), outputs.mean(dim=0), atol=1e-4)
-    np.testing.assert_allclose(network.plans(values), trained.plans().transpose(0, 1), rtol=1e-3)
-    np.testing.assert_allclose(network.outputs(values[:1]), network.outputs(values)[:1], atol=1e-12)
+    used = network.forward(values)
+    np.testing.assert_allclose(used.mean(), trained.mean(), atol=1e-4)
+    np.testing.assert_allclose(used.plans(), trained.plans(), rtol=1e-3)
+    np.testing.assert_allclose(network.forward(values, planning=True).plans(), used.plans(), atol=1e-12)
+    np.testing.assert_allclose(network.forward(values[:1]).mean(), used.mean()[:1], atol=1e-12)

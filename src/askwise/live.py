@@ -191,8 +191,5 @@ def _ranking(step: Step, catalog: Catalog) -> list[Fields]:
         step.score[0, ranked],
         step.situation.price[0, ranked].round(10),
     )
-    rows = zip(ranked.tolist(), *(part.tolist() for part in parts), strict=True)
-    return [
-        Fields(item=catalog.names[item], gain=gain, score=score, cost=cost)
-        for item, gain, score, cost in rows
-    ]
+    rows, names = zip(ranked.tolist(), *(part.tolist() for part in parts), strict=True), catalog.names
+    return [Fields(item=names[item], gain=gain, score=score, cost=cost) for item, gain, score, cost in rows]

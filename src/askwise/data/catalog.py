@@ -118,7 +118,7 @@ class Catalog:
     def prices(self, bought: Bools) -> Floats:
         """(cases, items): what each item would add to the bill, unpaid fees included."""
         if not self.fees:
-            return np.broadcast_to(self.costs, bought.shape)
+            return self.costs[None] if len(bought) == 1 else np.broadcast_to(self.costs, bought.shape)
         return self.costs + (~self.fees_paid(bought) * self.fee_costs) @ self.needs_fee.T
 
     def bill(self, bought: Bools) -> Floats:

@@ -1,6 +1,7 @@
 """What each case in a batch can buy next, and at what price. Training and advice share it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Situation:
         left = budget - catalog.bill(bought)
         return cls(catalog, bought, remaining, offer, catalog.prices(bought), left, min_gain)
 
-    @property
+    @cached_property
     def affordable(self) -> Bools:
         """On offer, and within the budget."""
         return self.offer & (self.price <= self.left[:, None] + SLACK)

@@ -66,6 +66,8 @@ class Assessment:
     """(cases,): the cost of that item or plan."""
     wanted: Bools | None = None
     """(cases, items): the only items that the method would buy. None means any."""
+    prediction: Floats | None = None
+    """What `predict` would say, where it comes cheaply with the rest."""
 
     @classmethod
     def greedy(cls, gain: Floats, situation: Situation) -> "Assessment":

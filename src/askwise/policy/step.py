@@ -78,7 +78,8 @@ class Step:
 
     @cached_property
     def prediction(self) -> Floats:
-        return predict(self.advisor, self.state, self.policy)
+        said = self.assessment.prediction if "assessment" in vars(self) else None
+        return predict(self.advisor, self.state, self.policy, said)
 
     def prediction_of(self, cases: Bools) -> Floats:
         if "prediction" in vars(self):
@@ -143,8 +144,9 @@ class Step:
         return poor
 
 
-def predict(advisor: Advisor, state: State, policy: Policy) -> Floats:
-    prediction = advisor.model.predict(state.values).astype(float, copy=False)
+def predict(advisor: Advisor, state: State, policy: Policy, said: Floats | None = None) -> Floats:
+    """`said` is the model's own prediction, if it is already at hand."""
+    prediction = (advisor.model.predict(state.values) if said is None else said).astype(float, copy=False)
     if advisor.calibration is None or policy.order != "consecutive":
         return prediction
     catalog = advisor.model.layout.catalog

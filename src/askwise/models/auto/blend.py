@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from askwise.arrays import Floats, Record
-from askwise.models.auto.network import Network
+from askwise.models.auto.network import Forward, Network
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.trees import Trees
 from askwise.models.base import Layout
@@ -32,8 +32,9 @@ class Blend:
     widths: tuple[list[float], list[float]] = ([0.0], [0.0])
     """For numbers, points of the map from the logarithm of the network's std to that of its correction."""
 
-    def predict(self, values: Floats) -> Floats:
-        found, classes = self.network.outputs(values), self.network.layout.classes
+    def predict(self, values: Floats, forward: Forward | None = None) -> Floats:
+        """`forward` is the network's pass over `values`, if it is already at hand."""
+        found, classes = (forward or self.network.forward(values)).mean(), self.network.layout.classes
         said = slice(None) if classes else slice(1)
         if self.trees is not None:
             _mix(found[:, said], self.trees, self.tree_share, values)
@@ -102,9 +103,12 @@ class Blend:
 def _mix(found: Floats, other: Trees | Teacher, share: float, values: Floats) -> Floats:
     """Move `found` towards what `other` says, as far as it is ready to say anything."""
     ready = other.readiness(values)
-    if ready.all():
+    if not (count := np.count_nonzero(ready)):
+        return ready
+    if count == len(ready):
         found += share * ready[:, None] * (other.outputs(values) - found)
-    elif (cases := np.flatnonzero(ready)).size:
+    else:
+        cases = np.flatnonzero(ready)
         found[cases] += share * ready[cases, None] * (other.outputs(values[cases]) - found[cases])
     return ready
 

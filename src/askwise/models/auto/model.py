@@ -25,7 +25,7 @@ _MOST_VALID = 3000
 @dataclass(frozen=True)
 class Auto(Model):
     plans = True
-    batch = 1024
+    batch = 512
 
     layout: Layout
     blend: Blend
@@ -53,10 +53,13 @@ class Auto(Model):
         return self.blend.predict(values)
 
     def assess(self, values: Floats, situation: Situation) -> Assessment:
-        plans = Plans.of(self.blend.network.plans(values), self.layout)
+        live = len(values) == 1
+        forward = self.blend.network.forward(values, planning=not live)
+        plans = Plans.of(forward.plans(), self.layout)
         if self.partners is not None:
             plans = self.partners.adjusted(plans, situation, known_in(values), self.layout)
-        return ranked(plans, situation, self.layout.ordered)
+        found = ranked(plans, situation, self.layout.ordered)
+        return replace(found, prediction=self.blend.predict(values, forward)) if live else found
 
     def to_record(self) -> Record:
         return {"blend": self.blend.to_record(), "partners": self.partners and dict(vars(self.partners))}

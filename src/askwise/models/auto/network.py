@@ -16,6 +16,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from askwise.arrays import Floats, Record
+from askwise.data.catalog import Catalog
 from askwise.models.auto.recipe import Recipe
 from askwise.models.base import Layout
 from askwise.models.parts.knots import Bags, KnotLayer, Knots
@@ -32,7 +33,7 @@ Array = Any
 @dataclass(frozen=True)
 class Backend:
     silu: Callable[[Array], Array]
-    tanh: Callable[[Array], Array]
+    sigmoid: Callable[[Array], Array]
     log_softmax: Callable[[Array], Array]
     exp: Callable[[Array], Array]
     detach: Callable[[Array], Array]
@@ -41,11 +42,16 @@ class Backend:
 
 
 def _silu(x: Floats) -> Floats:
-    half = 0.5 * x
-    found = np.tanh(half)
-    found += 1.0
-    found *= half
+    found = _sigmoid(x)
+    found *= x
     return found
+
+
+def _sigmoid(x: Floats) -> Floats:
+    found = np.maximum(x, -50.0)
+    np.exp(np.negative(found, out=found), out=found)
+    found += 1.0
+    return np.reciprocal(found, out=found)
 
 
 def _log_softmax(x: Floats) -> Floats:
@@ -57,10 +63,10 @@ def _split(x: Floats, widths: list[int]) -> list[Floats]:
     return [x[:, end - width : end] for width, end in zip(widths, accumulate(widths), strict=True)]
 
 
-NUMPY = Backend(_silu, np.tanh, _log_softmax, np.exp, lambda x: x, _split)
+NUMPY = Backend(_silu, _sigmoid, _log_softmax, np.exp, lambda x: x, _split)
 TORCH = Backend(
     nn.functional.silu,
-    torch.tanh,
+    torch.sigmoid,
     lambda x: x.float().log_softmax(-1),
     torch.exp,
     torch.detach,
@@ -85,13 +91,17 @@ class Forward:
         for weight, shift in zip(w["layers"], w["shifts"], strict=True):
             hidden = hidden if keep is None else hidden * keep
             hidden = hidden + ops.silu(hidden @ weight[:members] + shift[:members])
-        outputs = hidden @ w["head"][:members] + ((linear * (1 + ops.tanh(gates))) @ w["mix"] + w["prior"])
+        outputs = hidden @ w["head"][:members] + ((linear * ops.sigmoid(gates)) @ w["mix"] + w["prior"])
         self.hidden = hidden[0]
         self.outputs = ops.log_softmax(outputs) if layout.classes else outputs
         """(members, cases, ...): log-probabilities, or the mean and the logarithm of the squared error."""
 
+    def mean(self) -> Array:
+        """Over the members: probabilities, or the mean and the logarithm of the squared error."""
+        return (self.ops.exp(self.outputs) if self.classes else self.outputs).sum(0) / len(self.outputs)
+
     def plans(self) -> Array:
-        """(cases, heads, items): the gain, what 1, 2... more items add and, if prices vary, their cost.
+        """(heads, cases, items): the gain, what 1, 2... more items add and, if prices vary, their cost.
 
         The gain is a share of the present doubt, and what comes later a share of what the item leaves. So
         plans that remove nearly all doubt are told apart by what remains, and not by noise in their totals.
@@ -100,12 +110,12 @@ class Forward:
         doubt = -(ops.exp(said) * said).sum(-1) if self.classes else ops.exp(said[:, 1].clip(-20.0, 5.0))
         hidden = ops.silu(self.own * self.scale + ops.detach(self.hidden) @ w["link"] + w["plan_bias"])
         hidden = hidden + ops.silu(hidden @ w["plan_layer"] + w["plan_shift"])
-        each = (hidden @ w["plan_head"]).reshape(len(hidden), *w["plan_prior"].shape)
-        odds = ops.exp((each + w["plan_prior"] + (hidden @ w["plan_shared"])[:, :, None]).clip(-25.0, 25.0))
-        is_gain, is_later = w["kinds"]
-        shares = odds / (1 + is_gain * odds)
-        whole = (_HEADROOM * doubt[:, None, None] + 1e-4) ** is_gain
-        return shares * (whole - whole * is_later * ops.detach(shares[:, :1]))
+        shares = ops.sigmoid(hidden @ w["plan_head"] + w["plan_prior"]).reshape(
+            len(hidden), len(w["kinds"][0]), -1
+        )
+        is_gain, is_later, dearest = w["kinds"]
+        whole = (_HEADROOM * doubt[:, None, None] + 1e-4) * is_gain + dearest
+        return (shares * (whole - (whole * is_later) * ops.detach(shares[:, :1]))).swapaxes(0, 1)
 
 
 class Learner(nn.Module):
@@ -119,18 +129,13 @@ class Learner(nn.Module):
     def __init__(self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe, prior: Floats) -> None:
         super().__init__()
         members, width, planner, items = recipe.members, recipe.width, recipe.planner, len(layout.catalog)
-        later, outputs = recipe.depth - 1, len(prior)
-        costs = (
-            [] if layout.catalog.is_flat else np.log(layout.catalog.typical_cost * np.arange(1, later + 1))
-        )
-        starts = torch.tensor([-3.0, *[-2.0] * later, *costs], dtype=torch.float32)
+        (starts, kinds), outputs = _heads(layout.catalog, recipe.depth), len(prior)
         self.widths = [planner, members * width]
         self.first = KnotLayer(knots, places, sum(self.widths), recipe.spread)
         column, place = _rows(knots, places)
         self.register_buffer("column", torch.from_numpy(column))
         self.register_buffer("place", torch.from_numpy(place))
-        heads = torch.arange(len(starts))[:, None]
-        self.register_buffer("kinds", torch.stack([heads <= later, (heads <= later) & (heads > 0)]).float())
+        self.register_buffer("kinds", kinds)
         self.register_buffer("mixed", torch.ones(outputs) if layout.classes else torch.tensor([1.0, 0.0]))
         self.slopes, self.gates = (nn.Parameter(torch.zeros(len(knots.levels), _RANK)) for _ in range(2))
         self.effects = nn.Parameter(torch.zeros(int(knots.levels.sum()), _RANK))
@@ -140,14 +145,14 @@ class Learner(nn.Module):
                 "layers": torch.randn(recipe.layers, members, width, width) / width**0.5,
                 "shifts": torch.zeros(recipe.layers, members, 1, width),
                 "head": torch.zeros(members, width, outputs),
-                "mix": torch.randn(_RANK, outputs) / _RANK**0.5,
+                "mix": 2 * torch.randn(_RANK, outputs) / _RANK**0.5,
                 "prior": torch.tensor(prior, dtype=torch.float32),
                 "link": torch.randn(width, planner) / width**0.5,
                 "plan_bias": torch.zeros(planner),
                 "plan_layer": torch.randn(planner, planner) / planner**0.5,
                 "plan_shift": torch.zeros(planner),
-                "plan_head": torch.zeros(planner, len(starts) * items),
-                "plan_shared": torch.zeros(planner, len(starts)),
+                "plan_head": torch.zeros(planner, len(starts), items),
+                "plan_shared": torch.zeros(planner, len(starts), 1),
                 "plan_prior": starts[:, None].repeat(1, items) / _PACE["plan_prior"],
             }
         )
@@ -159,19 +164,35 @@ class Learner(nn.Module):
             planner.new_ones(len(planner), 1),
             planner,
             torch.cat([linear, self.effects]),
-            self.gates.index_select(0, self.column),
+            2 * self.gates.index_select(0, self.column),
             members,
         ]
         return torch.cat(parts, dim=1)
 
     def weights(self) -> dict[str, Tensor]:
-        paced = {name: self.upper[name] * pace for name, pace in _PACE.items()}
-        return dict(self.upper) | paced | {"kinds": self.kinds, "mix": self.upper["mix"] * self.mixed}
+        w = {name: weight * _PACE[name] if name in _PACE else weight for name, weight in self.upper.items()}
+        head = (w["plan_head"] + w.pop("plan_shared")).flatten(1)
+        return w | {
+            "plan_head": head,
+            "plan_prior": w["plan_prior"].flatten(),
+            "kinds": self.kinds,
+            "mix": w["mix"] * self.mixed,
+        }
 
     @torch.no_grad()
     def to_record(self) -> Record:
         parts = self.weights() | {"table": self.table()}
         return {name: part.detach().cpu().numpy().copy() for name, part in parts.items()}
+
+
+def _heads(catalog: Catalog, depth: int) -> tuple[Tensor, Tensor]:
+    """Each head's first logit, and (3, heads, 1): whether it is a gain, a later gain, and the most that it costs."""
+    heads = [(-3.0, 1.0, 0.0, 0.0), *[(-2.0, 1.0, 1.0, 0.0)] * (depth - 1)]
+    if not catalog.is_flat:
+        dearest = np.sort(catalog.prices(np.zeros((1, len(catalog)), bool))[0])[::-1].cumsum()
+        heads += [(-1.0, 0.0, 0.0, _HEADROOM * most) for most in dearest[: depth - 1]]
+    table = torch.tensor(heads, dtype=torch.float32).T
+    return table[0], table[1:, :, None].contiguous()
 
 
 def _rows(knots: Knots, places: Floats) -> tuple[Any, Floats]:
@@ -201,16 +222,9 @@ class Network:
         table = self._weights["table"]
         return np.ascontiguousarray(table[:, : table.shape[1] - (members - 1) * width])
 
-    def outputs(self, values: Floats) -> Floats:
-        """The members' mean: probabilities, or the mean and the logarithm of the squared error."""
-        outputs = self._forward(values, self._weights["table"]).outputs
-        return (np.exp(outputs) if self.layout.classes else outputs).sum(axis=0) / len(outputs)
-
-    def plans(self, values: Floats) -> Floats:
-        """(heads, cases, items)."""
-        return self._forward(values, self._planning_table).plans().swapaxes(0, 1)
-
-    def _forward(self, values: Floats, table: Floats) -> Forward:
+    def forward(self, values: Floats, planning: bool = False) -> Forward:
+        """With `planning`, of the one member that the planner reads."""
+        table = self._planning_table if planning else self._weights["table"]
         return Forward(self._weights, _summed(table, self.knots.bags_of_values(values)), self.layout, NUMPY)
 
 

@@ -107,7 +107,7 @@ class Partners:
 
 
 def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
-    if len(plans.later_gain) == 1 and not np.isfinite(situation.left).any():
+    if len(plans.later_gain) == 1 and situation.catalog.is_flat:
         return Assessment.greedy(plans.gain, situation)
     cases, affordable = np.arange(len(plans.gain)), situation.affordable
     gain = plans.gain + (_TRUST_IN_TIME if ordered else _TRUST) * plans.later_gain

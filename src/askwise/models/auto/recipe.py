@@ -60,6 +60,7 @@ class Recipe:
             spread=0.4 if large and not wide else 0.15,
             dropout=0.0 if large and taught else 0.1,
             soft=0.3 if large and not layout.classes else 0.8,
+            decay=0.1 if large else 0.5,
             batch=min(256, max(32, 2 * rows)),
         )
 

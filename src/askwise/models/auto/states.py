@@ -42,11 +42,14 @@ class Paths:
             budget = budget * rng.uniform(0.5, 2.0, len(rows))
         if not layout.ordered:
             budget[::2] = np.inf
-        spread = wander * rng.exponential(size=(len(rows), 1)) * (0.1 if layout.ordered else 1.0)
+        spread = (
+            wander * rng.standard_exponential((len(rows), 1), np.float32) * (0.1 if layout.ordered else 1.0)
+        )
+        noise = rng.standard_normal((200, len(catalog)), np.float32)
 
         def scores(known: Floats, situation: Situation, cases: Ints) -> Floats:
             score = assess(known, situation).score
-            return score * np.exp(spread[cases] * rng.standard_normal(score.shape, np.float32))
+            return score * np.exp(spread[cases] * noise[rng.integers(len(noise), size=len(cases))])
 
         return cls(layout, rows, roll_out(layout, values[rows], scores, budget))
 

@@ -103,7 +103,7 @@ class Training:
             return False
         own, taught = (
             boosting.losses(found, self.problem.target[rows], classes)
-            for found in (self._frozen().outputs(self.problem.values[rows]), self.taught[rows])
+            for found in (self._frozen().forward(self.problem.values[rows]).mean(), self.taught[rows])
         )
         return bool(
             np.mean(taught - own) > 3 * np.std(taught - own) / len(rows) ** 0.5 + 0.02 * taught.mean()
@@ -117,7 +117,7 @@ class Training:
         return self.judge
 
     def _plans(self, forward: Forward) -> Plans:
-        return Plans.of(forward.plans().detach().float().transpose(0, 1).cpu().numpy(), self.layout)
+        return Plans.of(forward.plans().detach().float().cpu().numpy(), self.layout)
 
     def _pool(self, first: bool) -> tuple[Ints, Bools]:
         """The states for the steps up to the next rollout."""
@@ -166,11 +166,11 @@ class Training:
         heads = forward.plans().float()
         closed = ~self.recorded[rows]
         situation = Situation.of(self.catalog, known, bought, closed=closed, ordered=self.layout.ordered)
-        plans = Plans.of(heads.detach().transpose(0, 1).cpu().numpy(), self.layout)
+        plans = Plans.of(heads.detach().cpu().numpy(), self.layout)
         case, item = self._candidates(plans, situation)
         with torch.no_grad():
             target = self._targets(bags, rows, known, situation, plans, case, item)
-        found = heads[case, :, item]
+        found = heads[:, case, item].T
         weight = (found.detach() + 1e-3) ** -0.5
         if not self.catalog.is_flat:
             weight[:, self.recipe.depth :] *= 0.1 * self.catalog.typical_cost**-0.5
@@ -208,12 +208,11 @@ class Training:
         before = summed(table, bags)
         added = summed(table, self._bags(rows[case], tried[fresh], column[fresh]))
         then = Forward(weights, before[case] + added, layout, TORCH)
-        old, new = Forward(weights, before, layout, TORCH).outputs.float(), then.outputs.float()
+        old, new = Forward(weights, before, layout, TORCH).mean()[case], then.mean()
         if layout.classes:
-            old, new = old.exp().mean(dim=0)[case] + 1e-7, new.exp().mean(dim=0) + 1e-7
-            gain = (new * (new / old).log()).sum(dim=1).clamp(min=0)
+            gain = (new * ((new + 1e-7) / (old + 1e-7)).log()).sum(dim=1).clamp(min=0)
         else:
-            gain = (new[..., 0].mean(dim=0) - old[..., 0].mean(dim=0)[case]) ** 2
+            gain = (new[:, 0] - old[:, 0]) ** 2
         if self.synergy is None:
             return gain[:, None]
         known, bought = known[case], situation.bought[case]

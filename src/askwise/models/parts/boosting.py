@@ -49,7 +49,7 @@ def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
     found = np.asarray(booster.predict(values, num_threads=1)).reshape(
         len(values), classes if classes > 2 else 1
     )
-    return np.c_[1 - found, found] if classes == 2 else found
+    return np.concatenate([1 - found, found], axis=1) if classes == 2 else found
 
 
 def losses(predicted: Floats, target: Any, classes: int) -> Floats:
