@@ -162,3 +162,11 @@ def test_each_explained_answer_leads_to_the_prediction_that_it_says(fitted, meth
     assert sum(answer.chance for answer in explained) == pytest.approx(1)
     for answer in explained:
         assert model.advise(known | answer.answer).proba == pytest.approx(answer.proba, abs=1e-5)
+
+
+def test_a_category_is_learned_from_a_small_table(method):
+    rng = np.random.default_rng(0)
+    cases = pd.DataFrame({"noise": rng.normal(size=120), "kind": rng.choice(list("abcdef"), 120)})
+    outcome = cases["kind"].isin(list("ade"))
+    model = askwise.Classifier(method=method, effort=0.1, baseline=False).fit(cases, outcome)
+    assert (model.replay(cases, budget=1)["prediction"] == outcome).mean() > 0.9

@@ -20,6 +20,7 @@ from askwise.progress import stage
 
 _MOST_ROWS = 200_000
 _MOST_VALID = 3000
+_FEWEST_FOR_TREES = 400
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class _Finishing:
         """Around the early network, for which the validation rows are still new."""
         problem, trees = self.problem, None
         rows, known = valid = self._states(problem.valid, min(12_000, 20 * len(problem.valid)), mixed=False)
-        if self.recipe.taught and problem.layout.classes <= 2:
+        if self.recipe.taught and problem.layout.classes <= 2 and len(problem.target) >= _FEWEST_FOR_TREES:
             most = 150_000 * min(problem.effort, 3) * min(1.0, 200 / problem.values.shape[1])
             train = self._states(problem.train, max(500, int(min(most, 20 * len(problem.train)))), mixed=True)
             trees = Trees.fit(problem, trained.target[:, -1], train, valid)

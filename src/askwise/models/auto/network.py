@@ -186,7 +186,7 @@ class Learner(nn.Module):
 
 
 def _heads(catalog: Catalog, depth: int) -> tuple[Tensor, Tensor]:
-    """Each head's first logit, and (3, heads, 1): whether it is a gain, a later gain, and the most that it costs."""
+    """Each head's first logit, and (3, heads, 1): whether it is a gain, a later one, or else its bound."""
     heads = [(-3.0, 1.0, 0.0, 0.0), *[(-2.0, 1.0, 1.0, 0.0)] * (depth - 1)]
     if not catalog.is_flat:
         dearest = np.sort(catalog.prices(np.zeros((1, len(catalog)), bool))[0])[::-1].cumsum()

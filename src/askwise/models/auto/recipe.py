@@ -33,6 +33,8 @@ class Recipe:
     dropout: float = 0.1
     soft: float = 0.8
     """The teacher's share in the training target."""
+    wander: float = 0.25
+    """The mean standard deviation of the noise on the logarithm of a score, in training rollouts."""
     moved: float = 0.35
     """The share of training states whose items were chosen for another row."""
     stray: float = 0.15

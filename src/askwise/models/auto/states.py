@@ -11,8 +11,6 @@ from askwise.models.auto.recipe import Recipe
 from askwise.models.base import Assessment, Layout
 from askwise.models.parts.rollouts import after, opening, prefixes, roll_out
 
-_WANDER = 0.25
-"""The standard deviation of the noise on the logarithm of a score."""
 _WHOLE = 0.06
 """The share of states in which anything up to everything is known."""
 
@@ -33,7 +31,7 @@ class Paths:
         rows: Ints,
         assess: Callable[[Floats, Situation], Assessment],
         rng: np.random.Generator,
-        wander: float = _WANDER,
+        wander: float,
     ) -> "Paths":
         """Half the rows have a random budget. Among time steps all do, as the budget sets the pace."""
         catalog = layout.catalog
@@ -43,7 +41,9 @@ class Paths:
         if not layout.ordered:
             budget[::2] = np.inf
         spread = (
-            wander * rng.standard_exponential((len(rows), 1), np.float32) * (0.1 if layout.ordered else 1.0)
+            wander
+            * rng.standard_exponential((len(rows), 1), np.float32).clip(max=3)
+            * (0.1 if layout.ordered else 1.0)
         )
         noise = rng.standard_normal((200, len(catalog)), np.float32)
 

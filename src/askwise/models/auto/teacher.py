@@ -129,7 +129,7 @@ def _trees(problem: Problem, folds: Folds, tuning: Folds) -> tuple[lgb.Booster, 
     values, target, layout = problem.values, problem.target, problem.layout
     share = 1.0 if values.shape[1] <= 12 else 0.5 if values.shape[1] <= 300 else 0.2
     data = boosting.dataset(values, target, layout.levels)
-    more = {"feature_fraction": share, "cat_smooth": 20.0}
+    more = {"feature_fraction": share}
     settings, rounds, _ = boosting.tuned(data, tuning, layout.classes, problem.seed, problem.effort, **more)
 
     def fitted(rows: Ints) -> lgb.Booster:

@@ -9,8 +9,6 @@ from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.models.base import Problem
 from askwise.models.parts import boosting
 
-X = {}
-ROUNDS = 300
 _RARE = 0.01
 """A column that fewer states hold is not read."""
 
@@ -28,7 +26,7 @@ class Trees:
 
     @classmethod
     def fit(cls, problem: Problem, target: Floats, train: States, valid: States) -> "Trees":
-        """`target` holds a probability or a mean for each row. They stop growing by the labels of `valid`."""
+        """`target` holds a probability or a mean for each row. They stop growing by their loss on `valid`."""
         layout, share = problem.layout, train[1].mean(axis=0)
         columns = np.flatnonzero(share >= min(_RARE, share.max()))
 
@@ -46,12 +44,11 @@ class Trees:
             "feature_fraction": 0.8,
             "max_bin": 511 if rows > 10_000 else 63,
         }
-        more |= X
         booster = lgb.train(
             boosting.settings(0, problem.seed, **more),
             data(train, target),
-            max(10, int(ROUNDS * min(problem.effort, 3))),
-            [data(valid, problem.target)],
+            max(10, int(300 * min(problem.effort, 3))),
+            [data(valid, target)],
             callbacks=[lgb.early_stopping(20, verbose=False, min_delta=2e-5)],
         )
         best = lgb.Booster(model_str=booster.model_to_string())

@@ -18,6 +18,8 @@ def settings(classes: int, seed: int, **more: Any) -> Record:
         classes, {"objective": "multiclass", "num_class": classes, "max_delta_step": 3.0}
     )
     fixed = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True, "lambda_l2": 1.0}
+    # By default a group of categories needs 100 rows, so that on a small table they would never be split.
+    fixed |= {"min_data_per_group": more.get("min_data_in_leaf", 20), "max_cat_to_onehot": 8}
     return objective | fixed | {"seed": seed % 2**31, "feature_pre_filter": False} | more
 
 
