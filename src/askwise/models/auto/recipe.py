@@ -1,6 +1,6 @@
 """Sizes and training lengths, from the shape of the problem alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,44 +27,52 @@ class Recipe:
     """Items tried in each training state."""
     steps: int
     batch: int
-    rate: float = 7e-3
-    decay: float = 0.1
-    spread: float = 0.15
-    dropout: float = 0.1
-    soft: float = 0.8
+    decay: float
+    dropout: float
+    spread: float
+    """The size of the first layer's random start. Until it is unlearned it is noise, which looks like gain."""
+    soft: float
     """The teacher's share in the training target."""
-    wander: float = 0.25
+    wander: float
     """The mean standard deviation of the noise on the logarithm of a score, in training rollouts."""
-    moved: float = 0.35
+    moved: float
     """The share of training states whose items were chosen for another row."""
-    stray: float = 0.15
+    stray: float
     """The share whose items are random."""
+    rate: float = 7e-3
 
     @classmethod
     def of(cls, problem: Problem) -> "Recipe":
         layout, rows = problem.layout, len(problem.target)
         large, wide = rows > 10_000, len(layout.catalog) > WIDE
         taught = rows >= 30 and (layout.classes <= 4 or rows * layout.classes <= 40_000)
-        vast = wide and large and not taught
-        steps = np.clip(0.7 * rows, 800, 3000) * (12 if vast else 3 if large and not taught else 1)
-        members, width = (4, 96) if not large else (1, 192 if taught else 384 if vast else 256)
-        return cls(
+        recipe = cls(
             teacher=taught or (rows >= 30 and problem.values.size * layout.classes <= 3e7),
             taught=taught,
-            knots=4 if wide else 65 if large else 9,
-            members=members,
-            width=width,
+            knots=3 if wide else 65 if large else 9,
+            members=1 if large or wide else 4,
+            width=192 if large or wide else 96,
             layers=2 if large else 1,
-            planner=384 if vast else 128,
+            planner=128,
             depth=_depth(problem),
             candidates=6 if wide else 4,
-            steps=max(24, int(steps * problem.effort)),
-            spread=0.4 if large and not wide else 0.15,
-            dropout=0.0 if large and taught else 0.1,
-            soft=0.3 if large and not layout.classes else 0.8,
-            decay=0.1 if large else 0.5,
+            steps=int(np.clip(0.7 * rows, 800, 3000)),
             batch=min(256, max(32, 2 * rows)),
+            decay=0.1 if rows > 3000 else 0.5,
+            dropout=0.0 if large and taught else 0.1,
+            spread=0.03,
+            soft=0.3 if large and not layout.classes else 0.8,
+            wander=0.25,
+            moved=0.35,
+            stray=0.15,
         )
+        if large and not taught:
+            recipe = replace(recipe, width=256, steps=3 * recipe.steps)
+        if large and not taught and wide:
+            # Long paths through many items are unique to their rows, and would be learned by heart.
+            recipe = replace(recipe, wander=0.15, moved=0.72, stray=0.07, dropout=0.0)
+            recipe = replace(recipe, width=384, planner=384, batch=1024, steps=min(8000, rows // 6))
+        return replace(recipe, steps=max(24, int(recipe.steps * problem.effort)))
 
 
 def _depth(problem: Problem) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints
 from askwise.data.situation import Situation
-from askwise.models.auto.recipe import Recipe
+from askwise.models.auto.recipe import WIDE, Recipe
 from askwise.models.base import Assessment, Layout
 from askwise.models.parts.rollouts import after, opening, prefixes, roll_out
 
@@ -33,13 +33,13 @@ class Paths:
         rng: np.random.Generator,
         wander: float,
     ) -> "Paths":
-        """Half the rows have a random budget. Among time steps all do, as the budget sets the pace."""
+        """Half the rows have a random budget: among time steps all, and where there are no plans none."""
         catalog = layout.catalog
         budget = catalog.typical_cost * rng.integers(1, layout.horizon + 1, len(rows))
         if not catalog.is_flat:
             budget = budget * rng.uniform(0.5, 2.0, len(rows))
         if not layout.ordered:
-            budget[::2] = np.inf
+            budget[:: 1 if len(catalog) > WIDE else 2] = np.inf
         spread = (
             wander
             * rng.standard_exponential((len(rows), 1), np.float32).clip(max=3)

@@ -130,7 +130,7 @@ class Training:
 
         count = recipe.batch * _REFRESH
         rows = self.rng.choice(self.rows, max(recipe.batch, count // (self.layout.horizon + 4)))
-        paths = Paths.taken(self.layout, self.places, rows, assess, self.rng, 3.0 if first else recipe.wander)
+        paths = Paths.taken(self.layout, self.places, rows, assess, self.rng, 2.0 if first else recipe.wander)
         return paths.mixed(count, self.rows, recipe, self.interest, self.rng)
 
     def _loss(self, rows: Ints, bought: Bools, planning: bool) -> Tensor:
