@@ -5,7 +5,6 @@ python benchmarks/acflow_ranking.py DATA --plot docs/images/acflow.png
 """
 
 import argparse
-import json
 import time
 from pathlib import Path
 
@@ -13,10 +12,9 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
-from tables import OUT, Table, record
+from tables import Table, latest, record
 
 from askwise.policy.replay import replay
-from askwise.results import in_units
 
 TABLES = ["gate", "housing", "wine", "spambase", "physionet", "mnist"]
 COLOURS = {"acflow": "#1f6fb4", "eddi": "#d9730d", "tree": "#777777"}
@@ -39,17 +37,7 @@ def traced_curve(table, model, **policy):
     trace = replay(
         fitted.advisor, fitted.cases(table.X_test), fitted.policy(policy | {"budget": most}), trace=True
     ).trace
-    curve = []
-    for budget in table.budgets:
-        found = trace[:, min(budget, trace.shape[1] - 1)]
-        if table.numeric:
-            frame = pd.DataFrame({"prediction": in_units(found, fitted.target)[0]})
-        else:
-            frame = (
-                pd.DataFrame(found).add_prefix("p_").assign(prediction=model.classes_[found.argmax(axis=1)])
-            )
-        curve.append(table.score(frame))
-    return curve
+    return [table.score_of(model, trace[:, min(budget, trace.shape[1] - 1)]) for budget in table.budgets]
 
 
 def step_milliseconds(table, model, **policy):
@@ -73,16 +61,13 @@ def measure(data, name, method):
         curve = np.round(curve, 4).tolist()
         about = {"table": name, "metric": table.task["metric"], "method": method, "order": order}
         record("acflow_ranking", **about, mean=round(float(np.mean(curve)), 4), **cost, curve=curve)
-    OUT.joinpath("models").mkdir(exist_ok=True)
-    model.save(OUT / "models" / f"{name}-{method}.askwise")
 
 
 def plot(path):
-    results = map(json.loads, (OUT / "acflow_ranking.jsonl").read_text().splitlines())
-    latest = {(result["table"], result["method"], result["order"]): result for result in results}
+    results = latest("acflow_ranking", "table", "method", "order")
     figure = Figure(figsize=(10, 5.8), layout="constrained")
     panels = dict(zip(TABLES, figure.subplots(2, 3).flat, strict=True))
-    for (name, method, order), result in sorted(latest.items()):
+    for (name, method, order), result in sorted(results.items()):
         style = {"color": COLOURS[method], "linestyle": "--" if order == "static" else "-"}
         label = method if method == "tree" else f"{method}, {order}"
         panels[name].plot(range(1, len(result["curve"]) + 1), result["curve"], label=label, **style)

@@ -91,7 +91,11 @@ def measure(model, images, order):
         if cost.mean() > allowed:
             break
         curve.append({"min_gain": min_gain, "patches": cost.mean(), "accuracy": right.mean()})
-    min_gain = curve[-1]["min_gain"]
+    # Between the last two settings, so that every order is read at the same mean cost.
+    low, min_gain = min_gain, curve[-1]["min_gain"]
+    for _ in range(12):
+        middle = (low + min_gain) / 2
+        low, min_gain = (middle, min_gain) if paths.stopping(middle)[1].mean() > allowed else (low, middle)
     right, cost = paths.stopping(min_gain)
     found = {"curve": curve, "stopping": right.tolist(), "fixed": paths.fixed(int(allowed)).tolist()}
     if order == "dynamic":

@@ -10,16 +10,33 @@ import time
 import numpy as np
 from tables import TEN, Table, calibration_error, record
 
-MIN_GAINS = 0.4 * 0.68 ** np.arange(18)
-CONFIDENCES = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99)
+from askwise.evaluation.guarantees.sweep import Paths
+
+RULES = {"min_gain": 0.4 * 0.9 ** np.arange(80), "confidence": 1 - 0.6 * 0.92 ** np.arange(60)}
 
 
-def adaptive(table, model):
-    """(mean cost, metric) under each stopping rule, within the table's largest budget."""
-    rules = [{"min_gain": gain} for gain in MIN_GAINS[::-1] if table.numeric or gain < 0.3]
-    rules += [] if table.numeric else [{"confidence": confidence} for confidence in CONFIDENCES]
-    replays = (model.replay(table.X_test, budget=table.budgets[-1], **rule) for rule in rules)
-    return [(float(replayed["cost"].mean()), table.score(replayed)) for replayed in replays]
+def adaptive(table, model, goal):
+    """The curve of each stopping rule, and a real replay of the cheapest setting that reaches `goal`.
+
+    The curves come from cutting one replay short. A case may use twice the table's largest budget.
+    """
+    fitted, cap = model.fitted_, 2 * table.budgets[-1]
+    paths = Paths.of(fitted.advisor, [fitted.cases(table.X_test)], fitted.policy({"budget": cap}))
+    cases, curves, reached = np.arange(len(paths)), {}, []
+    for rule in ["min_gain"] if table.numeric else RULES:
+        curves[rule] = []
+        for value in RULES[rule]:
+            fires = paths.worth < value if rule == "min_gain" else paths.prediction.max(axis=2) >= value
+            fires[:, -1] = True
+            steps = fires.argmax(axis=1)
+            cost, score = paths.spent[cases, steps].mean(), table.score_of(model, paths.after(steps))
+            curves[rule].append((round(cost, 3), round(score, 5)))
+            reached += [(cost, rule, value)] * table.reaches(score, goal)
+    for _, rule, value in sorted(reached)[:5]:
+        replayed = model.replay(table.X_test, budget=cap, **{rule: value})
+        if table.reaches(table.score(replayed), goal):
+            return {"adaptive": curves, "match": {rule: value, "cost": replayed["cost"].mean()}}
+    return {"adaptive": curves, "match": None}
 
 
 def honesty(table, model):
@@ -48,7 +65,6 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--tables", nargs="+", default=TEN)
     parser.add_argument("--effort", type=float, default=1.0)
-    parser.add_argument("--stopping", action="store_true", help="also sweep the stopping rules")
     args = parser.parse_args()
     for seed in args.seeds:
         for name in args.tables:
@@ -57,11 +73,10 @@ def main():
             model.fit(table.X, table.y)
             times = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
             curve = table.curve(model)
-            more = (
-                {"adaptive": adaptive(table, model), "honesty": honesty(table, model)}
-                if args.stopping
-                else {}
-            )
+            more = {}
+            if args.method == "auto":
+                goal = (min if table.numeric else max)(table.reference["panel"])
+                more = adaptive(table, model, goal) | {"honesty": honesty(table, model)}
             record(
                 "quality",
                 table=name,

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import askwise
+from askwise.results import in_units
 
 TEN = [
     "spambase",
@@ -63,6 +64,21 @@ class Table:
         if self.task["metric"] == "auroc":
             return float(roc_auc_score(y, replayed.filter(regex="^p_").iloc[:, -1]))
         return float(np.mean(replayed["prediction"].to_numpy() == y))
+
+    def score_of(self, model, prediction):
+        """The same, from predictions in the model's own scale."""
+        if self.numeric:
+            return self.score(pd.DataFrame({"prediction": in_units(prediction, model.fitted_.target)[0]}))
+        likeliest = model.classes_[prediction.argmax(axis=1)]
+        return self.score(pd.DataFrame({"prediction": likeliest, "p_last": prediction[:, -1]}))
+
+    def reaches(self, score, goal):
+        return score <= goal if self.numeric else score >= goal
+
+    @property
+    def reference(self):
+        """The curves of the methods to beat."""
+        return json.loads((self.folder.parent / "reference.json").read_text())[self.folder.name]
 
     def curve(self, model, **policy):
         """The test metric at each budget."""

@@ -98,6 +98,10 @@ def test_a_bad_graph_is_named(source, message):
     assert raised.value.field == ("graph",)
 
 
+def test_names_match_in_any_letter_case():
+    assert list(Graph.read([(" Y ", "X1")], SCHEMA, "y").edges) == [("y", "x1")]
+
+
 def test_pruned_items_are_never_scored_and_come_back(monkeypatch):
     model = askwise.Regressor(method="acflow", effort=0.01, baseline=False).fit(*figure_one(100))
     flow, offers = model.fitted_.advisor.model, []

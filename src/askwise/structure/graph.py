@@ -12,6 +12,7 @@ from scipy import sparse
 from askwise.arrays import Bools
 from askwise.data.cases import Schema
 from askwise.data.situation import Situation
+from askwise.data.spelling import name_key
 from askwise.errors import AskwiseError, suggestion, warn
 
 _FIELD = ("graph",)
@@ -102,7 +103,7 @@ def _pair(edge: Any) -> tuple[Any, Any]:
 def _node(name: Any, schema: Schema, names: list[str]) -> int:
     if not pd.api.types.is_scalar(name) or pd.isna(name):
         raise AskwiseError("An edge of the graph lacks a name. Give each a parent and a child.", _FIELD)
-    if str(name).strip() == names[-1]:
+    if name_key(name) == name_key(names[-1]) and (name == names[-1] or name not in names):
         return len(names) - 1
     try:
         return schema.number_of(name, _FIELD)

@@ -30,7 +30,7 @@ class Recipe:
     decay: float
     dropout: float
     spread: float
-    """The size of the first layer's random start. Until it is unlearned it is noise, which looks like gain."""
+    """The size of the first layer's random start. Until unlearned it is noise, which looks like gain."""
     soft: float
     """The teacher's share in the training target."""
     wander: float
