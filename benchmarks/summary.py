@@ -35,9 +35,10 @@ def against_rivals(table, results):
     panel = table.reference["panel"]
     pays = 1 + (np.argmin if table.numeric else np.argmax)(panel)
     cost = np.median([result["match"]["cost"] if result["match"] else np.inf for result in results])
+    spread = np.std([result["mean"] for result in results], ddof=1)
     return {
         "Metric": table.task["metric"],
-        "`auto`": f"{mean(results, 'mean'):.4f} ± {np.std([result['mean'] for result in results], ddof=1):.4f}",
+        "`auto`": f"{mean(results, 'mean'):.4f} ± {spread:.4f}",
         "Best rival": f"{rivals[best]:.4f} `{best}`",
         "Lead": lead(table, mean(results, "mean"), rivals[best]),
         "Items to match the panel": f"{cost:.1f} for {pays} ({cost / pays - 1:+.0%})"

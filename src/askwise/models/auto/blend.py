@@ -15,6 +15,8 @@ from askwise.models.parts import boosting
 from askwise.models.parts.knots import Knots
 
 _Z90 = 1.6449
+_TREES = 0.35
+"""The trees' share, until validation rows say otherwise."""
 _EVIDENCE = 100
 """An adjustment is made in full only as the validation rows come to outnumber these."""
 
@@ -57,7 +59,7 @@ class Blend:
         if self.trees is not None:
             alone, together = (replace(blend, tree_share=share).predict(states) for share in (0.0, 1.0))
             share = _best_share(alone, together, target, classes)
-            blend = replace(blend, tree_share=0.5 + rows / (rows + 10 * _EVIDENCE) * (share - 0.5))
+            blend = replace(blend, tree_share=_TREES + rows / (rows + 10 * _EVIDENCE) * (share - _TREES))
         found = blend.predict(states)
         if classes:
             return replace(blend, teacher=self.teacher, sharpness=_sharpness(found, target) ** trust)

@@ -30,7 +30,8 @@ class Recipe:
     decay: float
     dropout: float
     spread: float
-    """The size of the first layer's random start. Until unlearned it is noise, which looks like gain."""
+    """The size of the first layer's random start. With many rows to a column it helps to learn fine
+    detail. With few it stays as noise, which looks like gain."""
     soft: float
     """The teacher's share in the training target."""
     wander: float
@@ -60,7 +61,7 @@ class Recipe:
             batch=min(256, max(32, 2 * rows)),
             decay=0.1 if rows > 3000 else 0.5,
             dropout=0.0 if large and taught else 0.1,
-            spread=0.03,
+            spread=float(np.clip(rows / len(layout.levels) / 4000, 0.03, 0.4)),
             soft=0.3 if large and not layout.classes else 0.8,
             wander=0.25,
             moved=0.35,
