@@ -10,14 +10,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import askwise
 
-EXCEPTIONS = {}
 QUICK = {"effort": 0.04, "baseline": False, "horizon": 3}
 
 
 @pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
-@parametrize_with_checks(
-    [askwise.Classifier(**QUICK), askwise.Regressor(**QUICK)], expected_failed_checks=lambda _: EXCEPTIONS
-)
+@parametrize_with_checks([askwise.Classifier(**QUICK), askwise.Regressor(**QUICK)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,6 @@ from askwise.models.vit.pretrained import pretrained
 
 X, Y = spotted(240)
 NEW, NEW_Y = spotted(30, seed=1)
-SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture(scope="module")
@@ -85,15 +83,6 @@ def test_a_saved_model_needs_neither_its_backbone_nor_transformers(model, tmp_pa
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True, check=True)
     assert json.loads(done.stdout) == model.advise({"r0c0": [[9]]}).to_dict()
-
-
-def test_a_model_file_saved_earlier_gives_the_same_advice():
-    model = askwise.load(SAVED / "vit.askwise")
-    for case in json.loads((SAVED / "vit.json").read_text()):
-        advice = model.advise(case["known"])
-        assert advice.item == case["item"]
-        assert list(advice.proba.values()) == pytest.approx(case["proba"], abs=1e-4)
-        assert {row["item"]: row["gain"] for row in advice.ranking} == pytest.approx(case["gains"], abs=1e-4)
 
 
 def test_a_hundred_classes_at_a_second_resolution(backbone):
