@@ -147,7 +147,7 @@ def test_a_panel_that_is_best_only_by_noise_is_not_the_one_to_beat():
 def test_the_headline_says_when_the_panel_is_out_of_reach():
     picked, saved = saving.pick([point("budget", 2, 0.7)], PANELS, "accuracy")
     assert headline_of(picked, saved, "picked").startswith(
-        "There is no saving at the fixed panel's accuracy of 90"
+        "No policy tried matches the fixed panel's accuracy of 90"
     )
 
 

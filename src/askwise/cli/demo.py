@@ -1,5 +1,6 @@
 """`askwise demo`."""
 
+import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,10 +32,11 @@ def demo(
         model.save(save / "model.askwise")
     replayed = model.replay(new, **_POLICY)
     say(f"\nTwo of {len(new)} new cases, stopping at {_POLICY['confidence']:.0%} confidence:")
-    by_cost = replayed.drop_duplicates("items").sort_values("cost", kind="stable").index
-    for row in by_cost[[0, len(by_cost) // 2]]:
+    paths = replayed.drop_duplicates("items").sort_values("cost", kind="stable")
+    by_cost = paths.index[: max(2, (paths["stop"] == "confident").sum())]
+    for row in by_cost[[0, len(by_cost) // 3 or -1]]:
         _walk(model, new.loc[row], row + 1, new.loc[row, sample.TARGET])
-    say(f"\n{model.evaluate(new, new[sample.TARGET]).headline}")
+    say(f"\n{textwrap.fill(model.evaluate(new, new[sample.TARGET], **_POLICY).headline, 100)}")
 
 
 def _write(folder: Path, tables: dict[str, Any]) -> None:

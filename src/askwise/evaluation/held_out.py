@@ -24,7 +24,7 @@ _NARROW = 64
 
 def is_slow(fitted: Fitted) -> bool:
     """A method that takes small batches is a slow one."""
-    return fitted.advisor.model.batch < 1024
+    return fitted.advisor.model.batch <= 128
 
 
 def depth_of(fitted: Fitted) -> int:

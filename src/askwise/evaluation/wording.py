@@ -94,9 +94,9 @@ def headline(facts: Record) -> str:
     picked = "at an operating point picked on these cases"
     if goal := saving["unmatched"]:
         return (
-            f"There is no saving at the {name}'s {label(metric)} of {figure(metric, goal[metric])}, which no "
-            f"policy tried reaches; the closest, {picked}, gives {figure(metric, point[metric])} for "
-            f"{amount(point['cost'])}, and a {name} as good costs {amount(rival['cost'])}: {verdict}."
+            f"No policy tried matches the {name}'s {label(metric)} of {figure(metric, goal[metric])}, so "
+            f"there is no saving at that quality; the closest, {picked}, gives {figure(metric, point[metric])} "
+            f"for {amount(point['cost'])}, where a {name} as good costs {amount(rival['cost'])}: {verdict}."
         )
     return (
         f"The policy matches the {name}'s {label(metric)} of {figure(metric, rival[metric])} at a mean cost "
