@@ -95,8 +95,9 @@ def headline(facts: Record) -> str:
     if goal := saving["unmatched"]:
         return (
             f"No policy tried matches the {name}'s {label(metric)} of {figure(metric, goal[metric])}, so "
-            f"there is no saving at that quality; the closest, {picked}, gives {figure(metric, point[metric])} "
-            f"for {amount(point['cost'])}, where a {name} as good costs {amount(rival['cost'])}: {verdict}."
+            f"there is no saving at that quality; the closest, {picked}, gives "
+            f"{figure(metric, point[metric])} for {amount(point['cost'])}, where a {name} as good costs "
+            f"{amount(rival['cost'])}: {verdict}."
         )
     return (
         f"The policy matches the {name}'s {label(metric)} of {figure(metric, rival[metric])} at a mean cost "

@@ -52,8 +52,12 @@ class Blend:
                 found[:, 1] += ready * (self.teacher_std - found[:, 1])
         return found
 
-    def tuned(self, states: Floats, target: Any, rows: int) -> "Blend":
-        """With the trees' share and the calibration that suit `states`, drawn from `rows` unseen rows."""
+    def tuned(self, states: Floats, target: Any, rows: int, final: Network) -> "Blend":
+        """With the trees' share and the calibration that suit `states`, drawn from `rows` unseen rows.
+
+        `final` takes the network's place afterwards. It has seen those rows and is surer of itself, so it is
+        its standard deviations that are matched to the errors.
+        """
         classes, trust = self.network.layout.classes, rows / (rows + _EVIDENCE)
         blend = replace(self, teacher=None)
         if self.trees is not None:
@@ -63,7 +67,8 @@ class Blend:
         found = blend.predict(states)
         if classes:
             return replace(blend, teacher=self.teacher, sharpness=_sharpness(found, target) ** trust)
-        log_std, ratio = np.log(found[:, 1]), np.abs(found[:, 0] - target) / found[:, 1] / _Z90
+        std = Blend(final).predict(states)[:, 1]
+        log_std, ratio = np.log(std), np.abs(found[:, 0] - target) / std / _Z90
         groups = np.array_split(np.argsort(log_std), int(np.clip(rows // 150, 1, 4)))
         centres = [float(log_std[group].mean()) for group in groups]
         corrections = [float(np.log(np.quantile(ratio[group], 0.9) + 1e-3)) for group in groups]

@@ -110,7 +110,9 @@ class _Finishing:
             train = self._states(problem.train, max(500, int(min(most, 20 * len(problem.train)))), mixed=True)
             trees = Trees.fit(problem, trained.target[:, -1], train, valid)
         states = np.where(known, problem.values[rows], np.nan)
-        return Blend(trained.early, trees).tuned(states, problem.target[rows], len(problem.valid))
+        return Blend(trained.early, trees).tuned(
+            states, problem.target[rows], len(problem.valid), trained.network
+        )
 
     def _states(self, rows: Ints, count: int, mixed: bool) -> States:
         layout, rng = self.problem.layout, self.rng

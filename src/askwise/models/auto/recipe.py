@@ -67,6 +67,9 @@ class Recipe:
             moved=0.35,
             stray=0.15,
         )
+        if layout.ordered and not large and not wide:
+            # Early steps leave the answer open, so the network can use more detail before it overfits.
+            recipe = replace(recipe, knots=33, decay=0.1, soft=0.3, steps=max(1600, recipe.steps))
         if large and not taught:
             recipe = replace(recipe, width=256, steps=3 * recipe.steps)
         if large and not taught and wide:
