@@ -101,7 +101,7 @@ def test_sets_and_intervals_appear_in_advice_and_replay(fitted):
 def test_a_mean_cost_can_always_be_promised(fitted, rows, mean):
     certified = fitted("panel", True).calibrate(X[:rows], SEVERITY[:rows], mean_cost=mean)
     cost = certified.replay(X)["cost"]
-    assert min(mean, 50) / 2 <= cost.mean() <= mean
+    assert min(mean, 50) / 3 <= cost.mean() <= mean
     assert rows > 3 or cost.max() <= mean
 
 

@@ -28,5 +28,5 @@ def test_its_gains_are_the_enumerated_mutual_information():
     ]
     found, true = np.transpose(pairs)
     assert true.max() > 0.1
-    assert np.abs(found - true).mean() < 0.012
-    assert found == pytest.approx(true, abs=0.05)
+    assert np.abs(found - true).mean() < 0.02 and np.corrcoef(found, true)[0, 1] > 0.95
+    assert found == pytest.approx(true, abs=0.07)

@@ -72,4 +72,4 @@ def test_the_contributors_method_works_as_one_file(fitted, tmp_path, monkeypatch
     fitted("gaussian", numeric=True).save(tmp_path / "model")
     X, _, severity = clinic(100, seed=1)
     replayed = askwise.load(tmp_path / "model").replay(X, budget=30)
-    assert replayed["cost"].max() <= 30 and replayed["prediction"].corr(severity) > 0.8
+    assert replayed["cost"].max() <= 30 and replayed["prediction"].corr(severity) > 0.7

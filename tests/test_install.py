@@ -60,4 +60,4 @@ def test_an_install_runs_the_main_job_from_an_empty_folder(release, tmp_path):
     assert (site / "bin" / "askwise").exists()
     run(sys.executable, "-c", MAIN_JOB, site, cwd=empty, env=os.environ | {"PYTHONPATH": str(site)})
     assert len((empty / "out.csv").read_text().splitlines()) == 201
-    assert "<svg" in (empty / "report.html").read_text()
+    assert "<img" in (empty / "report.html").read_text()

@@ -158,7 +158,7 @@ class ImageSchema(Schema):
                 side = self.grid.patch
                 pixels = pixels.reshape(side, side, -1)
             stack = as_stack(pixels[None])
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             raise AskwiseError(
                 f"{what} must be numbers, of shape (height, width) or (height, width, channels).", field
             ) from None

@@ -13,6 +13,8 @@ from askwise.models.parts.threads import in_threads
 
 _FAINT = 0.04
 """Past a split that is not known a case goes both ways, until its share falls to this."""
+_LEAST_DEPTH = 10
+"""Where the horizon takes in every item it is no limit, and a tree may split the same few columns again."""
 _PARENT = 3.0
 """A node's estimate counts its parent's as this many rows."""
 
@@ -56,7 +58,8 @@ class Tree(Model):
         source, level = _questions(rows_kept, layout.levels)
         table = rows_kept[:, source].astype(np.float32)
         table = np.where((level < 0) | np.isnan(table), table, table == level)
-        size = {"max_depth": layout.horizon, "min_samples_leaf": leaf, "random_state": problem.seed % 2**32}
+        depth = layout.horizon if layout.horizon < len(layout.catalog) else max(layout.horizon, _LEAST_DEPTH)
+        size = {"max_depth": depth, "min_samples_leaf": leaf, "random_state": problem.seed % 2**32}
         grower = (
             DecisionTreeClassifier(criterion="entropy", **size)
             if layout.classes

@@ -18,6 +18,8 @@ _TRUST_IN_TIME = 0.98
 _LEEWAY = 0.85
 """With varied prices the later cost is a mean, and a plan is tried if this share of it fits."""
 _MARGIN = 1.02
+_OPENING = 0.03
+"""An item opens a way if it accounts for this share of the rates of the items that follow it."""
 PARTNERS = 4
 
 
@@ -67,16 +69,20 @@ class Partners:
     items: Ints
     shares: Floats
     """(items, PARTNERS)."""
+    opens: Bools
+    """(items,): whether it ever makes another item worth more. If not, its plans only put off better ones."""
 
     @classmethod
-    def of(cls, counts: Floats) -> "Partners":
-        """`counts` is (items, items): how much each item has raised the rate of each other one."""
-        items = np.argsort(-counts, axis=1, kind="stable")[:, :PARTNERS]
-        shares = np.take_along_axis(counts, items, axis=1) / (counts.sum(axis=1, keepdims=True) + SLACK)
-        return cls(items, shares)
+    def of(cls, raised: Floats, rates: Floats) -> "Partners":
+        """`raised` is (items, items): how much each item raised the next one's rate, out of `rates` in all."""
+        items, totals = np.argsort(-raised, axis=1, kind="stable")[:, :PARTNERS], raised.sum(axis=1)
+        shares = np.take_along_axis(raised, items, axis=1) / (totals[:, None] + SLACK)
+        return cls(items, shares, totals >= _OPENING * rates)
 
     def adjusted(self, plans: Plans, situation: Situation, known: Bools, layout: Layout) -> Plans:
-        """`plans` for cases whose prices differ from those of training, or that cannot have some items."""
+        """`plans` with the idle ones ruled out, for the cases' own prices and the items that they can have."""
+        counts = np.ones((len(plans.later_gain), 1, len(self.opens)), bool)
+        counts[1:] = self.opens | layout.ordered
         trained = layout.catalog
         unseen = trained.touched(~known)
         lost = unseen & ~situation.remaining
@@ -85,7 +91,7 @@ class Partners:
         repriced = not situation.catalog.same_prices(trained)
         changed = lost.any(axis=1, keepdims=True) | repriced
         if not changed.any():
-            return plans
+            return Plans(plans.gain, plans.later_gain, plans.later_cost, plans.leeway, counts)
         then = trained.prices(situation.bought)
         # A plan that only puts off a better one, which may now be out of reach, is no reason to buy.
         gain, cost, _ = plans.best(replace(situation, offer=situation.offer | lost, price=then), False)
@@ -103,7 +109,9 @@ class Partners:
             )
             later_cost = later_cost * now / np.maximum(before, SLACK)
         later_gain = plans.later_gain * (1.0 if layout.ordered else kept)
-        return Plans(plans.gain, later_gain, later_cost, plans.leeway, leads | ~changed | layout.ordered)
+        return Plans(
+            plans.gain, later_gain, later_cost, plans.leeway, counts & (leads | ~changed | layout.ordered)
+        )
 
 
 def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
@@ -115,7 +123,8 @@ def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
     need = cost if plans.leeway == 1 else situation.price + plans.leeway * plans.later_cost
     fits = need <= situation.left[:, None] + SLACK
     fits[0] = True
-    rate = gain / np.maximum(cost, SLACK) * (fits & plans.counts)
+    counts = fits & plans.counts
+    rate = gain / np.maximum(cost, SLACK) * counts
     score = rate.max(axis=0)
     first = np.where(affordable, score, -1.0).argmax(axis=1)
     worth = score[cases, first] * affordable[cases, first]
@@ -129,6 +138,7 @@ def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
         tight := np.flatnonzero(situation.price[cases, first] + need.max(axis=(0, 2)) > situation.left)
     ).size:
         net = (gain[:, tight] - situation.min_gain * cost[:, tight]) * (fits[:, tight] & affordable[tight])
+        net *= counts[:, tight] | (np.arange(net.shape[2]) == first[tight, None])
         rival = _crowded_out(net, need[:, tight], first[tight], situation.price[tight], situation.left[tight])
         ahead = rival != first[tight]
         score[tight[ahead], rival[ahead]] = worth[tight[ahead]] * 1.001

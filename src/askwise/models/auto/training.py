@@ -72,6 +72,7 @@ class Training:
             problem.device
         ) / (1 - recipe.dropout)
         self.synergy = np.zeros((len(self.catalog),) * 2) if recipe.depth > 1 else None
+        self.next_rates = np.zeros(len(self.catalog))
         self.judged_at = -1
 
     def run(self) -> Trained:
@@ -87,7 +88,7 @@ class Training:
                 turn = slice(step % _REFRESH, None, _REFRESH)
                 loss = self._loss(rows[turn], bought[turn], planning=step % 2 == 1)
             self.trainer.step(loss)
-        partners = None if self.synergy is None else Partners.of(self.synergy)
+        partners = None if self.synergy is None else Partners.of(self.synergy, self.next_rates)
         return Trained(self._frozen(), early, partners, self.target.cpu().numpy())
 
     def _tensor(self, array: Floats) -> Tensor:
@@ -222,7 +223,8 @@ class Training:
         gains, costs, partner = self._plans(then).best(following, layout.ordered)
         if self.trainer.taken > self.recipe.steps / 2:
             alone = situation.per_cost(plans.gain * situation.offer)[case, partner[0]]
-            raised = gains[0] / np.maximum(costs[0], SLACK) - 1.5 * alone
-            np.add.at(self.synergy, (item, partner[0]), raised.clip(0) * (costs[0] > 0))
+            rate = gains[0] / np.maximum(costs[0], SLACK) * (costs[0] > 0)
+            np.add.at(self.synergy, (item, partner[0]), (rate - 1.5 * alone).clip(0))
+            np.add.at(self.next_rates, item, rate)
         later = gains[:-1] if self.catalog.is_flat else np.r_[gains[:-1], costs[:-1]]
         return torch.cat([gain[:, None], self._tensor(later.T)], dim=1)
