@@ -74,13 +74,15 @@ class Partners:
 
     @classmethod
     def of(cls, raised: Floats, rates: Floats) -> "Partners":
-        """`raised` is (items, items): how much each item raised the next one's rate, out of `rates` in all."""
+        """`raised` is (items, items): how much each item raised the next one's rate, out of `rates`."""
         items, totals = np.argsort(-raised, axis=1, kind="stable")[:, :PARTNERS], raised.sum(axis=1)
         shares = np.take_along_axis(raised, items, axis=1) / (totals[:, None] + SLACK)
         return cls(items, shares, totals >= _OPENING * rates)
 
     def adjusted(self, plans: Plans, situation: Situation, known: Bools, layout: Layout) -> Plans:
-        """`plans` with the idle ones ruled out, for the cases' own prices and the items that they can have."""
+        """`plans` less the idle ones, at the cases' own prices and with the items that they can have."""
+        if situation.catalog.is_flat and not layout.ordered and not self.opens.any():
+            return Plans(plans.gain, plans.later_gain[:1], plans.later_cost[:1], plans.leeway)
         counts = np.ones((len(plans.later_gain), 1, len(self.opens)), bool)
         counts[1:] = self.opens | layout.ordered
         trained = layout.catalog
