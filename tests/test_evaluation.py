@@ -151,6 +151,15 @@ def test_the_headline_says_when_the_panel_is_out_of_reach():
     )
 
 
+def test_a_trifle_of_quality_does_not_decide_the_saving():
+    panels = [point("panel", 40, 0.9989), point("panel", 60, 0.9995)]
+    ours = [point("min_gain", 20, 0.9990), point("budget", 70, 0.9992)]
+    picked, saved = saving.pick(ours, panels, "accuracy")
+    assert (picked.cost, saved["share"], saved["unmatched"]) == (20, 0.5, None)
+    picked, saved = saving.pick(ours, [point("panel", 60, 0.9999)], "accuracy")
+    assert picked.cost == 20 and saved["unmatched"]
+
+
 @pytest.mark.parametrize("hiding", ["at random", "together", "by outcome"])
 def test_weighting_recovers_the_bill_of_the_complete_table(hiding):
     cases, disease, _ = clinic(3000, seed=3)

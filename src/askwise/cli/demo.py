@@ -9,7 +9,7 @@ import typer
 from askwise.cli.printing import say, say_table, verdict
 from askwise.formats import amount
 
-_POLICY: dict[str, Any] = {"confidence": 0.95, "budget": 60}
+_POLICY: dict[str, Any] = {"confidence": 0.95}
 
 
 def demo(

@@ -9,6 +9,8 @@ from askwise.evaluation.curves import Point
 from askwise.evaluation.metrics import METRICS, estimate, estimates
 
 _TIE = 1e-9
+_TRIFLE = 0.001
+"""Nobody would pay for this share of a metric, however surely it is measured."""
 
 
 class _Frontier:
@@ -29,9 +31,10 @@ class _Frontier:
         return np.where(np.isnan(goal), np.nan, cost)
 
     def sensible(self) -> Floats:
-        """The quality of the cheapest point within one standard error of the best (Breiman et al. 1984)."""
+        """The quality of the cheapest point within a standard error of the best (Breiman et al. 1984)."""
         best = self.quality[self.quality[:, 0].argmax()]
-        return self.quality[self.cheapest(self.best - np.nanstd(best[1:])), np.arange(len(best))]
+        margin = max(np.nanstd(best[1:]), _TRIFLE * abs(best[0]))
+        return self.quality[self.cheapest(self.best - margin), np.arange(len(best))]
 
 
 def pick(ours: Sequence[Point], rivals: Sequence[Point], metric: str) -> tuple[Point, Record]:
@@ -42,7 +45,7 @@ def pick(ours: Sequence[Point], rivals: Sequence[Point], metric: str) -> tuple[P
     """
     own, rival = _Frontier(ours, metric), _Frontier(rivals, metric)
     wanted = rival.sensible()
-    goal = np.minimum(wanted, own.best)
+    goal = np.where(own.best >= wanted - _TIE, wanted, own.sensible())
     facts = _saving(own.cost_of(goal), goal, rival, rivals)
     if goal[0] < wanted[0] - _TIE:
         facts["unmatched"] = _described(rivals[rival.cheapest(wanted)[0]])
