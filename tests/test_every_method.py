@@ -170,3 +170,12 @@ def test_a_category_is_learned_from_a_small_table(method):
     outcome = cases["kind"].isin(list("ade"))
     model = askwise.Classifier(method=method, effort=0.1, baseline=False).fit(cases, outcome)
     assert (model.replay(cases, budget=1)["prediction"] == outcome).mean() > 0.9
+
+
+def test_idle_items_bought_with_what_is_left_do_not_change_a_panels_answer():
+    rng = np.random.default_rng(0)
+    cases = pd.DataFrame(rng.normal(size=(600, 4)), columns=["cheap", "dear", "idle", "idler"])
+    outcome = cases["cheap"] + cases["dear"] > 0
+    model = askwise.Classifier({"cheap": 1, "dear": 50, "idle": 1, "idler": 1}, "panel").fit(cases, outcome)
+    known = {"cheap": 0.5}
+    assert model.advise(known | {"idle": 1, "idler": -1}).proba == model.advise(known).proba

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import lightgbm as lgb
@@ -16,8 +17,8 @@ from askwise.models.parts import boosting
 from askwise.models.parts.threads import in_threads
 from askwise.progress import track
 
-_GAP = 0.2
-"""A case uses the model whose columns it knows most of, less this much for each that it lacks."""
+_GAP = 0.3
+"""A case uses the model whose columns, of those it knows, are worth most, less this share of the rest."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,20 @@ class Panel(Model):
         errors = np.array([1.0, *(error for _, error in stages)])
         return cls(layout, order, gains, columns, [booster for booster, _ in stages], errors, prior)
 
+    @cached_property
+    def _worth(self) -> Floats:
+        """(columns, stages): a column's share of its item's gain and a little more, where it is read.
+
+        In whole numbers, so that sums are exact and a case's stage does not depend on its batch.
+        """
+        worth, gains = np.ones(self.columns.shape[1]), 1000 * self.gains / (self.gains.sum() + 1e-12)
+        for item, gain in zip(self.layout.catalog.items, gains, strict=True):
+            worth[list(item.columns)] += gain // len(item.columns)
+        return (worth * self.columns).T
+
     def predict(self, values: Floats) -> Floats:
-        have = known_in(values).astype(np.float32) @ self.columns.T.astype(np.float32)
-        lack = self.columns.sum(axis=1) - have
+        have = known_in(values) @ self._worth
+        lack = self._worth.sum(axis=0) - have
         stage = (have - _GAP * lack).argmax(axis=1)
         predicted = np.tile(self.prior, (len(values), 1))
         for number in np.unique(stage[stage > 0]):
