@@ -35,7 +35,7 @@ def against_rivals(table, results):
     panel = table.reference["panel"]
     pays = 1 + (np.argmin if table.numeric else np.argmax)(panel)
     cost = np.median([result["match"]["cost"] if result["match"] else np.inf for result in results])
-    spread = np.std([result["mean"] for result in results], ddof=1)
+    spread = np.std([result["mean"] for result in results], ddof=len(results) > 1)
     return {
         "Metric": table.task["metric"],
         "`auto`": f"{mean(results, 'mean'):.4f} ± {spread:.4f}",

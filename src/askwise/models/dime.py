@@ -101,7 +101,9 @@ class Dime(GreedyModel):
 class _Learner(nn.Module):
     def __init__(self, layout: Layout, knots: Knots, places: Floats, width: int) -> None:
         super().__init__()
-        self.first, self.networks = KnotLayer(knots, places, 2 * width, 0.1), Networks(layout, width)
+        # With few rows to a column, a random start stays as noise.
+        spread = 0.1 if len(places) > 50 * places.shape[1] else 0.02
+        self.first, self.networks = KnotLayer(knots, places, 2 * width, spread), Networks(layout, width)
 
 
 class _Training:

@@ -11,6 +11,9 @@ from askwise.data.image_grid import Grid
 from askwise.models.base import Problem, known_in
 from askwise.models.vit.predictor import Reading, slots
 
+_WITH_OVERVIEW = 0.35
+"""The share of training cases that see it. It hardly changes between visits, and is soon known by heart."""
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -39,8 +42,8 @@ class Cohort:
 class Episodes:
     """Starts cohorts, reads their patches and moves them on."""
 
-    def __init__(self, problem: Problem, grid: Grid, rng: np.random.Generator) -> None:
-        self.problem, self.grid, self.rng = problem, grid, rng
+    def __init__(self, problem: Problem, grid: Grid, overview: Grid | None, rng: np.random.Generator) -> None:
+        self.problem, self.grid, self.overview, self.rng = problem, grid, overview, rng
         self.longest = min(len(grid), max(8, 3 * problem.layout.horizon))
         """Easy cases stop early, so hard ones go well past the horizon."""
         steps = np.clip(0.6 * len(problem.train), 400, 5000) * (1 if problem.device == "cpu" else 4)
@@ -58,7 +61,7 @@ class Episodes:
             * explore
         )
         chosen = np.zeros((len(rows), self.problem.values.shape[1]), bool)
-        chosen[:, len(self.grid) :] = self.rng.random((len(rows), 1)) < (0.95 if explore else 1)
+        chosen[:, len(self.grid) :] = self.rng.random((len(rows), 1)) < (_WITH_OVERVIEW if explore else 1)
         return Cohort(rows, self.rng.integers(-reach, reach + 1, (len(rows), 2)), noise[:, None], chosen)
 
     def scattered(self, rows: Ints) -> Cohort:
@@ -95,32 +98,33 @@ class Episodes:
         places, present = slots(cohort.chosen & answered)
         patches = values[np.arange(len(values))[:, None], places]
         if cohort.shifts.any():
-            moved = self._moved(values, places, cohort.shifts)
-            patches = np.where((places >= len(self.grid))[..., None] | np.isnan(moved), patches, moved)
+            moved, first = _moved(self.grid, values, 0, places, cohort.shifts), len(self.grid)
+            if self.overview is not None:
+                tiles = _moved(self.overview, values, first, (places - first).clip(0), cohort.shifts)
+                moved = np.where((places >= first)[..., None], tiles, moved)
+            patches = np.where(np.isnan(moved), patches, moved)
         arrays = np.where(present[..., None], patches, np.float32(0)), places, present
         return [torch.tensor(array, device=self.problem.device) for array in arrays], answered
-
-    def _moved(self, values: Floats, places: Ints, shifts: Ints) -> Floats:
-        """The patches at `places` once the grid is moved, so that the network cannot learn them by heart."""
-        grid = self.grid
-        (row, down), (column, across) = (
-            np.divmod(
-                np.clip(start[..., None] * grid.patch + np.arange(grid.patch) + shift, 0, side - 1),
-                grid.patch,
-            )
-            for start, shift, side in zip(
-                np.divmod(places, grid.columns), shifts.T[..., None, None], grid.size, strict=True
-            )
-        )
-        patch = row[..., None] * grid.columns + column[..., None, :] + _firsts(values)
-        pixel = (patch * grid.patch + down[..., None]) * grid.patch + across[..., None, :]
-        return values.reshape(-1, grid.channels).take(pixel, axis=0).reshape(*places.shape, grid.numbers)
 
     def target(self, cohort: Cohort) -> Tensor:
         kind = torch.long if self.problem.layout.classes else torch.float32
         return torch.tensor(self.problem.target[cohort.rows], dtype=kind, device=self.problem.device)
 
 
-def _firsts(values: Floats) -> Ints:
-    """The number of each case's first patch, counting through the batch."""
-    return np.arange(len(values))[:, None, None, None] * values.shape[1]
+def _moved(grid: Grid, values: Floats, first: int, places: Ints, shifts: Ints) -> Floats:
+    """The patches at `places` once the grid is moved, so that the network cannot learn them by heart.
+
+    The grid's patches start at column `first` of `values`.
+    """
+    (row, down), (column, across) = (
+        np.divmod(
+            np.clip(start[..., None] * grid.patch + np.arange(grid.patch) + shift, 0, side - 1), grid.patch
+        )
+        for start, shift, side in zip(
+            np.divmod(places, grid.columns), shifts.T[..., None, None], grid.size, strict=True
+        )
+    )
+    firsts = first + np.arange(len(values))[:, None, None, None] * values.shape[1]
+    patch = row[..., None] * grid.columns + column[..., None, :] + firsts
+    pixel = (patch * grid.patch + down[..., None]) * grid.patch + across[..., None, :]
+    return values.reshape(-1, grid.channels).take(pixel, axis=0).reshape(*places.shape, grid.numbers)

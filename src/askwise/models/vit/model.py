@@ -50,7 +50,7 @@ class Vit(GreedyModel):
             backbone = pretrained(str(options["backbone"]), schema.grid, schema.overview)
             layers = _layers(options["layers"], backbone.shape.depth, problem.device)
             networks = _networks(backbone, schema, problem.layout)
-            predictor, valuer = train(*networks, Episodes(problem, schema.grid, rng), layers)
+            predictor, valuer = train(*networks, Episodes(problem, schema.grid, schema.overview, rng), layers)
         fitted = cls(predictor, valuer, options["image"], problem.layout)
         # The file holds the layers in half precision, and a model must answer alike once it is saved.
         return cls.from_record(fitted.to_record(), problem.layout)
