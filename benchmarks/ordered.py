@@ -7,6 +7,7 @@ teaser needs aeon: pip install aeon.
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,6 +15,8 @@ from tables import Table, calibration_error, kept, latest, record
 
 CHANNELS = {"pendigits": 2, "pedestrian": 1}
 READINGS = {"pendigits": [1, 2, 3, 4, 5, 6], "pedestrian": [1, 2, 3, 4, 6, 8, 12]}
+SLOW_ROWS = 500
+"""The test rows on which acflow and eddi skip steps, since their gains are slow to compute."""
 CONFIDENCES = np.arange(0.3, 1, 0.01).round(2)
 
 
@@ -55,6 +58,9 @@ def measure(table, name, method):
         ]
         steps = (model.replay(table.X_test, order="consecutive", budget=budget) for budget in table.budgets)
         found["by_step"] = [summary(table, replayed) for replayed in steps]
+    else:
+        rows = table.X_test.sample(SLOW_ROWS, random_state=0).index
+        table = replace(table, X_test=table.X_test.loc[rows], y_test=table.y_test[rows])
     orders = ("dynamic", "thompson") if method == "auto" else ("thompson",)
     readings = {
         order: [

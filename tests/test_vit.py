@@ -164,7 +164,7 @@ def test_training_moves_the_grid_by_whole_pixels_and_pads_with_nothing(backbone)
     images[0, 8:16, 8:16] = np.nan
     rows, layout = np.arange(8), Layout(schema.levels, 3, schema.catalog(), 3)
     problem = Problem(layout, schema.values(open_images(images)), NEW_Y, rows, rows)
-    episodes = Episodes(problem, schema.grid, np.random.default_rng(0))
+    episodes = Episodes(problem, schema.grid, None, np.random.default_rng(0))
     cohort = episodes.start(rows)
     cohort.chosen[:, [0, 4]] = True
     (patches, places, present), _ = episodes.inputs(cohort)
@@ -175,6 +175,22 @@ def test_training_moves_the_grid_by_whole_pixels_and_pads_with_nothing(backbone)
     network = pretrained(backbone, schema.grid, None)
     alone = network(patches[:1, :1], places[:1, :1], present[:1, :1])[0]
     torch.testing.assert_close(network(patches, places, present)[0][:1], alone)
+
+
+def test_training_moves_the_overview_within_itself():
+    grid, overview, rows = Grid(3, 3, 8, 1), Grid(2, 2, 8, 1), np.arange(8)
+    view = np.arange(256, dtype=np.float32).reshape(16, 16)
+    tiles = view.reshape(2, 8, 2, 8).swapaxes(1, 2).reshape(4, 64)
+    values = np.tile(np.r_[np.full((9, 64), -1, np.float32), tiles], (8, 1, 1))
+    schema = ImageSchema(grid)
+    problem = Problem(Layout(schema.levels, 3, schema.catalog(), 3), values, NEW_Y, rows, rows)
+    episodes = Episodes(problem, grid, overview, np.random.default_rng(0))
+    cohort = episodes.start(rows)
+    cohort.chosen[:, 9:] = True
+    (patches, _, _), _ = episodes.inputs(cohort)
+    for row, (down, across) in enumerate(cohort.shifts):
+        expected = np.pad(view, 2, "edge")[10 + down : 18 + down, 10 + across : 18 + across]
+        np.testing.assert_array_equal(patches[row, 3], expected.ravel())
 
 
 def test_mistakes_are_explained(backbone, tmp_path):
