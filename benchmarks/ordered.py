@@ -17,7 +17,7 @@ CHANNELS = {"pendigits": 2, "pedestrian": 1}
 READINGS = {"pendigits": [1, 2, 3, 4, 5, 6], "pedestrian": [1, 2, 3, 4, 6, 8, 12]}
 SLOW_ROWS = 500
 """The test rows on which acflow and eddi skip steps, since their gains are slow to compute."""
-CONFIDENCES = np.arange(0.3, 1, 0.01).round(2)
+CONFIDENCES = np.arange(0.3, 1, 0.002).round(3)
 
 
 def summary(table, replayed):
@@ -46,10 +46,11 @@ def evenly(table, model, count):
     return model.score(table.X_test.assign(**dict.fromkeys(hidden, np.nan)), table.y_test)
 
 
-def measure(table, name, method):
+def measure(table, name, method, effort):
     catalog = table.folder / "catalog.csv"
-    estimator = table.estimator(catalog=catalog if catalog.exists() else None, method=method, ordered=True)
-    model = kept(f"{name}-{method}", estimator, table.X, table.y)
+    catalog = catalog if catalog.exists() else None
+    estimator = table.estimator(catalog=catalog, method=method, ordered=True, effort=effort)
+    model = kept(f"{name}-{method}-{effort:g}", estimator, table.X, table.y)
     found = {"earliest": earliest(table, model)}
     if method == "auto":
         stops = [{"confidence": c} for c in (0.6, 0.7, 0.8, 0.9, 0.95, 0.99)]
@@ -69,7 +70,7 @@ def measure(table, name, method):
         for order in orders
     }
     readings["even"] = [evenly(table, model, count) for count in READINGS[name]]
-    record("ordered", table=name, method=method, **found, readings=readings)
+    record("ordered", table=name, method=method, effort=effort, **found, readings=readings)
 
 
 def teaser(table, name):
@@ -116,6 +117,7 @@ def main():
     parser.add_argument("data")
     parser.add_argument("--tables", nargs="+", default=list(CHANNELS))
     parser.add_argument("--methods", nargs="+", default=["auto", "acflow", "eddi", "teaser"])
+    parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--plot", help="draw the results so far, and measure nothing")
     args = parser.parse_args()
     if args.plot:
@@ -124,7 +126,7 @@ def main():
     for name in args.tables:
         table = Table.read(args.data, name)
         for method in args.methods:
-            teaser(table, name) if method == "teaser" else measure(table, name, method)
+            teaser(table, name) if method == "teaser" else measure(table, name, method, args.effort)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ python benchmarks/prices.py DATA dime       DIME's claims on ranking by gain ove
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -45,14 +46,14 @@ def thyroid(data, seeds):
             record("prices", table="thyroid", method=method, seed=seed, cost_and_accuracy=reached)
 
 
-def heart(data, seeds):
+def heart(data, seeds, methods):
     """Five folds of the training rows. Each setting is scored on all the out-of-fold cases together."""
     table = Table.read(data, "heart")
     for seed in seeds:
         folds = list(StratifiedKFold(5, shuffle=True, random_state=seed).split(table.X, table.y))
-        for method, swept in (("auto", ("budget", "min_gain")), ("panel", ("budget",))):
+        for method in methods:
             models = [(fitted(table, method, seed, train), table.X.iloc[held]) for train, held in folds]
-            for rule in swept:
+            for rule in ("budget", "min_gain") if method == "auto" else ("budget",):
                 replays = (
                     pd.concat(model.replay(held, **{rule: value}) for model, held in models).sort_index()
                     for value in rules(table)[rule]
@@ -97,8 +98,10 @@ def main():
     parser.add_argument("data")
     parser.add_argument("part", choices=["thyroid", "heart", "dime"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--methods", nargs="+", default=["auto", "panel"], help="for heart")
     args = parser.parse_args()
-    {"thyroid": thyroid, "heart": heart, "dime": dime}[args.part](args.data, args.seeds)
+    parts = {"thyroid": thyroid, "heart": partial(heart, methods=args.methods), "dime": dime}
+    parts[args.part](args.data, args.seeds)
 
 
 if __name__ == "__main__":

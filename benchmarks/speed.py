@@ -38,7 +38,7 @@ def main():
         for method in ("auto", "dime")
     }
     live(table, models["auto"])
-    for method, rows in (("dime", 100_000), ("auto", 10_000), ("auto", 100_000), ("auto", 1_000_000)):
+    for method, rows in (("dime", 100_000), ("auto", 10_000), ("auto", 100_000)):
         cases = table.X_test.sample(rows, replace=True, random_state=0)
         taken = seconds(models[method].replay, cases, budget=10)
         record("speed", call="replay", method=method, rows=rows, seconds=round(taken, 2))

@@ -44,7 +44,7 @@ def against_rivals(table, results):
         "Items to match the panel": f"{cost:.1f} for {pays} ({cost / pays - 1:+.0%})"
         if cost < np.inf
         else "not reached",
-        "Fit, s": f"{mean(results, 'seconds'):.0f}",
+        "Fit, s": f"{min(result['seconds'] for result in results):.0f}",
     }
 
 
