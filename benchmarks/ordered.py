@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.ensemble import RandomForestClassifier
 from tables import Table, calibration_error, kept, latest, record
 
 CHANNELS = {"pendigits": 2, "pedestrian": 1}
@@ -74,15 +75,18 @@ def measure(table, name, method, effort):
 
 
 def teaser(table, name):
-    """aeon's defaults, allowed to stop from the third step, which is the earliest that it supports."""
+    """Around a random forest, since with its default classifier it cannot stop before step 8."""
     from aeon.classification.early_classification import TEASER
+    from aeon.classification.sklearn import SklearnClassifierWrapper
 
     def series(X):
-        return np.ascontiguousarray(X.to_numpy(float).reshape(len(X), -1, CHANNELS[name]).swapaxes(1, 2))
+        return np.ascontiguousarray(X.to_numpy(float)[:, None])
 
     length = table.task["max_budget"]
-    points = sorted({*range(3, length, 1 if length <= 8 else 2), length})
-    model = TEASER(classification_points=points, random_state=0).fit(series(table.X), table.y.to_numpy())
+    points = [CHANNELS[name] * step for step in range(1, length + 1)]
+    forest = SklearnClassifierWrapper(RandomForestClassifier(), random_state=0)
+    model = TEASER(estimator=forest, classification_points=points, random_state=0)
+    model.fit(series(table.X), table.y.to_numpy())
     _, accuracy, earliness = model.score(series(table.X_test), table.y_test.to_numpy())
     record("ordered", table=name, method="teaser", steps=earliness * length, accuracy=accuracy)
 
