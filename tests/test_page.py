@@ -134,7 +134,10 @@ def test_a_whole_interview_by_keyboard_follows_the_advice(ui, models, name):
         assert float(ui.text("#spent")) == advice.spent
         assert ui.page.locator("#why tbody tr").count() == len(advice.explanation) > 0
         asked = [column for column in advice.columns if column not in case["known"]]
-        ui.page.keyboard.type("\t".join(str(keys[column]) for column in asked))
+        for place, column in enumerate(asked):
+            if place:
+                ui.page.keyboard.press("Tab")
+            ui.page.keyboard.type(str(keys[column]))
         ui.keys("Enter")
         case["known"] |= {column: row[column] for column in asked}
         case["bought"].append(advice.item)
