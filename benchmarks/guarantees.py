@@ -64,8 +64,7 @@ def bought_in_full(model, X_test, X, y, goal):
 
 def rows_of(table, name, **settings):
     X_fit, X, y_fit, y = train_test_split(table.X, table.y, test_size=0.4, stratify=table.y, random_state=0)
-    catalog = table.folder / "catalog.csv"
-    model = table.estimator(catalog=catalog if catalog.exists() else None, **settings).fit(X_fit, y_fit)
+    model = table.estimator(catalog=table.catalog, **settings).fit(X_fit, y_fit)
     fitted = model.fitted_
     prices = fitted.layout.catalog
     everything = prices.bill(prices.touched(fitted.cases(table.X_test).answered)).mean()

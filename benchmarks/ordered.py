@@ -48,9 +48,7 @@ def evenly(table, model, count):
 
 
 def measure(table, name, method, effort):
-    catalog = table.folder / "catalog.csv"
-    catalog = catalog if catalog.exists() else None
-    estimator = table.estimator(catalog=catalog, method=method, ordered=True, effort=effort)
+    estimator = table.estimator(catalog=table.catalog, method=method, ordered=True, effort=effort)
     model = kept(f"{name}-{method}-{effort:g}", estimator, table.X, table.y)
     found = {"earliest": earliest(table, model)}
     if method == "auto":

@@ -20,14 +20,12 @@ COSTS = {"heart": [5, 25, 50, 100, 150, 200], "thyroid": [10, 20, 25, 30, 40]}
 
 
 def fitted(table, method, seed, rows=slice(None)):
-    model = table.estimator(
-        catalog=table.folder / "catalog.csv", horizon=None, method=method, random_state=seed
-    )
+    model = table.estimator(catalog=table.catalog, horizon=None, method=method, random_state=seed)
     return model.fit(table.X.iloc[rows], table.y.iloc[rows])
 
 
 def rules(table):
-    whole = pd.read_csv(table.folder / "catalog.csv")["cost"].sum()
+    whole = pd.read_csv(table.catalog)["cost"].sum()
     budgets = np.r_[0:10, np.linspace(10, whole, 30)]
     return {"budget": budgets, "confidence": np.r_[0, CONFIDENCES], "min_gain": np.r_[1, MIN_GAINS]}
 
@@ -65,7 +63,7 @@ def heart(data, seeds, methods):
 
 def by_gain_alone(table, model):
     """At unit prices the ranking is by gain. The real prices then settle the bill."""
-    prices = pd.read_csv(table.folder / "catalog.csv").set_index("item")
+    prices = pd.read_csv(table.catalog).set_index("item")
     fees = [fee["item"] for fee in model.info()["fees"]]
     unit = {item: float(cost > 0 and item not in fees) for item, cost in prices["cost"].items()}
     points = []

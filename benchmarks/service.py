@@ -113,8 +113,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path, script, cases, log = (Path(folder) / name for name in ("model", "load.lua", "cases", "log"))
         if given.model is None:
-            catalog = table.folder / "catalog.csv"
-            table.estimator(catalog=catalog if catalog.exists() else None).fit(table.X, table.y).save(path)
+            table.estimator(catalog=table.catalog).fit(table.X, table.y).save(path)
         model = askwise.load(path := given.model or path)
         script.write_text(SCRIPT)
         cases.write_text("\n".join(bodies(model, table)))

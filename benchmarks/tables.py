@@ -49,6 +49,12 @@ class Table:
         return self.task["task"] == "regression"
 
     @property
+    def catalog(self):
+        """The file of its prices and panels, if it has one."""
+        path = self.folder / "catalog.csv"
+        return path if path.exists() else None
+
+    @property
     def budgets(self):
         return range(1, self.task["max_budget"] + 1)
 
