@@ -35,7 +35,7 @@ def traced_curve(table, model, **policy):
     """The test metric at each budget, from one replay: a greedy path does not depend on the budget."""
     fitted, most = model.fitted_, table.task["max_budget"]
     trace = replay(
-        fitted.advisor, fitted.cases(table.X_test), fitted.policy(policy | {"budget": most}), trace=True
+        fitted.advisor, [fitted.cases(table.X_test)], fitted.policy(policy | {"budget": most}), trace=True
     ).trace
     return [table.score_of(model, trace[:, min(budget, trace.shape[1] - 1)]) for budget in table.budgets]
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 import askwise
+from askwise.lazy import lazy
 from askwise.models.base import GreedyModel, Layout
 
 FIRES = [
@@ -38,7 +39,7 @@ class Screening:
         cells = np.random.default_rng(seed).choice(self.joint.size, rows, p=self.joint.ravel())
         return self.patterns.iloc[cells // len(self.prior)], cells % len(self.prior)
 
-    @functools.cached_property
+    @lazy
     def model(self):
         """An estimator whose probabilities and gains are exact."""
         catalog = pd.DataFrame({"item": self.names, "cost": self.prices})

@@ -47,7 +47,7 @@ def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, nu
     rungs = sweep.ladder(6)
     assert len(rungs) >= 3
     for rung in rungs:
-        outcome = replay(model.advisor, cases, replace(policy, cutoffs=sweep.at(rung)))
+        outcome = replay(model.advisor, [cases], replace(policy, cutoffs=sweep.at(rung)))
         np.testing.assert_array_equal(sweep.predictions(rung), outcome.prediction)
         np.testing.assert_array_equal(sweep.paths.predictions(sweep.at(rung)), outcome.prediction)
         assert sweep.totals(sweep.paths.spent)[rung] == pytest.approx(outcome.cost.sum())

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -153,6 +154,16 @@ def test_threads_may_share_a_model(fitted, method):
         together = list(pool.map(model.advise, cases))
     for known, advice in zip(cases, together, strict=True):
         assert_same(advice, model.advise(known))
+
+
+def test_threads_assess_side_by_side(fitted, monkeypatch):
+    model, both = fitted("tree"), threading.Barrier(2, timeout=30)
+    method = type(model.fitted_.advisor.model)
+    assess = method.assess
+    monkeypatch.setattr(method, "assess", lambda *given: [both.wait(), assess(*given)][1])
+    with ThreadPoolExecutor(2) as pool:
+        one, other = pool.map(model.advise, [{}, {}])
+    assert one == other and not both.broken
 
 
 def test_each_explained_answer_leads_to_the_prediction_that_it_says(fitted, method):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 import time
@@ -6,6 +7,7 @@ from dataclasses import replace
 
 import httpx
 import hypothesis
+import numpy as np
 import pandas as pd
 import pytest
 import schemathesis
@@ -21,7 +23,8 @@ import askwise
 from askwise import limits, live
 from askwise.fitted import Certificate
 from askwise.policy.cutoffs import Cutoffs
-from askwise.server import create_app
+from askwise.server import create_app, pacing
+from askwise.server.service import Service
 
 
 @pytest.fixture(autouse=True)
@@ -213,10 +216,10 @@ def test_the_token_protects_all_that_tells_of_the_model(model, monkeypatch):
 
 
 def test_a_failure_is_logged_without_the_case(client, monkeypatch, caplog):
-    def failing(fitted, known, *_, **__):
-        raise KeyError(known)
+    def failing(fitted, inquiries):
+        raise KeyError(inquiries[0].state.values.tolist())
 
-    monkeypatch.setattr(live, "advise", failing)
+    monkeypatch.setattr(live, "advise_together", failing)
     response = client.post("/v1/advise", json={"known": {"age": 987654}})
     assert response.status_code == 500
     assert "KeyError" in caplog.text and "failing" in caplog.text
@@ -226,7 +229,8 @@ def test_a_failure_is_logged_without_the_case(client, monkeypatch, caplog):
 def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through(model, monkeypatch):
     ready, threads, entered, release = model.advise(), [], threading.Event(), threading.Event()
 
-    def step(fitted, known, *_, **__):
+    def step(_, requests):
+        known = requests[0].get("known")
         threads.append(threading.current_thread().name)
         start = time.thread_time()
         while known == {"slow": 1} and time.thread_time() < start + 0.03:
@@ -234,9 +238,9 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
         if known == {"stuck": 1}:
             entered.set()
             release.wait(60)
-        return ready
+        return [ready.to_dict()]
 
-    monkeypatch.setattr(live, "advise", step)
+    monkeypatch.setattr(Service, "advise", step)
     with served(create_app(model)) as address, httpx.Client(base_url=address, timeout=30) as client:
         for _ in range(50):
             advice(client)
@@ -248,6 +252,50 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
                 assert entered.wait(60) and client.get("/healthz").is_success and not stuck.done()
             finally:
                 release.set()
+
+
+def at_once(app, requests, monkeypatch):
+    """The responses to `requests` that arrive together, and the number of cases in each step."""
+    sizes, together = [], live.advise_together
+    monkeypatch.setattr(pacing, "_QUICK_SECONDS", 1e9)
+    monkeypatch.setattr(
+        live, "advise_together", lambda *given: sizes.append(len(given[1])) or together(*given)
+    )
+
+    async def send():
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), base_url="http://127.0.0.1"
+        ) as client:
+            return await asyncio.gather(*(client.post("/v1/advise", json=request) for request in requests))
+
+    return asyncio.run(send()), sizes
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_requests_that_share_a_step_get_the_advice_that_each_would_get_alone(
+    fitted, method, numeric, monkeypatch
+):
+    model, rng = fitted(method, numeric), np.random.default_rng(0)
+    extras = [{}, {"budget": 8}, {"unavailable": ["pain"]}, {"free": ["age"], "explain": True}]
+    extras += [{"bought": ["blood_draw"]}, {"order": "random", "seed": 3}]
+    requests = [
+        {"known": {name: value for name, value in row.items() if rng.random() < 0.3}}
+        | extras[n % len(extras)]
+        for n, row in enumerate(json.loads(clinic(40, seed=3)[0].to_json(orient="records")))
+    ]
+    alone = [model.advise(**request).to_dict() for request in requests]
+    responses, sizes = at_once(create_app(model), requests, monkeypatch)
+    assert [response.json() for response in responses] == alone
+    assert sum(sizes) == len(requests) and (max(sizes) > 10) == (method not in ("acflow", "eddi"))
+
+
+def test_a_bad_request_among_many_fails_alone(model, monkeypatch):
+    requests = [{"known": {"age": age}} for age in (40, 50, "old", 60, 70, 80)]
+    responses, _ = at_once(create_app(model), requests, monkeypatch)
+    assert responses.pop(2).json()["field"] == ["known", "age"] and requests.pop(2)
+    assert [response.json() for response in responses] == [
+        model.advise(**each).to_dict() for each in requests
+    ]
 
 
 def test_concurrent_cases_do_not_mix(model):

@@ -9,16 +9,7 @@ def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
     """`catalog` gives today's prices; the default is those of the model's own policy."""
     layout, target, certificate = fitted.layout, fitted.target, fitted.certificate
     catalog = fitted.policy({}).catalog if catalog is None else catalog
-    rows = [
-        {
-            "item": entry.name,
-            "cost": entry.cost,
-            "columns": [fitted.schema.names[column] for column in entry.columns],
-            "requires": list(entry.requires),
-            "question": entry.question,
-        }
-        for entry in catalog.entries
-    ]
+    rows = _rows(fitted, catalog)
     return {
         "method": fitted.settings["method"],
         "task": "classification" if layout.classes else "regression",
@@ -37,13 +28,18 @@ def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
 
 def catalog_rows(fitted: Fitted) -> list[Record]:
     """The catalog of training, in the form that a user gives it."""
+    rows = _rows(fitted, fitted.layout.catalog)
+    return [row | {name: "|".join(row[name]) for name in ("columns", "requires")} for row in rows]
+
+
+def _rows(fitted: Fitted, catalog: Catalog) -> list[Record]:
     return [
         {
             "item": entry.name,
             "cost": entry.cost,
-            "columns": "|".join(fitted.schema.names[column] for column in entry.columns),
-            "requires": "|".join(entry.requires),
+            "columns": [fitted.schema.names[column] for column in entry.columns],
+            "requires": list(entry.requires),
             "question": entry.question,
         }
-        for entry in fitted.layout.catalog.entries
+        for entry in catalog.entries
     ]

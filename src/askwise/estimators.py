@@ -11,15 +11,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from askwise import fitting, live, storage
+from askwise import acquiring, fitting, live, storage
 from askwise.arrays import Floats, Ints
 from askwise.data.images import ImageSchema, is_images, open_images
 from askwise.data.schema import TableSchema, as_frame
 from askwise.describing import catalog_rows, describe
-from askwise.errors import AskwiseError, warn
+from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
 from askwise.policy.advice import Advice
-from askwise.policy.options import Policy
 from askwise.results import in_units, replay_table
 
 if TYPE_CHECKING:
@@ -103,9 +102,8 @@ class _Estimator(BaseEstimator):
         answers. The policy options are `budget`, `confidence`, `max_std`, `min_gain`, `error_costs`, `order`,
         `seed`, `temperature`, `graph` and `catalog`.
         """
-        rules, notice = self._policy(policy)
-        case: dict[str, Any] = {"bought": bought, "unavailable": unavailable, "free": free}
-        return live.advise(self._fitted, known, rules, explain=explain, notice=notice, **case)
+        fitted = self._fitted
+        return live.advise(fitted, fitted.policy(policy), known, bought, unavailable, free, explain)
 
     def acquire(
         self,
@@ -122,13 +120,12 @@ class _Estimator(BaseEstimator):
         `fetch` returns ``{column: value}``, or None if the item cannot be had. If it raises, the exception
         carries `progress`, and ``acquire(fetch, **error.progress)`` goes on without paying again.
         """
-        rules, notice = self._policy(policy)
-        case: dict[str, Any] = {"known": known, "bought": bought, "unavailable": unavailable, "free": free}
-        return live.acquire(self._fitted, fetch, rules, notice=notice, **case)
+        fitted = self._fitted
+        return acquiring.acquire(fitted, fitted.policy(policy), fetch, known, bought, unavailable, free)
 
     def replay(self, X: Any, **policy: Any) -> pd.DataFrame:
         """Run the policy on each recorded case, revealing only what it buys."""
-        return replay_table(self._fitted, X, self._policy(policy)[0])
+        return replay_table(self._fitted, X, self._fitted.policy(policy))
 
     def evaluate(
         self,
@@ -213,12 +210,6 @@ class _Estimator(BaseEstimator):
         if fitted.target.classes is not None:
             self.classes_ = fitted.target.classes
         return self
-
-    def _policy(self, options: Mapping[str, Any]) -> tuple[Policy, str | None]:
-        policy, notice = self._fitted.policy_and_notice(options)
-        if notice:
-            warn(notice)
-        return policy, notice
 
     def _labelled(self, X: Any, y: Any) -> tuple[Any, Any, Ints]:
         """The cases that have a target, their targets, and their row numbers."""

@@ -2,31 +2,33 @@
 
 import numpy as np
 
+from askwise.arrays import Floats
+from askwise.data.catalog import Entry
 from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
 from askwise.policy.advice import Fields
-from askwise.policy.step import GOING, Step, predict
+from askwise.policy.options import Policy
+from askwise.policy.step import State, predict
 from askwise.results import prediction_fields
 
 
-def explanation(fitted: Fitted, step: Step) -> list[Fields]:
-    """For the item that `step`, a batch of one, has chosen. Empty once the case has stopped."""
+def explanation(
+    fitted: Fitted, state: State, policy: Policy, entry: Entry | None, now: Floats
+) -> list[Fields]:
+    """For one case, whose next item is `entry` and whose prediction is `now`. Empty once it has stopped."""
     answers, schema = fitted.answers, fitted.schema
     if answers is None:
         raise AskwiseError("Answers can be explained for tables only. Leave out explain.", ("explain",))
-    if step.stop[0] != GOING:
+    if entry is None:
         return []
-    entry = step.policy.catalog.items[step.item[0]]
-    columns = [column for column in entry.columns if not step.state.answered[0, column]]
-    likely = answers.likely(
-        step.state.values[0], columns, step.prediction[0] if fitted.layout.classes else None
-    )
+    columns = [column for column in entry.columns if not state.answered[0, column]]
+    likely = answers.likely(state.values[0], columns, now if fitted.layout.classes else None)
     if not likely or not columns:
         return []
-    after = step.state[np.zeros(len(likely), int)]
+    after = state[np.zeros(len(likely), int)]
     after.values[:, columns] = answers.typical[np.array([answer.bins for answer in likely])]
     after.answered[:, columns] = True
-    predictions = predict(fitted.advisor, after, step.policy)
+    predictions = predict(fitted.advisor, after, policy)
 
     def label(column: int, number: int) -> str:
         low, high = (schema.spell(column, end[number]) for end in (answers.low, answers.high))
@@ -39,7 +41,7 @@ def explanation(fitted: Fitted, step: Step) -> list[Fields]:
             answer={schema.names[column]: schema.spell(column, values[column]) for column in columns},
             label=", ".join(map(label, columns, answer.bins)),
             chance=answer.chance,
-            **prediction_fields(prediction[None], fitted.target, step.policy),
+            **prediction_fields(prediction[None], fitted.target, policy),
         )
         for answer, values, prediction in zip(likely, after.values, predictions, strict=True)
     ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from askwise.data.images import ImageSchema
 from askwise.data.schema import TableSchema
 from askwise.data.target import Target
 from askwise.errors import warn
+from askwise.lazy import lazy
 from askwise.models import restore_method
 from askwise.models.base import Layout
 from askwise.policy.answers import Answers
@@ -24,7 +24,7 @@ from askwise.policy.step_calibration import StepCalibration
 
 BASELINE = "panel"
 """The method that reports compare with."""
-VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
+_VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
 _SCHEMAS: dict[str, type[Schema]] = {"table": TableSchema, "images": ImageSchema}
 
 
@@ -60,28 +60,28 @@ class Fitted:
 
     def policy(self, options: Mapping[str, Any]) -> Policy:
         """The policy that `options` ask for, with a warning if they void the guarantee."""
-        policy, void = self.policy_and_notice(options)
-        if void:
-            warn(void)
+        policy = self.quiet_policy(options)
+        if policy.void:
+            warn(policy.void)
         return policy
 
-    def policy_and_notice(self, options: Mapping[str, Any]) -> tuple[Policy, str | None]:
-        """`options` on top of the calibrated policy, and a sentence if that voids its guarantee."""
+    def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
+        """`options` on top of the calibrated policy."""
         asked = Policy.read(options, self.layout, self.schema, self.target)
         if self.certificate is None:
-            return asked, None
+            return asked
         given = [name for name, value in options.items() if value is not None]
         if not given:
-            return self._calibrated, None
+            return self._calibrated
         policy = replace(self._calibrated, **{name: getattr(asked, name) for name in given})
         before, after = self.certificate.options, policy.to_options()
         changed = [name for name in given if name != "seed" and before.get(name) != after.get(name)]
         if any(name in STOPPING_RULES for name in changed):
             rules: dict[str, Any] = {name: getattr(asked, name) for name in STOPPING_RULES[:-1]}
             policy = replace(policy, cutoffs=replace(policy.cutoffs, stop_at=None), **rules)
-        return policy, VOID.format(" and ".join(changed)) if changed else None
+        return replace(policy, void=_VOID.format(" and ".join(changed))) if changed else policy
 
-    @cached_property
+    @lazy
     def _calibrated(self) -> Policy:
         assert self.certificate is not None
         policy = Policy.read(self.certificate.options, self.layout, self.schema, self.target)

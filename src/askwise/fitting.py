@@ -94,7 +94,7 @@ def fit(data: Any, labels: Any, settings: Settings, numeric: bool) -> Fitted:
     advisor = _advisor(settings.method, problem, target.scale)
     if layout.ordered and layout.classes:
         advisor = replace(advisor, calibration=_calibration(settings.method, problem, fold))
-    baseline = advisor if settings.method == BASELINE else None
+    baseline = advisor if method.is_fixed else None
     if baseline is None and settings.baseline and is_table:
         plain = replace(
             problem, layout=replace(layout, ordered=False), options=method_named(BASELINE).options

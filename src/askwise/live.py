@@ -1,81 +1,78 @@
-"""One live case: a batch of one, from a user's answers to an `Advice`."""
+"""Live cases: from a user's answers to an `Advice`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from askwise.arrays import Bools
+from askwise.arrays import Bools, Floats
 from askwise.data.cases import Cases
-from askwise.data.catalog import Catalog
-from askwise.errors import AskwiseError, listing
+from askwise.errors import AskwiseError
 from askwise.explaining import explanation
 from askwise.fitted import Fitted
 from askwise.policy.advice import Advice, Fields
 from askwise.policy.billing import cheapest_cover, closed_by, entries_named, names_in
 from askwise.policy.options import Policy
-from askwise.policy.step import GOING, STOPS, State, Step
+from askwise.policy.step import GOING, NEAR_TIE, STOPS, State, Step
 from askwise.results import prediction_fields
+
+_DIGITS = 9
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """One case, read and billed."""
+
+    state: State
+    policy: Policy
+    bought: list[str]
+    prepaid: float
+    """The fees that were paid ahead of any item that needs them."""
+    explain: bool
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        policy: Policy,
+        case: Cases,
+        bought: Any,
+        unavailable: Any,
+        free: Any,
+        explain: bool = False,
+    ) -> Self:
+        catalog = policy.catalog
+        listed = entries_named(catalog, bought, "bought")
+        closed = closed_by(catalog, entries_named(catalog, unavailable, "unavailable"))
+        taken, given = np.zeros((2, *closed.shape), bool)
+        billed = case.answered
+        if free := names_in(free, "free"):
+            unbilled = _free_columns(fitted, free) & case.answered
+            billed, given = case.answered & ~unbilled, ~catalog.touched(~unbilled)
+        path = [catalog.index[name] for name in listed if name in catalog.index]
+        path = cheapest_cover(catalog, billed.nonzero()[1].tolist(), path, closed[0])
+        taken.put(path, True)
+        receipt = catalog.receipt(path)
+        policy, prepaid = _after_fees(policy, [name for name in listed if name not in receipt])
+        state = State(case.values, case.answered, taken, closed, given, np.array([policy.seed]))
+        return cls(state, policy, [*prepaid, *receipt], sum(prepaid.values()), explain)
 
 
 def advise(
-    fitted: Fitted,
-    known: Any,
-    policy: Policy,
-    *,
-    bought: Any = None,
-    unavailable: Any = None,
-    free: Any = None,
-    explain: bool = False,
-    notice: str | None = None,
+    fitted: Fitted, policy: Policy, known: Any, bought: Any, unavailable: Any, free: Any, explain: bool
 ) -> Advice:
-    """`notice` takes the place of the guarantee's sentence, where the policy has voided it."""
-    case = fitted.schema.case(_as_mapping(known))
-    return _advise(fitted, case, policy, bought, unavailable, free, explain, notice)
+    case = fitted.schema.case(as_mapping(known))
+    return advise_together(fitted, [Inquiry.of(fitted, policy, case, bought, unavailable, free, explain)])[0]
 
 
-def acquire(
-    fitted: Fitted,
-    fetch: Callable[[str], Any],
-    policy: Policy,
-    *,
-    known: Any = None,
-    bought: Any = None,
-    unavailable: Any = None,
-    free: Any = None,
-    notice: str | None = None,
-) -> Advice:
-    """Advise and fetch in turn until the policy stops.
-
-    Whatever is raised on the way gets `progress`, the arguments with which to go on from there.
-    """
-    catalog, known, free = policy.catalog, dict(_as_mapping(known)), names_in(free, "free")
-    closed = entries_named(catalog, unavailable, "unavailable")
-    case = fitted.schema.case(known, strict=False)
-    while True:
-        advice = _advise(fitted, case, policy, bought, closed, free, False, notice)
-        if advice.item is None:
-            return advice
-        bought = advice.bought
-        try:
-            answer = _answer(fitted, advice, fetch(advice.item))
-            fresh = fitted.schema.case(answer, strict=False)
-            wanted = _wanted(fitted, advice.item, fresh, answer)
-        except BaseException as error:
-            vars(error)["progress"] = {"known": known, "bought": bought, "unavailable": closed, "free": free}
-            error.add_note(
-                f"askwise was fetching {advice.item!r}, with {advice.spent:g} spent. Nothing is lost: "
-                "go on with model.acquire(fetch, **error.progress) and the same policy options."
-            )
-            raise
-        if wanted.any():
-            new = wanted & ~case.answered
-            case.values[new], case.answered[new] = fresh.values[new], True
-            known |= _only(fitted, answer, new)
-            bought = [*bought, advice.item]
-        else:
-            closed = [*closed, *forgone(fitted, advice.item)]
+def advise_together(fitted: Fitted, inquiries: Sequence[Inquiry]) -> list[Advice]:
+    """One step for cases that have the same policy."""
+    step = Step(fitted.advisor, State.joined([each.state for each in inquiries]), inquiries[0].policy)
+    figures = _steady(
+        np.concatenate([step.assessment.gain, step.score, step.prediction], axis=1, dtype=float)
+    )
+    return [_advice(fitted, inquiry, step, row, figures[row]) for row, inquiry in enumerate(inquiries)]
 
 
 def forgone(fitted: Fitted, item: str) -> list[str]:
@@ -86,7 +83,7 @@ def forgone(fitted: Fitted, item: str) -> list[str]:
     return [catalog.names[number] for number in np.flatnonzero(lost)]
 
 
-def _as_mapping(known: Any) -> Mapping[Any, Any]:
+def as_mapping(known: Any) -> Mapping[Any, Any]:
     if known is None or isinstance(known, Mapping):
         return known or {}
     if hasattr(known, "to_dict") and getattr(known, "ndim", 0) == 1:
@@ -96,74 +93,9 @@ def _as_mapping(known: Any) -> Mapping[Any, Any]:
     raise AskwiseError('known must map columns to values for one case, as in {"age": 63}.', ("known",))
 
 
-def _answer(fitted: Fitted, advice: Advice, fetched: Any) -> Mapping[Any, Any]:
-    if fetched is None or isinstance(fetched, Mapping) or hasattr(fetched, "to_dict"):
-        return _as_mapping(fetched)
-    return {advice.columns[0] if len(advice.columns) == 1 else advice.item: fetched}
-
-
-def _wanted(fitted: Fitted, item: str, fresh: Cases, answer: Mapping[Any, Any]) -> Bools:
-    """The answered columns that `item` reveals. Others were not paid for, and are not looked at."""
-    catalog = fitted.layout.catalog
-    columns = catalog.columns_of(closed_by(catalog, [item]))
-    if fresh.answered.any() and not (fresh.answered & columns).any() and len(answer) == fresh.answered.sum():
-        expected = listing(fitted.schema.names[column] for column in np.flatnonzero(columns))
-        raise AskwiseError(
-            f"fetch({item!r}) returned {listing(answer)}. It should return {expected}, or None."
-        )
-    return fresh.answered & columns
-
-
-def _only(fitted: Fitted, answer: Mapping[Any, Any], columns: Bools) -> dict[Any, Any]:
-    if len(answer) == 1:
-        return dict(answer)
-    return {name: value for name, value in answer.items() if columns[0, fitted.schema.number_of(name)]}
-
-
-def _advise(
-    fitted: Fitted,
-    case: Cases,
-    policy: Policy,
-    bought: Any,
-    unavailable: Any,
-    free: Any,
-    explain: bool,
-    notice: str | None,
-) -> Advice:
-    catalog = policy.catalog
-    listed = entries_named(catalog, bought, "bought")
-    closed = closed_by(catalog, entries_named(catalog, unavailable, "unavailable"))
-    unbilled = _free_columns(fitted, free) & case.answered
-    path = [catalog.index[name] for name in listed if name in catalog.index]
-    path = cheapest_cover(catalog, np.flatnonzero(case.answered & ~unbilled).tolist(), path, closed[0])
-    taken = np.zeros_like(closed)
-    taken[0, path] = True
-    receipt = catalog.receipt(path)
-    policy, prepaid = _after_fees(policy, [name for name in listed if name not in receipt])
-    given = ~catalog.touched(~unbilled) if unbilled.any() else None
-    step = Step(
-        fitted.advisor,
-        State(case.values, case.answered, taken, closed, np.array([policy.seed]), given),
-        policy,
-    )
-    entry = catalog.items[step.item[0]] if step.stop[0] == GOING else None
-    return Advice(
-        item=None if entry is None else entry.name,
-        columns=[] if entry is None else [fitted.schema.names[column] for column in entry.columns],
-        question=None if entry is None else entry.question or entry.name,
-        ranking=_ranking(step, catalog),
-        bought=[*prepaid, *receipt],
-        spent=round(float(policy.catalog.bill(taken)[0]) + sum(prepaid.values()), 10),
-        stop=STOPS[step.stop[0]] if entry is None else None,
-        guarantee=notice or (None if fitted.certificate is None else fitted.certificate.sentence),
-        explanation=explanation(fitted, step) if explain else None,
-        **prediction_fields(step.prediction, fitted.target, policy),
-    )
-
-
-def _free_columns(fitted: Fitted, free: Any) -> Bools:
+def _free_columns(fitted: Fitted, free: list[Any]) -> Bools:
     catalog, columns = fitted.layout.catalog, np.zeros((1, len(fitted.schema.names)), bool)
-    for name in names_in(free, "free"):
+    for name in free:
         if isinstance(name, str) and name in catalog.index and name not in fitted.schema.names:
             columns |= catalog.columns_of(closed_by(catalog, [name]))
         else:
@@ -180,16 +112,40 @@ def _after_fees(policy: Policy, fees: list[str]) -> tuple[Policy, dict[str, floa
     return replace(policy, catalog=catalog, budget=policy.budget - sum(paid.values())), paid
 
 
-def _ranking(step: Step, catalog: Catalog) -> list[Fields]:
-    """Free items first, then by score. The chosen item leads those that it ties with."""
-    offer = np.flatnonzero(step.situation.offer[0])
-    score = step.score[0, offer]
-    chosen = offer == step.item[0]
-    ranked = offer[np.lexsort((-score - chosen * 2e-5 * np.abs(score), ~step.free[0, offer]))]
-    parts = (
-        step.assessment.gain[0, ranked],
-        step.score[0, ranked],
-        step.situation.price[0, ranked].round(10),
+def _steady(figures: Floats) -> Floats:
+    """Without the last digits, which depend on the size of the batch."""
+    size = np.minimum(np.abs(figures) + 1e-200, 1e200)
+    scale = 10.0 ** (_DIGITS - np.ceil(np.log10(size)))
+    return np.rint(figures * scale) / scale
+
+
+def _advice(fitted: Fitted, inquiry: Inquiry, step: Step, row: int, figures: Floats) -> Advice:
+    """`figures` holds the case's gains, then its scores, then its prediction."""
+    policy, items = step.policy, len(step.policy.catalog)
+    entry = policy.catalog.items[step.item[row]] if step.stop[row] == GOING else None
+    prediction = figures[None, 2 * items :]
+    return Advice(
+        item=None if entry is None else entry.name,
+        columns=[] if entry is None else [fitted.schema.names[column] for column in entry.columns],
+        question=None if entry is None else entry.question or entry.name,
+        ranking=_ranking(step, row, figures[:items].tolist(), figures[items : 2 * items].tolist()),
+        bought=inquiry.bought,
+        spent=round(float(step.situation.spent[row]) + inquiry.prepaid, 10),
+        stop=STOPS[step.stop[row]] if entry is None else None,
+        guarantee=policy.void or (None if fitted.certificate is None else fitted.certificate.sentence),
+        explanation=explanation(fitted, inquiry.state, policy, entry, prediction[0])
+        if inquiry.explain
+        else None,
+        **prediction_fields(prediction, fitted.target, policy),
     )
-    rows, names = zip(ranked.tolist(), *(part.tolist() for part in parts), strict=True), catalog.names
-    return [Fields(item=names[item], gain=gain, score=score, cost=cost) for item, gain, score, cost in rows]
+
+
+def _ranking(step: Step, row: int, gain: list[float], score: list[float]) -> list[Fields]:
+    """Free items first, then by score. The chosen item leads those that it ties with."""
+    cost, free = step.situation.price[row].round(10).tolist(), step.free[row].tolist()
+    merit, chosen, names = score.copy(), int(step.item[row]), step.policy.catalog.names
+    if chosen >= 0:
+        merit[chosen] += 2 * NEAR_TIE * abs(merit[chosen])
+    ranked = sorted(step.situation.offer[row].nonzero()[0].tolist(), key=merit.__getitem__, reverse=True)
+    ranked.sort(key=free.__getitem__, reverse=True)
+    return [Fields(item=names[n], gain=gain[n], score=score[n], cost=cost[n]) for n in ranked]

@@ -34,24 +34,19 @@ def in_units(prediction: Floats, target: Target) -> tuple[Floats, Floats]:
     return prediction[:, 0] * target.scale + target.mean, prediction[:, 1] * target.scale
 
 
-def replay_outcome(fitted: Fitted, data: Any, policy: Policy, first_row: int = 0) -> Outcome:
-    parts = []
-    for cases in fitted.schema.batches(data, fitted.advisor.model.batch):
-        parts.append(replay(fitted.advisor, cases, policy, first_row))
-        first_row += len(cases)
-    return Outcome.joined(parts)
+def replay_table(fitted: Fitted, data: Any, policy: Policy) -> pd.DataFrame:
+    """One row for each case of `data`."""
+    outcome = replay(fitted.advisor, fitted.schema.batches(data, fitted.advisor.model.batch), policy)
+    index = data.index if isinstance(data, pd.DataFrame) else None
+    return pd.DataFrame(outcome_columns(outcome, fitted.target, policy), index=index)
 
 
-def replay_table(fitted: Fitted, data: Any, policy: Policy, first_row: int = 0) -> pd.DataFrame:
-    """One row for each case of `data`. `first_row` is the number of its first case in a longer table."""
-    outcome = replay_outcome(fitted, data, policy, first_row)
-    table = _prediction_columns(outcome.prediction, fitted.target, policy)
-    table |= {
+def outcome_columns(outcome: Outcome, target: Target, policy: Policy) -> dict[str, Any]:
+    return _prediction_columns(outcome.prediction, target, policy) | {
         "cost": outcome.cost,
         "items": _receipts(outcome, policy.catalog),
         "stop": np.array(STOPS)[outcome.stop],
     }
-    return pd.DataFrame(table, index=data.index if isinstance(data, pd.DataFrame) else None)
 
 
 def _prediction_columns(prediction: Floats, target: Target, policy: Policy) -> dict[str, Any]:

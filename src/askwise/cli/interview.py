@@ -27,7 +27,6 @@ class Interview:
         if isinstance(fitted.schema, ImageSchema):
             raise AskwiseError("Patches cannot be typed in. Use `askwise run`, or `acquire` from Python.")
         self.fitted, self.policy, self.free = fitted, fitted.policy(options), free
-        self.notice = fitted.policy_and_notice(options)[1]
         self.columns = {column["name"]: column for column in fitted.schema.describe()}
 
     def run(self, known: dict[str, Any], unavailable: list[str]) -> None:
@@ -47,9 +46,7 @@ class Interview:
         self._conclude(advice)
 
     def _advise(self, case: dict[str, Any]) -> Advice:
-        return live.advise(
-            self.fitted, policy=self.policy, free=self.free, explain=True, notice=self.notice, **case
-        )
+        return live.advise(self.fitted, self.policy, free=self.free, explain=True, **case)
 
     def _show(self, advice: Advice) -> None:
         price = next(offer.cost for offer in advice.ranking if offer.item == advice.item)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
-from scipy import sparse
 
 from askwise.arrays import Bools, Floats, Ints, Record
+from askwise.data.incidence import Incidence
 from askwise.errors import AskwiseError
+from askwise.lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,16 @@ class Catalog:
         self.costs = np.array([item.cost for item in self.items], dtype=float)
         self.fee_costs = np.array([fee.cost for fee in self.fees], dtype=float)
         self.fees_of, self.prerequisites_of = self._resolve()
-        self._reveals = _incidence([item.columns for item in self.items], width)
-        self._requires = _incidence(self.prerequisites_of, len(self))
-        self.needs_fee: Bools = _incidence(self.fees_of, len(self.fees)).toarray() > 0
-        self.has_prerequisites = self._requires.nnz > 0
+        self._reveals = Incidence.of([item.columns for item in self.items], width)
+        self._requires = Incidence.of(self.prerequisites_of, len(self))
+        self.needs_fee: Bools = Incidence.of(self.fees_of, len(self.fees)).matrix.toarray() > 0
+        self.has_prerequisites = any(self.prerequisites_of)
         self.given_free: Bools = (self.costs == 0) & ~self.needs_fee.any(axis=1)
         """Prior information. Among ordered items it stands outside time."""
         self.is_flat = not self.fees and len(set(self.costs[self.costs > 0])) <= 1
         """Whether every item that is not free has the same price."""
-        self._is_plain = [item.columns for item in self.items] == [(column,) for column in range(width)]
+        self.opening: Bools = self.given_free & [not needs for needs in self.prerequisites_of]
+        """The free items that every case has from the start."""
 
     @classmethod
     def uniform(cls, columns: Sequence[str]) -> "Catalog":
@@ -80,25 +81,23 @@ class Catalog:
 
     def columns_of(self, items: Bools) -> Bools:
         """The columns that `items` reveal: (cases, items) to (cases, columns)."""
-        return items.copy() if self._is_plain else _touches(self._reveals.T, items)
+        return self._reveals.transposed.touched(items)
 
     def touched(self, columns: Bools) -> Bools:
         """The items that reveal at least one of `columns`: (cases, columns) to (cases, items)."""
-        return columns.copy() if self._is_plain else _touches(self._reveals, columns)
+        return self._reveals.touched(columns)
 
     def cells(self, items: Ints) -> tuple[Ints, Ints]:
         """Every column that each of `items` reveals, as its position in `items` and the column."""
-        if self._is_plain:
-            return np.arange(len(items)), items
-        return self._reveals[items].tocoo().coords
+        return self._reveals.cells(items)
 
     def waiting_on(self, items: Bools) -> Bools:
         """The items that have a direct prerequisite among `items`."""
-        return _touches(self._requires, items)
+        return self._requires.touched(items)
 
     def required_by(self, items: Bools) -> Bools:
         """The direct prerequisites of `items`."""
-        return _touches(self._requires.T, items)
+        return self._requires.transposed.touched(items)
 
     def with_prerequisites(self, items: Bools) -> Bools:
         """`items` and all that must be bought before them."""
@@ -133,12 +132,12 @@ class Catalog:
         lines = ([*(self.fees[fee].name for fee in self.fees_of[item]), self.names[item]] for item in path)
         return list(dict.fromkeys(name for line in lines for name in line))
 
-    @cached_property
+    @lazy
     def sources(self) -> list[list[int]]:
         """For each column, the items that reveal it."""
-        return self._reveals.T.tolil().rows.tolist()
+        return self._reveals.transposed.matrix.tolil().rows.tolist()
 
-    @cached_property
+    @lazy
     def typical_cost(self) -> float:
         """The mean price of the items that are not free."""
         prices = self.prices(np.zeros((1, len(self)), bool))
@@ -161,13 +160,3 @@ class Catalog:
             for row in record["entries"]
         ]
         return cls(entries, record["width"])
-
-
-def _incidence(rows: Sequence[Sequence[int]], width: int) -> sparse.csr_array:
-    starts = np.cumsum([0, *map(len, rows)])
-    members = np.array([member for row in rows for member in row], dtype=int)
-    return sparse.csr_array((np.ones(len(members), np.float32), members, starts), shape=(len(rows), width))
-
-
-def _touches(incidence: sparse.sparray, members: Bools) -> Bools:
-    return (incidence @ members.T.astype(np.float32)).T > 0

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data import spelling
 from askwise.data.spelling import GAPS, category_key, fold
 from askwise.errors import AskwiseError, listing, suggestion
+from askwise.lazy import lazy
 
 _CELLS = (str, numbers.Real, Decimal, np.bool_, date, np.datetime64)
 
@@ -203,11 +203,11 @@ class Category(Column):
     def levels(self) -> int:
         return 0 if self.ordered else len(self.categories)
 
-    @cached_property
+    @lazy
     def _exact(self) -> dict[str, float]:
         return {str(category): float(number) for number, category in enumerate(self.categories)}
 
-    @cached_property
+    @lazy
     def _loose(self) -> dict[str, float]:
         keys = {category_key(category): number for category, number in self._exact.items()}
         # A spreadsheet strips the zeros from a code, and writes a tick box in its own words.
@@ -245,7 +245,7 @@ class Boolean(Category):
     categories: list[Any] = field(default_factory=lambda: [False, True])
     type: ClassVar[str] = "boolean"
 
-    @cached_property
+    @lazy
     def _loose(self) -> dict[str, float]:
         spellings = (("false", "f", "no", "n", "0"), ("true", "t", "yes", "y", "1"))
         return {word: float(truth) for truth, words in enumerate(spellings) for word in words}

@@ -1,12 +1,12 @@
 """What each case in a batch can buy next, and at what price. Training and advice share it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints
 from askwise.data.catalog import Catalog
+from askwise.lazy import lazy
 
 SLACK = 1e-9
 """How far floating-point error may take a bill past its budget."""
@@ -25,6 +25,8 @@ class Situation:
     """Could be had now, whether or not it fits the budget."""
     price: Floats
     """Unpaid fees included."""
+    spent: Floats
+    """(cases,)."""
     left: Floats
     """(cases,): the budget left, infinite if there is none."""
     min_gain: float = 0.0
@@ -57,10 +59,10 @@ class Situation:
             while (needed := catalog.required_by(remaining) & possible & ~remaining).any():
                 remaining |= needed
             offer = remaining & ~catalog.waiting_on(~had)
-        left = budget - catalog.bill(bought)
-        return cls(catalog, bought, remaining, offer, catalog.prices(bought), left, min_gain)
+        spent = catalog.bill(bought)
+        return cls(catalog, bought, remaining, offer, catalog.prices(bought), spent, budget - spent, min_gain)
 
-    @cached_property
+    @lazy
     def affordable(self) -> Bools:
         """On offer, and within the budget."""
         return self.offer & (self.price <= self.left[:, None] + SLACK)
@@ -76,5 +78,6 @@ class Situation:
             remaining=self.remaining[rows],
             offer=self.offer[rows],
             price=self.price[rows],
+            spent=self.spent[rows],
             left=self.left[rows],
         )

@@ -1,7 +1,6 @@
 """What is predicted: its classes, or its mean and scale."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from askwise.data import spelling
 from askwise.data.columns import Boolean, Category, Number, distinct_cells, numbers_in
 from askwise.data.inference import count_cells, usual_spellings
 from askwise.errors import AskwiseError, listing, suggestion
+from askwise.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +78,12 @@ class Target:
             raise self._unknown(label, field)
         return int(number)
 
-    @cached_property
+    @lazy
     def labels(self) -> list[Any]:
         """The classes as JSON types."""
         return [] if self.classes is None else [spelling.as_json(label) for label in self.classes]
 
-    @cached_property
+    @lazy
     def _column(self) -> Category:
         truths = all(isinstance(label, bool) for label in self.labels)
         return Boolean(self.name) if truths else Category(self.name, self.labels)

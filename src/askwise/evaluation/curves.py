@@ -9,7 +9,7 @@ import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data.catalog import Catalog
-from askwise.evaluation.held_out import HeldOut, depth_of, is_slow
+from askwise.evaluation.held_out import HeldOut, depth_of
 from askwise.evaluation.metrics import Scorer, Scores
 from askwise.models.base import Model
 from askwise.policy.cutoffs import Cutoffs
@@ -60,7 +60,7 @@ class Curves:
         self.whole = float(self.catalog.bill(np.ones((1, items), bool))[0])
         prices = self.catalog.prices(np.zeros((1, items), bool))[0]
         self.prices = prices[prices > 0] if self.whole else np.ones(1)
-        self.replays = 5 if is_slow(self.fitted) else 8
+        self.replays = 5 if self.fitted.advisor.model.is_slow else 8
         """For each rule that changes the path, and so needs a replay for every value."""
         self.cap: Record = {}
         """The budget that keeps the sweeps of a wide table short."""
@@ -140,9 +140,10 @@ class Curves:
         growth = 1.2 if self.cases.is_table else 1.5
         while sizes[-1] < len(order):
             sizes.append(min(len(order), math.ceil(sizes[-1] * growth)))
-        free = catalog.given_free & ~catalog.waiting_on(np.ones((1, len(catalog)), bool))
         for size in sizes:
-            items = catalog.with_prerequisites(np.isin(np.arange(len(catalog)), order[:size]) | free)
+            items = catalog.with_prerequisites(
+                (np.isin(np.arange(len(catalog)), order[:size]) | catalog.opening)[None]
+            )
             yield Point(curve, int(items.sum()), self._buying(model, items))
 
     def _buying(self, model: Model, items: Bools) -> Scores:

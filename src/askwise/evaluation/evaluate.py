@@ -5,12 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from askwise.arrays import Record
-from askwise.data.cases import fingerprints_of
 from askwise.data.images import ImageSchema
-from askwise.errors import warn
 from askwise.evaluation import behaviour, saving, wording
 from askwise.evaluation.curves import RULES, Curves, Point
 from askwise.evaluation.examples import examples
@@ -19,6 +15,7 @@ from askwise.evaluation.groups import by_group, group_column
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.incomplete import incomplete_history
 from askwise.evaluation.metrics import Scorer, estimates
+from askwise.evaluation.overlap import share_trained_on
 from askwise.evaluation.report import Report
 from askwise.fitted import Fitted
 from askwise.formats import amount
@@ -38,9 +35,8 @@ def evaluate(
 
     Without one, the operating point is the cheapest that matches the fixed panel on these cases.
     """
-    policy, void = fitted.policy_and_notice(options)
-    if void:
-        warn(void)
+    policy = fitted.policy(options)
+    void = policy.void
     given = [name for name, value in options.items() if value is not None]
     groups = None if by is None else group_column(by, data, not isinstance(fitted.schema, ImageSchema))
     cases = HeldOut(fitted, data, labels, rows)
@@ -120,7 +116,7 @@ def _notes(cases: HeldOut, curves: Curves, source: str, incomplete: Record | Non
         )
     if len(cases) < wording.FEW_CASES:
         notes.append(f"With fewer than {wording.FEW_CASES} cases, the intervals are not to be trusted.")
-    if share := _share_trained_on(cases):
+    if share := share_trained_on(fitted, cases.batches()):
         notes.append(
             f"About {wording.percent(share)} of these cases were used for fitting, so the figures flatter."
         )
@@ -139,10 +135,3 @@ def _notes(cases: HeldOut, curves: Curves, source: str, incomplete: Record | Non
             f"To save time, policies were tried only up to a budget of {amount(curves.cap['budget'])}."
         )
     return notes
-
-
-def _share_trained_on(cases: HeldOut) -> float:
-    """The model keeps the fingerprints of a sample of its rows. Where rows repeat, a match means little."""
-    known, prints = cases.fitted.fingerprints, fingerprints_of(next(iter(cases.batches())).values)
-    share = np.isin(prints, known).mean() * cases.fitted.settings["rows"] / len(known)
-    return min(1.0, float(share)) if share > 0.5 and len(np.unique(prints)) > 0.9 * len(prints) else 0.0

@@ -20,7 +20,7 @@ def examples(cases: HeldOut, outcome: Outcome, policy: Policy) -> tuple[list[Rec
     told, pictures = [], []
     for number, title in _chosen(cases, outcome, policy).items():
         case = cases.case(number)
-        walked = replay(cases.fitted.advisor, case, policy, number, trace=True)
+        walked = replay(cases.fitted.advisor, [case], policy, number, trace=True)
         truth = _truth(cases, number)
         told.append(
             {

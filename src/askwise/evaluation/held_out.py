@@ -1,7 +1,6 @@
 """The labelled cases that a report is made from."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +11,7 @@ from askwise.data.cases import Cases
 from askwise.data.images import NUMBERS_IN_MEMORY, ImageSchema
 from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
+from askwise.lazy import lazy
 from askwise.models.base import Model
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
@@ -22,15 +22,10 @@ _NARROW = 64
 """With more items than this, sweeps go no further than the horizon."""
 
 
-def is_slow(fitted: Fitted) -> bool:
-    """A method that takes small batches is a slow one."""
-    return fitted.advisor.model.batch <= 128
-
-
 def depth_of(fitted: Fitted) -> int:
     """About how many items the sweeps let a case buy."""
     items = len(fitted.layout.catalog)
-    return fitted.layout.horizon if items > _NARROW or is_slow(fitted) else items
+    return fitted.layout.horizon if items > _NARROW or fitted.advisor.model.is_slow else items
 
 
 class HeldOut:
@@ -69,11 +64,11 @@ class HeldOut:
         batch, row = divmod(number, len(self._kept[0]))
         return self._kept[batch][row : row + 1]
 
-    @cached_property
+    @lazy
     def answered(self) -> Bools:
         return np.concatenate([cases.answered for cases in self.batches()])
 
-    @cached_property
+    @lazy
     def cells(self) -> Floats:
         """(cases, columns) of a table. Images have no such columns."""
         if not self.is_table:
@@ -81,11 +76,7 @@ class HeldOut:
         return np.concatenate([cases.values for cases in self.batches()])
 
     def replay(self, policy: Policy, trace: bool = False) -> Outcome:
-        parts, first = [], 0
-        for cases in self.batches():
-            parts.append(replay(self.fitted.advisor, cases, policy, first, trace))
-            first += len(cases)
-        return Outcome.joined(parts)
+        return replay(self.fitted.advisor, self.batches(), policy, trace=trace)
 
     def predict(self, model: Model, columns: Bools) -> Floats:
         """From `columns`, (cases, columns), and nothing else."""
@@ -101,6 +92,6 @@ class HeldOut:
 def _affordable_rows(fitted: Fitted) -> int:
     """Bounds the items scored in one replay, and the size of its trace."""
     layout, depth = fitted.layout, depth_of(fitted)
-    by_time = (100_000 if is_slow(fitted) else 150_000_000) // (len(layout.catalog) * depth)
+    by_time = (100_000 if fitted.advisor.model.is_slow else 150_000_000) // (len(layout.catalog) * depth)
     by_memory = NUMBERS_IN_MEMORY // 4 // (depth * max(layout.classes, 2))
     return max(_FEWEST_ROWS, min(_MOST_ROWS, by_time, by_memory))

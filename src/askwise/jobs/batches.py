@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -16,8 +15,7 @@ from askwise.errors import AskwiseError, listing
 from askwise.fitted import Fitted
 from askwise.policy.options import Policy
 from askwise.policy.replay import replay
-from askwise.policy.step import STOPS
-from askwise.results import _prediction_columns, _receipts
+from askwise.results import outcome_columns
 
 _FEWEST_ROWS = 512
 
@@ -43,10 +41,8 @@ class Job:
     policy: Policy
 
     def __call__(self, batch: Batch) -> Result:
-        outcome = replay(self.fitted.advisor, batch.cases, self.policy, batch.first_row)
-        columns = _prediction_columns(outcome.prediction, self.fitted.target, self.policy)
-        columns |= {"cost": outcome.cost, "items": _receipts(outcome, self.policy.catalog)}
-        columns["stop"] = np.array(STOPS)[outcome.stop]
+        outcome = replay(self.fitted.advisor, [batch.cases], self.policy, batch.first_row)
+        columns = outcome_columns(outcome, self.fitted.target, self.policy)
         kept = {f"input_{name}" if name in columns else name: cells for name, cells in batch.kept.items()}
         return Result(pa.table(kept | columns), batch.unseen)
 

@@ -83,6 +83,8 @@ class Model(ABC):
 
     options: ClassVar[Record] = {}
     """The settings that a user may give this method, with their defaults."""
+    is_fixed: ClassVar[bool] = False
+    """Whether every case gets the same items. Such a method is its own baseline."""
     plans: ClassVar[bool] = False
     """Whether scores count what an item leads to."""
     takes_ordered: ClassVar[bool] = True
@@ -94,6 +96,11 @@ class Model(ABC):
     """The most cases that it should be given at once."""
 
     layout: Layout
+
+    @property
+    def is_slow(self) -> bool:
+        """A method that takes small batches is a slow one, and may save time with single precision."""
+        return self.batch <= 128
 
     @classmethod
     @abstractmethod

@@ -43,9 +43,8 @@ class Advice:
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON types. Those that this model does not fill are left out."""
         always = ("item", "question", "stop")
-        return _plain(
-            {name: value for name, value in vars(self).items() if value is not None or name in always}
-        )
+        fields = {name: value for name, value in vars(self).items() if value is not None or name in always}
+        return _plain(fields | {"ranking": []}) | {"ranking": list(map(dict, self.ranking))}
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in vars(self).items() if value is not None or name == "item"}
@@ -55,8 +54,5 @@ class Advice:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {
-            str(key): _plain(entry) if isinstance(entry, dict | list) else entry
-            for key, entry in value.items()
-        }
-    return [_plain(entry) if isinstance(entry, dict | list) else entry for entry in value]
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list) else value

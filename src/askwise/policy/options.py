@@ -39,6 +39,8 @@ class Policy:
     temperature: float = 1.0
     graph: Graph | None = None
     cutoffs: Cutoffs = Cutoffs()
+    void: str | None = None
+    """If it departs from a calibrated policy, the sentence that takes the guarantee's place."""
 
     @classmethod
     def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, target: Target) -> "Policy":

@@ -1,6 +1,6 @@
 """Run the step over recorded cases, revealing only what is bought."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,18 +48,21 @@ class Outcome:
 
 def replay(
     advisor: Advisor,
-    cases: Cases,
+    parts: Iterable[Cases],
     policy: Policy,
     first_row: int = 0,
     trace: bool = False,
     watch: Watcher | None = None,
 ) -> Outcome:
-    """Row number `n`, counted from `first_row`, gets the policy's seed plus `n`."""
-    size = advisor.model.batch
-    starts = range(0, max(len(cases), 1), size)
-    return Outcome.joined(
-        [_replay(advisor, cases[n : n + size], policy, first_row + n, trace, watch) for n in starts]
-    )
+    """Row number `n`, counted over all `parts` from `first_row`, gets the policy's seed plus `n`."""
+    size, outcomes = advisor.model.batch, []
+    for cases in parts:
+        for start in range(0, max(len(cases), 1), size):
+            outcomes.append(
+                _replay(advisor, cases[start : start + size], policy, first_row + start, trace, watch)
+            )
+        first_row += len(cases)
+    return Outcome.joined(outcomes)
 
 
 def _replay(
@@ -69,9 +72,8 @@ def _replay(
     recorded = catalog.touched(cases.answered)
     bought, missed = np.zeros((2, *recorded.shape), bool)
     seeds = np.uint64(policy.seed) + np.arange(first_row, first_row + count, dtype=np.uint64)
-    state = State(
-        np.full_like(cases.values, np.nan), np.zeros_like(cases.answered), bought.copy(), missed.copy(), seeds
-    )
+    values, (had, closed, given) = np.full_like(cases.values, np.nan), np.zeros((3, *recorded.shape), bool)
+    state = State(values, np.zeros_like(cases.answered), had, closed, given, seeds)
     prediction = np.empty((count, advisor.model.layout.classes or 2))
     stop, taken = np.zeros((2, count), int)
     path = np.full(recorded.shape, -1, np.int32)

@@ -1,12 +1,13 @@
 """The one step: for a batch of cases, the next item or the reason to stop."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints
 from askwise.data.situation import Situation
+from askwise.lazy import lazy
 from askwise.models.base import Assessment, Model
 from askwise.policy import orders
 from askwise.policy.mistakes import buying_pays, least_costly
@@ -16,7 +17,7 @@ from askwise.policy.step_calibration import StepCalibration
 STOPS = ("confident", "no_gain", "exhausted", "budget")
 CONFIDENT, NO_GAIN, EXHAUSTED, BUDGET = range(len(STOPS))
 GOING = -1
-_NEAR_TIE = 1e-5
+NEAR_TIE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,18 @@ class State:
     """(cases, items), like `closed` and `given`."""
     closed: Bools
     """Cannot be had."""
-    seeds: Ints
-    given: Bools | None = None
+    given: Bools
     """Had without a bill."""
+    seeds: Ints
 
     def __getitem__(self, rows: Ints | Bools) -> "State":
-        given = None if self.given is None else self.given[rows]
-        bought, closed = self.bought[rows], self.closed[rows]
-        return State(self.values[rows], self.answered[rows], bought, closed, self.seeds[rows], given)
+        return State(*(part[rows] for part in vars(self).values()))
+
+    @classmethod
+    def joined(cls, states: Sequence["State"]) -> "State":
+        if len(states) == 1:
+            return states[0]
+        return cls(*map(np.concatenate, zip(*(vars(state).values() for state in states), strict=True)))
 
 
 class Step:
@@ -76,7 +81,7 @@ class Step:
             )
         self.item, self.stop = self._choose(offer)
 
-    @cached_property
+    @lazy
     def prediction(self) -> Floats:
         said = self.assessment.prediction if "assessment" in vars(self) else None
         return predict(self.advisor, self.state, self.policy, said)
@@ -86,11 +91,11 @@ class Step:
             return self.prediction[cases]
         return predict(self.advisor, self.state[cases], self.policy)
 
-    @cached_property
+    @lazy
     def assessment(self) -> Assessment:
         return self.advisor.model.assess(self.state.values, self.situation)
 
-    @cached_property
+    @lazy
     def score(self) -> Floats:
         """(cases, items), by the policy's order."""
         match self.policy.order:
@@ -112,13 +117,16 @@ class Step:
         fitting = wanted & self.situation.affordable
         scores = np.where(fitting, self.score, -np.inf)
         best = scores.max(axis=1, keepdims=True)
-        item = (scores >= best - _NEAR_TIE * np.abs(best)).argmax(axis=1)
+        item = (scores >= best - NEAR_TIE * np.abs(best)).argmax(axis=1)
         fits = np.asarray(fitting.any(axis=1))
         stop = np.where(fits, GOING, BUDGET)
-        stop[~wanted.any(axis=1) | self._not_worth_it(fits)] = NO_GAIN
-        stop[~unpruned.any(axis=1)] = EXHAUSTED
+        stop[self._not_worth_it(fits)] = NO_GAIN
+        if np.count_nonzero(fits) < len(fits):
+            stop[~wanted.any(axis=1)] = NO_GAIN
+            stop[~unpruned.any(axis=1)] = EXHAUSTED
         stop[self._confident()] = CONFIDENT
-        if (has_free := self.free.any(axis=1)).any():
+        if np.count_nonzero(self.free):
+            has_free = self.free.any(axis=1)
             item = np.where(has_free, self.free.argmax(axis=1), item)
             stop[has_free] = GOING
         return np.where(stop == GOING, item, -1), stop

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 
 from askwise import __version__, limits, storage
-from askwise.errors import AskwiseError, warn
+from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
 from askwise.server import page
 from askwise.server.access import bears, read_token
@@ -30,11 +30,14 @@ def create_app(model: Any, token: str | None = None, **policy: Any) -> FastAPI:
     each request that does not give its own, and no request can lift `budget`.
     """
     token, service = read_token(token), Service(_fitted(model), policy)
-    if service.notice:
-        warn(service.notice)
     described = service.describe()
     specification = description(described, protected=bool(token))
-    step = Pacer(lambda body: _json(service.advise(_parsed(body))))
+
+    def replies(bodies: list[bytes]) -> list[bytes]:
+        return [_json(advice) for advice in service.advise([_parsed(body) for body in bodies])]
+
+    # In single precision, a reply would depend on which others came with it.
+    step = Pacer(replies, sharing=not service.fitted.advisor.model.is_slow)
 
     async def advise(request: Request) -> bytes:
         return await step(await _body(request))

@@ -1,6 +1,7 @@
 """A model under the server's policy: from the fields of a request to an `Advice`."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from askwise.arrays import Record
 from askwise.describing import describe
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.fitted import Fitted
+from askwise.policy.advice import Advice
 from askwise.policy.billing import entries_named
 from askwise.policy.options import OPTIONS, Policy
 
@@ -31,40 +33,54 @@ _FROM_FILES = ("catalog", "graph")
 class Service:
     def __init__(self, fitted: Fitted, options: Mapping[str, Any]) -> None:
         self.fitted = fitted
-        self.policy, self.notice = fitted.policy_and_notice(options)
+        self.policy = fitted.policy(options)
         self._options = {name: value for name, value in options.items() if name not in _FROM_FILES}
 
     def describe(self) -> Record:
         """The model at the server's prices, and the options that hold unless a request says otherwise."""
         options = {name: value for name, value in self.policy.to_options().items() if name not in _FROM_FILES}
-        void = {"guarantee": {"sentence": self.notice}} if self.notice else {}
+        void = {"guarantee": {"sentence": self.policy.void}} if self.policy.void else {}
         return describe(self.fitted, self.policy.catalog) | {"policy": options} | void
 
-    def advise(self, request: Any) -> Record:
-        given = _checked(request)
-        policy, notice = self._policy({name: given[name] for name in _REQUEST_OPTIONS if name in given})
+    def advise(self, requests: Sequence[Any]) -> list[Record]:
+        """Requests that ask for the same policy share a step."""
+        policies: dict[str, Policy] = {}
+        inquiries = [self._inquiry(_checked(request), policies) for request in requests]
+        groups = defaultdict(list)
+        for number, inquiry in enumerate(inquiries):
+            groups[id(inquiry.policy)].append(number)
+        advice: dict[int, Advice] = {}
+        for numbers in groups.values():
+            together = live.advise_together(self.fitted, [inquiries[number] for number in numbers])
+            advice |= zip(numbers, together, strict=True)
+        return [advice[number].to_dict() for number in range(len(requests))]
+
+    def _inquiry(self, given: Record, policies: dict[str, Policy]) -> live.Inquiry:
+        asked = {name: given[name] for name in _REQUEST_OPTIONS if name in given}
+        if (key := repr(asked)) not in policies:
+            policies[key] = self._policy(asked)
+        policy = policies[key]
         tried = entries_named(policy.catalog, given.get("tried"), "tried")
         lost = {name for item in tried for name in live.forgone(self.fitted, item)}
-        return live.advise(
+        return live.Inquiry.of(
             self.fitted,
-            given.get("known"),
             policy,
+            self.fitted.schema.case(given.get("known", {})),
             bought=given.get("bought"),
             unavailable=[*given.get("unavailable", ()), *lost],
             free=given.get("free"),
             explain=given.get("explain", False),
-            notice=notice,
-        ).to_dict()
+        )
 
-    def _policy(self, asked: Record) -> tuple[Policy, str | None]:
+    def _policy(self, asked: Record) -> Policy:
         """`asked` on top of the server's options, except that the lower of two budgets holds."""
         if type(asked.get("budget")) in (int, float) and asked["budget"] >= self.policy.budget:
             del asked["budget"]
         if not asked:
-            return self.policy, self.notice
-        policy, notice = self.fitted.policy_and_notice(self._options | asked)
+            return self.policy
+        policy = self.fitted.quiet_policy(self._options | asked)
         read_once = {name: getattr(self.policy, name) for name in _FROM_FILES if name not in asked}
-        return replace(policy, **read_once), notice or self.notice
+        return replace(policy, void=policy.void or self.policy.void, **read_once)
 
 
 def _checked(request: Any) -> Record:

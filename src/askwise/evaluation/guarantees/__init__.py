@@ -10,8 +10,8 @@ from askwise.data.images import ImageSchema
 from askwise.errors import AskwiseError, warn
 from askwise.evaluation.guarantees import coverage, error_rate, mean_cost, sensitivity
 from askwise.evaluation.guarantees.goal import Goal
-from askwise.evaluation.guarantees.overlap import share_trained_on
 from askwise.evaluation.guarantees.trial import Promise, Trial, percent
+from askwise.evaluation.overlap import share_trained_on
 from askwise.fitted import Certificate, Fitted
 from askwise.formats import amount
 from askwise.policy.options import Policy

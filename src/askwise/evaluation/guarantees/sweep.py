@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from askwise.arrays import Bools, Floats, Ints
 from askwise.data.cases import Cases
+from askwise.lazy import lazy
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
-from askwise.policy.replay import Outcome, Watcher, replay
+from askwise.policy.replay import replay
 from askwise.policy.step import Advisor, Step
 
 THRESHOLDS = np.r_[0.0, 10 ** np.arange(-24, 10, 1 / 32)]
@@ -33,9 +33,9 @@ class Paths:
 
         def watch(step: Step, rows: Ints, taken: Ints) -> None:
             worth = np.where(step.free.any(axis=1), np.inf, step.assessment.worth)
-            visits.append((rows, taken, step.prediction, policy.catalog.bill(step.state.bought), worth))
+            visits.append((rows, taken, step.prediction, step.situation.spent, worth))
 
-        outcome = replay_parts(advisor, parts, policy, watch)
+        outcome = replay(advisor, parts, policy, watch=watch)
         states = outcome.path.shape[1] + 1
         prediction = np.repeat(outcome.prediction[:, None], states, axis=1)
         spent = np.repeat(outcome.cost[:, None], states, axis=1)
@@ -73,7 +73,7 @@ class Sweep:
     paths: Paths
     cutoffs: Cutoffs = Cutoffs()
 
-    @cached_property
+    @lazy
     def _reach(self) -> Ints:
         """(cases, most steps): each step is taken on the rungs below this one."""
         return np.searchsorted(THRESHOLDS, self.paths.least_urgency(self.cutoffs), side="right")
@@ -97,13 +97,3 @@ class Sweep:
 
     def at(self, rung: int) -> Cutoffs:
         return replace(self.cutoffs, stop_at=float(THRESHOLDS[rung]) or None)
-
-
-def replay_parts(
-    advisor: Advisor, parts: Iterable[Cases], policy: Policy, watch: Watcher | None = None
-) -> Outcome:
-    outcomes, first_row = [], 0
-    for cases in parts:
-        outcomes.append(replay(advisor, cases, policy, first_row, watch=watch))
-        first_row += len(cases)
-    return Outcome.joined(outcomes)

@@ -12,9 +12,9 @@ from askwise.data.cases import Cases
 from askwise.data.target import Target
 from askwise.errors import AskwiseError
 from askwise.evaluation.guarantees.goal import Goal
-from askwise.evaluation.guarantees.sweep import Paths, replay_parts
+from askwise.evaluation.guarantees.sweep import Paths
 from askwise.policy.options import Policy
-from askwise.policy.replay import Outcome
+from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import Advisor, decide
 
 
@@ -37,7 +37,7 @@ class Trial:
         return Paths.of(self.advisor, self.parts(), self.policy)
 
     def replay(self, policy: Policy) -> Outcome:
-        return replay_parts(self.advisor, self.parts(), policy)
+        return replay(self.advisor, self.parts(), policy)
 
     def error(self, outcome: Outcome, policy: Policy) -> float:
         return float(np.mean(decide(outcome.prediction, policy) != self.truth))

@@ -2,7 +2,6 @@
 
 import copy
 import zlib
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch import Tensor
 from torch.special import ndtri
 
 from askwise.arrays import Bools, Floats, Ints, Record
+from askwise.lazy import lazy
 from askwise.models.acflow.flow import Flow, Lone
 from askwise.models.base import Problem
 from askwise.models.parts.draws import quasi_uniform
@@ -32,7 +32,7 @@ class FlowDistribution(ScoredModel[Flow], Generative):
     def held_out(self, target: Any) -> Ints | None:
         return self.settings["held_out"] if _digest(target) == self.settings["digest"] else None
 
-    @cached_property
+    @lazy
     def log_prior(self) -> Tensor:
         return torch.tensor(self.settings["prior"], dtype=torch.float64).log()
 

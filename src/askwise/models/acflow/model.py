@@ -1,12 +1,11 @@
 """The flow as a method: what it predicts, and the gain of each item."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from askwise.arrays import Bools, Floats, Record
+from askwise.lazy import lazy
 from askwise.models.acflow import gains, objective
 from askwise.models.acflow.distribution import FlowDistribution
 from askwise.models.acflow.flow import Flow
@@ -28,7 +27,7 @@ class ACFlow(FlowDistribution):
     def _loss(self, net: Flow, cells: Cells, target: Tensor, masks: Conditioning) -> Tensor:
         return objective.loss(net, cells, target, masks, self.codes.float(), self.log_prior.float())
 
-    @cached_property
+    @lazy
     def _noise(self) -> Tensor:
         """For each draw, a share that picks y and two for each column. Every candidate uses the same."""
         return quasi_uniform(

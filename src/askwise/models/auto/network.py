@@ -6,17 +6,17 @@ number of known cells, the planner's input, the linear path and its gates, and t
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import sparse, special
 from torch import Tensor, nn
 
 from askwise.arrays import Floats, Record
 from askwise.data.catalog import Catalog
+from askwise.lazy import lazy
 from askwise.models.auto.recipe import Recipe
 from askwise.models.base import Layout
 from askwise.models.parts.knots import Bags, KnotLayer, Knots
@@ -26,6 +26,8 @@ _HEADROOM = 1.1
 """The doubt is an estimate, so gains may pass it a little."""
 _PACE = {"plan_head": 0.2, "plan_shared": 0.2, "plan_prior": 5.0, "link": 0.5}
 """Adam moves every weight equally fast. That is too fast for a sum of many, and too slow for a lone bias."""
+_FEW = 1000
+"""Below this many numbers, one slow call beats several vectorised ones."""
 Array = Any
 """A tensor or a NumPy array."""
 
@@ -48,6 +50,8 @@ def _silu(x: Floats) -> Floats:
 
 
 def _sigmoid(x: Floats) -> Floats:
+    if x.size < _FEW:
+        return special.expit(x)
     found = np.maximum(x, -50.0)
     np.exp(np.negative(found, out=found), out=found)
     found += 1.0
@@ -212,11 +216,11 @@ class Network:
     knots: Knots
     stored: Record
 
-    @cached_property
+    @lazy
     def _weights(self) -> Record:
         return {name: array.astype(float) for name, array in self.stored.items()}
 
-    @cached_property
+    @lazy
     def _planning_table(self) -> Floats:
         members, _, width = self.stored["bias"].shape
         table = self._weights["table"]

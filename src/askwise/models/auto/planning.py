@@ -92,7 +92,7 @@ class Partners:
             lost &= ~trained.passed(trained.touched(known))
         repriced = not situation.catalog.same_prices(trained)
         changed = lost.any(axis=1, keepdims=True) | repriced
-        if not changed.any():
+        if not np.count_nonzero(changed):
             return Plans(plans.gain, plans.later_gain, plans.later_cost, plans.leeway, counts)
         then = trained.prices(situation.bought)
         # A plan that only puts off a better one, which may now be out of reach, is no reason to buy.
@@ -136,15 +136,21 @@ def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
         # With no budget, a step must still earn a little.
         toll = np.maximum(situation.min_gain, 0.03 * worth * np.isinf(situation.left))
         score = np.where(fits, gain - toll[:, None] * cost, -np.inf).max(axis=0)
-    elif (
-        tight := np.flatnonzero(situation.price[cases, first] + need.max(axis=(0, 2)) > situation.left)
-    ).size:
+    elif (tight := _short_of_budget(situation, first, need)).size:
         net = (gain[:, tight] - situation.min_gain * cost[:, tight]) * (fits[:, tight] & affordable[tight])
         net *= counts[:, tight] | (np.arange(net.shape[2]) == first[tight, None])
         rival = _crowded_out(net, need[:, tight], first[tight], situation.price[tight], situation.left[tight])
         ahead = rival != first[tight]
         score[tight[ahead], rival[ahead]] = worth[tight[ahead]] * 1.001
     return Assessment(plans.gain, score, worth, outlay)
+
+
+def _short_of_budget(situation: Situation, first: Ints, need: Floats) -> Ints:
+    """The cases in which some plan would not fit after `first`."""
+    if not np.count_nonzero(np.isfinite(situation.left)):
+        return first[:0]
+    price = situation.price[np.arange(len(first)), first]
+    return (price + need.max(axis=(0, 2)) > situation.left).nonzero()[0]
 
 
 def _crowded_out(net: Floats, need: Floats, first: Ints, price: Floats, left: Floats) -> Ints:

@@ -9,7 +9,7 @@ from askwise.arrays import Bools, Floats, Ints
 from askwise.data.situation import Situation
 from askwise.models.auto.recipe import WIDE, Recipe
 from askwise.models.base import Assessment, Layout
-from askwise.models.parts.rollouts import after, opening, prefixes, roll_out
+from askwise.models.parts.rollouts import after, prefixes, roll_out
 
 _WHOLE = 0.06
 """The share of states in which anything up to everything is known."""
@@ -79,7 +79,7 @@ class Paths:
         whole = np.minimum(1.0, 1.5 * rng.random((len(stray), 1)))
         chances = np.where(kind[stray, None] < _WHOLE, whole, sizes)
         bought[stray] = rng.random(chances.shape, np.float32) < chances
-        bought[stray[::2]] |= opening(self.layout.catalog, 1)
+        bought[stray[::2]] |= self.layout.catalog.opening
         more = np.flatnonzero(rng.random(count) < 0.3)
         bought[more, rng.choice(len(interest), len(more), p=interest)] = True
         return own, bought

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import lightgbm as lgb
@@ -11,6 +10,7 @@ import numpy as np
 from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data.situation import Situation
 from askwise.data.splits import folds_of
+from askwise.lazy import lazy
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
 from askwise.models.panel.selection import select
 from askwise.models.parts import boosting
@@ -23,6 +23,7 @@ _GAP = 0.3
 
 @dataclass(frozen=True)
 class Panel(Model):
+    is_fixed = True
     takes_ordered = False
 
     layout: Layout
@@ -53,7 +54,7 @@ class Panel(Model):
         errors = np.array([1.0, *(error for _, error in stages)])
         return cls(layout, order, gains, columns, [booster for booster, _ in stages], errors, prior)
 
-    @cached_property
+    @lazy
     def _worth(self) -> Floats:
         """(columns, stages): a column's share of its item's gain and a little more, where it is read.
 

@@ -20,7 +20,7 @@ _SMALL = 4000
 def select(problem: Problem) -> tuple[Ints, Floats]:
     """Every item in the panel's order, and the drop in loss that each item brought."""
     catalog, trials = problem.layout.catalog, _Trials(problem)
-    order = _in_turn(catalog, catalog.given_free & ~catalog.waiting_on(np.ones((1, len(catalog)), bool))[0])
+    order = _in_turn(catalog, catalog.opening)
     gains, promise = np.zeros((2, len(catalog)))
     chosen = np.isin(np.arange(len(catalog)), order)[None]
     loss, residual = trials.score(chosen[0])

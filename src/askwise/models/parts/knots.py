@@ -5,13 +5,16 @@ of a few rows of one table. That equals a dense layer on the encoded values time
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import special
 from torch import Tensor, nn
 
 from askwise.arrays import Floats, Ints
+from askwise.lazy import lazy
 
 Bags = tuple[Ints, Ints, Floats]
 """A sparse (cases, table rows) matrix: the rows, where each case starts among them, and their weights."""
@@ -67,7 +70,7 @@ class Knots:
         rows[1::2] += part > 0
         weights = part.repeat(2)
         weights[::2] = 1 - part
-        return rows, 2 * np.searchsorted(case, np.arange(cases + 1)), weights
+        return rows, 2 * case.searchsorted(np.arange(cases + 1)), weights
 
     def bags_of_places(self, places: Floats) -> Bags:
         case, column = np.nonzero(places == places)
@@ -75,15 +78,24 @@ class Knots:
 
     def bags_of_values(self, values: Floats) -> Bags:
         """The same as `bags_of_places(places(values))`, at a cost that grows only with the known cells."""
-        case, column = np.nonzero(values == values)
-        value, grid = values[case, column], self.grid[column]
-        upper = np.minimum((grid[:, 1:] <= value[:, None]).sum(axis=1) + 1, grid.shape[1] - 1)
-        cell = np.arange(len(value))
-        low = np.minimum(grid[cell, upper - 1], 1e300)
-        part = np.minimum(np.maximum((value - low) / (grid[cell, upper] - low), 0.0), 1.0)
-        return self.bags(
-            case, column, np.where(self.levels[column] > 0, value, upper - 1 + part), len(values)
-        )
+        case, column = (values == values).nonzero()
+        value, (starts, segments) = values[case, column], self._segments
+        place, low, length = segments.take(starts.searchsorted(column + 1j * value, "right") - 1, axis=1)
+        return self.bags(case, column, place + (value - low) / length, len(values))
+
+    @lazy
+    def _segments(self) -> tuple[NDArray[np.complex128], Floats]:
+        """Where each straight piece starts, and (3, pieces): its first place, its first value and its length.
+
+        Complex numbers sort by their real part first, so one search finds a cell by its column and its value.
+        """
+        starts, segments = [], []
+        for column, (row, last) in enumerate(zip(self.grid.tolist(), self.last, strict=True)):
+            knots = [] if self.levels[column] else row[: last + 1]
+            starts += [complex(column, start) for start in (-np.inf, *knots)]
+            segments.append((0, 0.0, np.inf if knots else 1.0))
+            segments += [(n, low, high - low) for n, (low, high) in enumerate(pairwise([*knots, np.inf]))]
+        return np.array(starts), np.array(segments).T.copy()
 
 
 class KnotLayer(nn.Module):

@@ -1,7 +1,6 @@
 """Every column as a standard normal score, which is the scale that the generative methods work on."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from torch import Tensor
 
 from askwise.arrays import Floats, Ints, Record
+from askwise.lazy import lazy
 
 EDGE = 6.0
 """No score lies further from 0."""
@@ -58,7 +58,7 @@ class Cells:
     def dequantised(self, rng: np.random.Generator) -> Tensor:
         return self.at(torch.tensor(rng.uniform(1e-4, 1 - 1e-4, self.low.shape), dtype=self.low.dtype))
 
-    @cached_property
+    @lazy
     def middle(self) -> Tensor:
         return self.at(torch.tensor(0.5))
 

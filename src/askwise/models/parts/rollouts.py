@@ -10,12 +10,6 @@ from askwise.data.situation import Situation
 from askwise.models.base import Layout
 
 
-def opening(catalog: Catalog, cases: int) -> Bools:
-    """The free items, which every case has from the start."""
-    waiting = catalog.waiting_on(np.ones((1, len(catalog)), bool))
-    return np.repeat(catalog.given_free & ~waiting, cases, axis=0)
-
-
 def roll_out(
     layout: Layout,
     values: Floats,
@@ -28,7 +22,7 @@ def roll_out(
     """
     catalog, cases = layout.catalog, np.arange(len(values))
     recorded, budgets = catalog.touched(~np.isnan(values)), np.broadcast_to(budget, len(values))
-    bought, path = opening(catalog, len(values)) & recorded, np.full((len(values), layout.horizon), -1)
+    bought, path = catalog.opening & recorded, np.full((len(values), layout.horizon), -1)
     for step in range(layout.horizon):
         known = catalog.columns_of(bought[cases])
         closed, left = ~recorded[cases], budgets[cases]
@@ -47,7 +41,7 @@ def roll_out(
 
 def after(catalog: Catalog, path: Ints, steps: Ints) -> Bools:
     """(cases, items): what each case has after its own number of `steps` along its path."""
-    bought = opening(catalog, len(path))
+    bought = np.tile(catalog.opening, (len(path), 1))
     case, step = np.nonzero((np.arange(path.shape[1]) < steps[:, None]) & (path >= 0))
     bought[case, path[case, step]] = True
     return bought
@@ -55,4 +49,4 @@ def after(catalog: Catalog, path: Ints, steps: Ints) -> Bools:
 
 def prefixes(rng: np.random.Generator, catalog: Catalog, cases: int) -> Bools:
     """(cases, items): the first few time steps, as when every step is taken."""
-    return opening(catalog, cases) | (np.arange(len(catalog)) < rng.integers(1, len(catalog) + 1, (cases, 1)))
+    return catalog.opening | (np.arange(len(catalog)) < rng.integers(1, len(catalog) + 1, (cases, 1)))

@@ -1,4 +1,4 @@
-"""Whether calibration rows are ones that the model was fitted on."""
+"""Whether rows that should be new are ones that the model was fitted on."""
 
 from collections.abc import Iterable
 
