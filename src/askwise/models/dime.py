@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from askwise.arrays import Bools, Floats, Ints, Record
 from askwise.data.situation import Situation
 from askwise.models.base import GreedyModel, Layout, Problem
-from askwise.models.parts.knots import Bags, KnotLayer, Knots, summed
+from askwise.models.parts.knot_layer import KnotLayer, summed
+from askwise.models.parts.knots import Bags, Knots
 from askwise.models.parts.rollouts import after, prefixes, roll_out
 from askwise.models.parts.training import Trainer, random_items, seeded, weights_of, with_weights
 

@@ -1,7 +1,7 @@
 """The fitted method, and the order in which its parts are fitted."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from askwise.models.auto.planning import Partners, Plans, ranked
 from askwise.models.auto.recipe import Recipe
 from askwise.models.auto.states import Paths
 from askwise.models.auto.teacher import Teacher
-from askwise.models.auto.training import Trained, Training
 from askwise.models.auto.trees import States, Trees
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
-from askwise.models.parts.training import seeded
 from askwise.progress import stage
+
+if TYPE_CHECKING:
+    from askwise.models.auto.training import Trained
 
 _MOST_ROWS = 200_000
 _MOST_VALID = 3000
@@ -34,6 +35,10 @@ class Auto(Model):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
+        # Advice needs no PyTorch, which takes seconds to load.
+        from askwise.models.auto.training import Training
+        from askwise.models.parts.training import seeded
+
         with seeded(problem.seed) as rng:
             problem = _trimmed(problem, rng)
             recipe, teacher, taught = Recipe.of(problem), None, None
@@ -101,7 +106,7 @@ class _Finishing:
     interest: Floats
     rng: np.random.Generator
 
-    def blend(self, trained: Trained) -> Blend:
+    def blend(self, trained: "Trained") -> Blend:
         """Around the early network, for which the validation rows are still new."""
         problem, trees = self.problem, None
         rows, known = valid = self._states(problem.valid, min(12_000, 20 * len(problem.valid)), mixed=False)

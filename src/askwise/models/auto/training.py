@@ -13,13 +13,15 @@ from torch import Tensor
 
 from askwise.arrays import Bools, Floats, Ints
 from askwise.data.situation import SLACK, Situation
-from askwise.models.auto.network import TORCH, Forward, Learner, Network
+from askwise.models.auto.learner import TORCH, Learner
+from askwise.models.auto.network import Forward, Network
 from askwise.models.auto.planning import Partners, Plans, ranked
 from askwise.models.auto.recipe import Recipe
 from askwise.models.auto.states import Paths
 from askwise.models.base import Assessment, Problem
 from askwise.models.parts import boosting
-from askwise.models.parts.knots import Knots, summed
+from askwise.models.parts.knot_layer import summed
+from askwise.models.parts.knots import Knots
 from askwise.models.parts.training import Trainer, mixed_precision
 from askwise.progress import track
 

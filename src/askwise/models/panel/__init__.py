@@ -99,7 +99,8 @@ def _sizes(layout: Layout) -> list[int]:
     sizes = list(range(max(1, free), min(items, free + layout.horizon) + 1))
     growth = 1.3 if items <= 32 else 2.0 if items <= 200 else 4.0
     while sizes[-1] < items:
-        sizes.append(min(items, math.ceil(sizes[-1] * growth)))
+        size = math.ceil(sizes[-1] * growth)
+        sizes.append(size if size < 0.9 * items else items)
     return sizes
 
 

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from askwise.arrays import Bools, Record
 from askwise.progress import track
@@ -44,13 +45,16 @@ class Trainer(Generic[Net]):
     """AdamW over one cycle of the learning rate, with a moving average of the weights in `averaged`."""
 
     def __init__(self, net: Net, steps: int, rate: float, decay: float = 0.0, clip: float | None = None):
-        self.net, self.steps, self.rate, self.clip = net, steps, rate, clip
+        self.net, self.steps, self.rate, self.decay, self.clip = net, steps, rate, decay, clip
         self.averaged = copy.deepcopy(net).eval().requires_grad_(False)
         self.taken = 0
         pairs = zip(net.parameters(), self.averaged.parameters(), strict=True)
         trained = [(live, mean) for live, mean in pairs if live.requires_grad]
         self._live, self._means = ([pair[side] for pair in trained] for side in (0, 1))
-        self._optimiser = torch.optim.AdamW(self._live, lr=rate, weight_decay=decay, fused=True)
+        self._moments = [
+            (torch.zeros_like(live), torch.zeros_like(live), torch.zeros((), device=live.device))
+            for live in self._live
+        ]
 
     def step(self, loss: Tensor) -> None:
         """Descend on `loss`. A step whose loss is not finite is skipped."""
@@ -59,16 +63,26 @@ class Trainer(Generic[Net]):
         if not torch.isfinite(loss):
             return
         cycle = min(0.05 + done / 0.05, 0.51 + 0.49 * math.cos(math.pi * done))
-        self._optimiser.param_groups[0]["lr"] = self.rate * cycle
-        self._optimiser.zero_grad()
+        for live in self._live:
+            live.grad = None
         loss.backward()
         if self.clip is not None:
             nn.utils.clip_grad_norm_(self._live, self.clip)
-        self._optimiser.step()
+        self._descend(self.rate * cycle)
         if self.taken % 4 == 0 or self.taken >= self.steps:
             memory = min(self.taken / 8, self.steps / 20)
             with torch.no_grad():
                 torch._foreach_lerp_(list(self._means), list(self._live), min(1.0, 4 / memory))
+
+    @torch.no_grad()
+    def _descend(self, rate: float) -> None:
+        """The function and not the class `AdamW`, which spends seconds on loading PyTorch's compiler."""
+        pairs = zip(self._live, self._moments, strict=True)
+        moved = [(live, live.grad, *moments) for live, moments in pairs if live.grad is not None]
+        weights, gradients, means, squares, counts = map(list, zip(*moved, strict=True))
+        settings: Record = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+        settings |= {"lr": rate, "weight_decay": self.decay, "fused": True}
+        adamw(weights, gradients, means, squares, [], counts, **settings)
 
     def run(
         self,
