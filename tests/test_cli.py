@@ -27,6 +27,12 @@ def test_help_imports_nothing_heavy():
     assert "calibrate" in printed and printed.endswith("[]\n")
 
 
+def test_advice_from_the_default_method_needs_no_pytorch(fitted, tmp_path):
+    fitted("auto").save(tmp_path / "model")
+    script = "import sys, askwise; print(askwise.load('model').advise().item, 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "age False\n"
+
+
 @pytest.mark.parametrize(("target", "other"), [("disease", "severity"), ("severity", "disease")])
 def test_fit_finds_the_task_and_info_describes_the_model(command, tmp_path, target, other):
     X, disease, severity = clinic(120)

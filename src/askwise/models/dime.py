@@ -17,6 +17,7 @@ from askwise.models.base import GreedyModel, Layout, Problem
 from askwise.models.parts.knot_layer import KnotLayer, summed
 from askwise.models.parts.knots import Bags, Knots
 from askwise.models.parts.rollouts import after, prefixes, roll_out
+from askwise.models.parts.threads import one_thread
 from askwise.models.parts.training import Trainer, random_items, seeded, weights_of, with_weights
 
 _DROPOUT = 0.3
@@ -71,7 +72,7 @@ class Dime(GreedyModel):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
-        with seeded(problem.seed) as rng:
+        with seeded(problem.seed) as rng, one_thread():
             training = _Training(problem, rng)
             learner = training.run()
         record = {"grid": training.knots.grid, "table": learner.first.table().cpu().numpy()}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize
 
 from askwise.arrays import Floats, Record
-from askwise.models.auto.network import Forward, Network
+from askwise.models.auto.network import Network
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.trees import Trees
 from askwise.models.base import Layout
@@ -34,12 +34,13 @@ class Blend:
     widths: tuple[list[float], list[float]] = ([0.0], [0.0])
     """For numbers, points of the map from the logarithm of the network's std to that of its correction."""
 
-    def predict(self, values: Floats, forward: Forward | None = None) -> Floats:
-        """`forward` is the network's pass over `values`, if it is already at hand."""
-        found, classes = (forward or self.network.forward(values)).mean(), self.network.layout.classes
-        said = slice(None) if classes else slice(1)
+    def predict(self, values: Floats, said: Floats | None = None) -> Floats:
+        """`said` is the network's own mean for `values`, if it is already at hand."""
+        found = self.network.mean(values) if said is None else said.copy()
+        classes = self.network.layout.classes
+        mixed = slice(None) if classes else slice(1)
         if self.trees is not None:
-            _mix(found[:, said], self.trees, self.tree_share, values)
+            _mix(found[:, mixed], self.trees, self.tree_share, values)
         if classes:
             found **= self.sharpness
             found /= found.sum(axis=1, keepdims=True)
@@ -47,7 +48,7 @@ class Blend:
             log_std = found[:, 1].clip(-20, 5) / 2
             found[:, 1] = np.exp(log_std + np.interp(log_std, *self.widths))
         if self.teacher is not None:
-            ready = _mix(found[:, said], self.teacher, self.teacher_share, values)
+            ready = _mix(found[:, mixed], self.teacher, self.teacher_share, values)
             if not classes:
                 found[:, 1] += ready * (self.teacher_std - found[:, 1])
         return found
@@ -59,12 +60,13 @@ class Blend:
         its standard deviations that are matched to the errors.
         """
         classes, trust = self.network.layout.classes, rows / (rows + _EVIDENCE)
+        said = self.network.mean(states)
         blend = replace(self, teacher=None)
         if self.trees is not None:
-            alone, together = (replace(blend, tree_share=share).predict(states) for share in (0.0, 1.0))
+            alone, together = (replace(blend, tree_share=share).predict(states, said) for share in (0.0, 1.0))
             share = _best_share(alone, together, target, classes)
             blend = replace(blend, tree_share=_TREES + rows / (rows + 10 * _EVIDENCE) * (share - _TREES))
-        found = blend.predict(states)
+        found = blend.predict(states, said)
         if classes:
             return replace(blend, teacher=self.teacher, sharpness=_sharpness(found, target) ** trust)
         std = Blend(final).predict(states)[:, 1]

@@ -14,6 +14,7 @@ from askwise.models.auto.states import Paths
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.trees import States, Trees
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
+from askwise.models.parts.threads import one_thread
 from askwise.progress import stage
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class Auto(Model):
                 with stage("Learning from all columns"):
                     teacher, taught = Teacher.fit(problem, every_row=recipe.taught)
             interest = _interest(problem.layout, teacher)
-            trained = Training(problem, recipe, taught if recipe.taught else None, interest, rng).run()
+            with one_thread(recipe.width <= 256):
+                trained = Training(problem, recipe, taught if recipe.taught else None, interest, rng).run()
             policy = cls(problem.layout, Blend(trained.network), trained.partners)
             with stage("Refining the predictions"):
                 blend = _Finishing(problem, recipe, policy, interest, rng).blend(trained)
@@ -65,7 +67,7 @@ class Auto(Model):
         if self.partners is not None:
             plans = self.partners.adjusted(plans, situation, known_in(values), self.layout)
         found = ranked(plans, situation, self.layout.ordered)
-        return replace(found, prediction=self.blend.predict(values, forward)) if live else found
+        return replace(found, prediction=self.blend.predict(values, forward.mean())) if live else found
 
     def to_record(self) -> Record:
         return {"blend": self.blend.to_record(), "partners": self.partners and dict(vars(self.partners))}

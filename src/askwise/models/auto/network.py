@@ -20,6 +20,7 @@ from askwise.models.parts.knots import Bags, Knots
 RANK = 12
 HEADROOM = 1.1
 """The doubt is an estimate, so gains may pass it a little."""
+_CACHED = 256
 _FEW = 1000
 """Below this many numbers, one slow call beats several vectorised ones."""
 Array = Any
@@ -130,6 +131,11 @@ class Network:
         """With `planning`, of the one member that the planner reads."""
         table = self._planning_table if planning else self._weights["table"]
         return Forward(self._weights, _summed(table, self.knots.bags_of_values(values)), self.layout, NUMPY)
+
+    def mean(self, values: Floats) -> Floats:
+        """`Forward.mean`, for few enough cases at a time to stay in the processor's cache."""
+        starts = range(0, max(len(values), 1), _CACHED)
+        return np.concatenate([self.forward(values[start : start + _CACHED]).mean() for start in starts])
 
 
 def _summed(table: Floats, bags: Bags) -> Floats:

@@ -127,9 +127,8 @@ def _margins(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
 
 def _trees(problem: Problem, folds: Folds, tuning: Folds) -> tuple[lgb.Booster, Floats]:
     values, target, layout = problem.values, problem.target, problem.layout
-    share = 1.0 if values.shape[1] <= 12 else 0.5 if values.shape[1] <= 300 else 0.2
     data = boosting.dataset(values, target, layout.levels)
-    more = {"feature_fraction": share}
+    more = {"feature_fraction": 0.5} if 12 < values.shape[1] <= boosting.WIDE else {}
     settings, rounds, _ = boosting.tuned(data, tuning, layout.classes, problem.seed, problem.effort, **more)
 
     def fitted(rows: Ints) -> lgb.Booster:

@@ -106,7 +106,7 @@ class Training:
             return False
         own, taught = (
             boosting.losses(found, self.problem.target[rows], classes)
-            for found in (self._frozen().forward(self.problem.values[rows]).mean(), self.taught[rows])
+            for found in (self._frozen().mean(self.problem.values[rows]), self.taught[rows])
         )
         return bool(
             np.mean(taught - own) > 3 * np.std(taught - own) / len(rows) ** 0.5 + 0.02 * taught.mean()

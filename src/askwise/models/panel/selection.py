@@ -97,7 +97,9 @@ class _Trials:
     def promise(self, chosen: Bools, residual: Floats) -> Floats:
         """How much of the residual each item explains, in a small forest on all columns."""
         directions = np.linalg.svd(residual, full_matrices=False)[2][: np.clip(self.layout.classes - 1, 1, 6)]
-        more = {"learning_rate": 0.02, "num_leaves": 8, "feature_fraction_bynode": 0.3}
+        # Sampling at each node finds more, but costs as much as trying every column.
+        sampled = "feature_fraction" if self.values.shape[1] > boosting.WIDE else "feature_fraction_bynode"
+        more = {"learning_rate": 0.02, "num_leaves": 8, sampled: 0.3}
         forest = self.settings | boosting.settings(0, 0, num_class=1, **more)
         importance = np.zeros(self.values.shape[1])
         for direction in directions:

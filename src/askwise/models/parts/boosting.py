@@ -9,6 +9,9 @@ import numpy as np
 
 from askwise.arrays import Floats, Ints, Record
 
+WIDE = 300
+"""With more columns than this, each tree sees a sample of them."""
+
 Folds = Sequence[tuple[Ints, Ints]]
 """For each fold, the rows to learn from and the rows held out."""
 
@@ -36,7 +39,8 @@ def tuned(
     rate = min(0.3, (0.2 if classes > 5 else 0.1) / min(1.0, effort) ** 0.5)
     most = int(np.clip(effort * (2000 / classes if classes > 5 else 500), 15, 1500))
     shared = {"learning_rate": rate, "min_data_in_leaf": int(np.clip(count // 15, 1, 20))}
-    shared |= {"max_bin": 255 if width < 100 else 31} | more
+    shared |= {"max_bin": 255 if width < 100 else 31}
+    shared |= ({"feature_fraction": 0.2} if width > WIDE else {}) | more
     trials = []
     for leaves in (31,) if classes > 5 and count > 5000 else (4, 31):
         tried = settings(classes, seed, num_leaves=leaves, **shared)

@@ -15,6 +15,7 @@ from askwise.models.parts.conditioning import Conditioning
 from askwise.models.parts.draws import TargetGrid
 from askwise.models.parts.normal_scores import Cells, NormalScores
 from askwise.models.parts.set_encoder import SetEncoder
+from askwise.models.parts.threads import one_thread
 from askwise.models.parts.training import Net, Trainer, seeded, weights_of, with_weights
 
 WIDE = 150
@@ -51,7 +52,7 @@ class ScoredModel(GreedyModel, Generic[Net]):
         table = np.c_[problem.values, problem.target].astype(float)
         scores = NormalScores.fit(table, np.r_[problem.layout.levels, problem.layout.classes])
         settings = cls._settings(problem)
-        with seeded(problem.seed) as rng:
+        with seeded(problem.seed) as rng, one_thread(len(problem.layout.levels) <= WIDE):
             model = cls(problem.layout, scores, settings)
             model._train(problem, scores.cells(table).float(), rng)
         return model
