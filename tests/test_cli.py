@@ -46,6 +46,31 @@ def test_fit_finds_the_task_and_info_describes_the_model(command, tmp_path, targ
     assert f"Predicts {target}" in out and "a shared fee" in out and "Do you smoke?" in out
 
 
+def test_items_with_numbers_for_names_keep_their_spelling(command, tmp_path):
+    X, disease, _ = clinic(120)
+    X = X[["age", "sugar"]].set_axis(["1.1", "1.10"], axis=1)
+    X.assign(disease=disease).to_csv(tmp_path / "cases.csv", index=False)
+    (tmp_path / "prices.csv").write_text("item,cost\n1.1,2\n1.10,3\n")
+    options = ["--catalog", tmp_path / "prices.csv", "--method", "tree", "--no-baseline"]
+    assert (
+        command("fit", tmp_path / "cases.csv", "--target", "disease", "-o", tmp_path / "m", *options)[0] == 0
+    )
+    assert askwise.load(tmp_path / "m").advise(bought=["1.10"], known={"1.10": 5}).spent == 3
+
+
+@pytest.mark.parametrize("job", ["run", "evaluate", "calibrate"])
+def test_decimal_settles_new_prices_too(command, saved, tmp_path, job):
+    X, disease, _ = clinic(200, seed=5)
+    X.assign(disease=disease).to_parquet(tmp_path / "cases.parquet")
+    (tmp_path / "doubtful.csv").write_text("item;cost\nsmoker;1,250\n")
+    (tmp_path / "plain.csv").write_text("item,cost\nsmoker,1.25\n")
+    more = {"run": ["-o", tmp_path / "o.csv"], "calibrate": ["-o", tmp_path / "o", "--mean-cost", 30]}
+    given = [job, saved, tmp_path / "cases.parquet", "--budget", 4, *more.get(job, []), "--catalog"]
+    assert "--decimal" in command(*given, tmp_path / "doubtful.csv")[2]
+    settled = command(*given, tmp_path / "doubtful.csv", "--decimal", ",")
+    assert settled[0] == 0 and settled[1] == command(*given, tmp_path / "plain.csv")[1]
+
+
 def test_next_prints_the_advice(command, fitted, saved):
     code, out, _ = command("next", saved, "--known", '{"age": 63}', "--unavailable", "pain", "--explain")
     assert code == 0

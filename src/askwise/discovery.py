@@ -1,22 +1,22 @@
 """Learning a Bayesian network over a table's columns and its target."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from askwise.arrays import Floats, Ints
-from askwise.data.cases import fingerprints_of
 from askwise.data.catalog import Catalog
 from askwise.data.schema import TableSchema, as_frame
 from askwise.data.splits import folds_of
 from askwise.data.target import Target, looks_numeric
 from askwise.density import generative
 from askwise.errors import AskwiseError, listing, suggestion, warn
+from askwise.evaluation.overlap import share_trained_on
 from askwise.fitted import Fitted, layout_of
 from askwise.fitting import recorded_labels
+from askwise.limits import check_effort, check_seed
 from askwise.models.base import Problem
 from askwise.structure.grow_shrink import Dependence, grow_shrink
 from askwise.structure.independence import flow_test, gaussian_test
@@ -87,10 +87,8 @@ def _check(test: str, task: str | None, effort: float, seed: int) -> None:
         raise AskwiseError(f"There is no test {test!r}. {suggestion(test, MOST_COLUMNS)}")
     if task not in (None, "classification", "regression"):
         raise AskwiseError(f"The task must be classification or regression, not {task!r}.")
-    if not isinstance(effort, Real) or not 0 < effort <= 1000:
-        raise AskwiseError(f"effort must be above 0 and at most 1000, not {effort!r}. The default is 1.")
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**63:
-        raise AskwiseError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+    check_effort(effort)
+    check_seed(seed)
 
 
 def _fitted_of(model: Any) -> Fitted | None:
@@ -149,7 +147,7 @@ def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Dependence:
     rows: Ints | None = flow.held_out(outcome)
     if rows is None:
         rows = np.arange(len(values))
-        if np.isin(fitted.fingerprints, fingerprints_of(values)).mean() > 0.25:
+        if share_trained_on(fitted, [values]):
             warn(
                 "The flow seems to have been trained on some of these rows, so it may find false edges. "
                 "Give its training table unchanged, or new rows, or leave the model out."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from askwise.data.splits import folds_of
 from askwise.data.target import Target
 from askwise.errors import AskwiseError, suggestion, warn
 from askwise.fitted import BASELINE, Fitted, layout_of
+from askwise.limits import check_effort, check_seed
 from askwise.models import fit_method, method_named
 from askwise.models.base import Model, Problem
 from askwise.policy.answers import Answers
@@ -49,14 +50,11 @@ class Settings:
     baseline: bool
 
     def __post_init__(self) -> None:
-        if not isinstance(self.effort, Real) or not 0 < self.effort <= 1000:
-            raise AskwiseError(
-                f"effort must be above 0 and at most 1000, not {self.effort!r}. The default is 1."
-            )
+        check_effort(self.effort)
         if self.horizon is not None and not (isinstance(self.horizon, Integral) and self.horizon >= 1):
             raise AskwiseError(f"horizon must be a whole number of items, 1 or more, not {self.horizon!r}.")
-        if isinstance(self.random_state, Integral) and not 0 <= int(self.random_state) < 2**63:
-            raise AskwiseError(f"The seed must be a whole number of 0 or more, not {self.random_state}.")
+        if isinstance(self.random_state, Integral):
+            check_seed(self.random_state)
         if self.ordered and not method_named(self.method).takes_ordered:
             raise AskwiseError(
                 f"The method {self.method!r} cannot keep to time order. With ordered items, use 'auto'."

@@ -40,7 +40,7 @@ def calibrate(
     check_writable(output)
     refuse_to_overwrite(output, data, policy.get("catalog"), policy.get("graph"))
 
-    from askwise.cli.inputs import labelled
+    from askwise.cli.inputs import labelled, priced
     from askwise.estimators import load
 
     estimator = load(model)
@@ -53,7 +53,7 @@ def calibrate(
         coverage=coverage,
         mean_cost=mean_cost,
         level=level,
-        **policy,
+        **priced(policy, reading),
     )
     certified.save(output)
     say(f"Wrote {output}. {certified.info()['guarantee']['sentence']}")

@@ -40,8 +40,8 @@ def demo(
 
 
 def _write(folder: Path, tables: dict[str, Any]) -> None:
+    from askwise.data.writing import write_table
     from askwise.errors import AskwiseError
-    from askwise.files import atomic
 
     if taken := [name for name in [*tables, "model.askwise"] if (folder / name).exists()]:
         raise AskwiseError(f"{folder / taken[0]} is already there. Give --save a new folder.")
@@ -50,8 +50,7 @@ def _write(folder: Path, tables: dict[str, Any]) -> None:
     except OSError as error:
         raise AskwiseError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from None
     for name, table in tables.items():
-        with atomic(folder / name) as temporary:
-            table.to_csv(temporary, index=False)
+        write_table(table, folder / name)
 
 
 def _walk(model: Any, case: Any, number: int, truth: str) -> None:

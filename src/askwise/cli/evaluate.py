@@ -40,12 +40,12 @@ def evaluate(
         check_writable(report)
         refuse_to_overwrite(report, model, data, policy.get("catalog"), policy.get("graph"))
 
-    from askwise.cli.inputs import labelled
+    from askwise.cli.inputs import labelled, priced
     from askwise.estimators import load
 
     estimator = load(model)
     cases, outcomes = labelled(estimator.fitted_, data, reading, target)
-    result = estimator.evaluate(cases, outcomes, by=by, metric=metric, rows=rows, **policy)
+    result = estimator.evaluate(cases, outcomes, by=by, metric=metric, rows=rows, **priced(policy, reading))
     if report is not None:
         result.save(report)
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)

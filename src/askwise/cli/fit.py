@@ -53,10 +53,10 @@ def fit(
         data, target, ignore or [], replace(reading, categorical=tuple(categorical or ()))
     )
 
-    from askwise.data.tables import read_table
+    from askwise.data.price_list import read_prices
     from askwise.estimators import Classifier, Regressor
 
-    prices = catalog and read_table(catalog, type(reading)(decimal=reading.decimal), expect=["item", "cost"])
+    prices = catalog and read_prices(catalog, reading.decimal)
     kind = Regressor if (numeric if task is None else task == "regression") else Classifier
     options = dict(map(_setting, option or []))
     model = kind(prices, method, horizon, ordered, effort, device, seed, patch, options, baseline).fit(

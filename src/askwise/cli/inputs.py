@@ -1,13 +1,21 @@
-"""Labelled cases from a path, for the commands that need the outcome too."""
+"""The files that the commands read under a fitted model."""
 
 from pathlib import Path
 from typing import Any
 
 from askwise.data.images import is_images, open_images
+from askwise.data.price_list import read_prices
 from askwise.data.reading import Reading
 from askwise.data.tables import find_column, read_table
 from askwise.errors import AskwiseError
 from askwise.fitted import Fitted
+
+
+def priced(policy: dict[str, Any], reading: Reading) -> dict[str, Any]:
+    """The policy options, with new prices read by the same decimal mark as the cases."""
+    if "catalog" not in policy:
+        return policy
+    return policy | {"catalog": read_prices(policy["catalog"], reading.decimal)}
 
 
 def labelled(fitted: Fitted, data: Path, reading: Reading, target: str | None = None) -> tuple[Any, Any]:

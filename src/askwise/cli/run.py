@@ -30,8 +30,10 @@ def run(
     refuse_to_overwrite(output, model, data, policy.get("catalog"), policy.get("graph"))
 
     from askwise import storage
+    from askwise.cli.inputs import priced
     from askwise.jobs.run import run_file
 
     fitted = storage.load(model)
-    tally = run_file(fitted, data, output, fitted.policy(policy), reading, keep or (), scheduler)
+    chosen = fitted.policy(priced(policy, reading))
+    tally = run_file(fitted, data, output, chosen, reading, keep or (), scheduler)
     print(f"Wrote {output}: {tally.rows:,} cases, at a mean cost of {tally.cost / tally.rows:,.2f}.")

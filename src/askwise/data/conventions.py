@@ -71,7 +71,7 @@ def _check_unambiguous(name: str, cells: Sequence[str], marks: str, where: objec
         if len(set((found := spelling.readings(cell)).values())) > 1:
             raise AskwiseError(
                 f"In {where}, {cell!r} in the column {name!r} could be {found['.']:g} or {found[',']:g}. "
-                "Say which mark is the decimal one, with --decimal . or --decimal ,"
+                "Rewrite that cell, or say which mark is the decimal one with --decimal . or --decimal ,"
             )
 
 

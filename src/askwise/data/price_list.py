@@ -14,16 +14,21 @@ from askwise.data.cases import Schema
 from askwise.data.catalog import Catalog, Entry
 from askwise.data.columns import Number
 from askwise.data.spelling import Names
-from askwise.data.tables import Reading, check_distinct, read_table
+from askwise.data.tables import Reading, Source, check_distinct, read_table
 from askwise.errors import AskwiseError, listing, suggestion, warn
 
 _FIELDS = ("item", "cost", "columns", "requires", "question")
-_PLAIN = Reading()
 
 
-def read_catalog(source: Any, schema: Schema, reading: Reading = _PLAIN) -> tuple[Catalog, list[int]]:
+def read_prices(source: Source, decimal: str | None = None) -> pd.DataFrame:
+    """A catalog's file as a table, with the names in it as they were typed."""
+    names = [field for field in _FIELDS if field != "cost"]
+    return read_table(source, Reading(decimal=decimal), _FIELDS, names)
+
+
+def read_catalog(source: Any, schema: Schema) -> tuple[Catalog, list[int]]:
     """The catalog over the columns that some item reveals, and the numbers of those columns in `schema`."""
-    rows = _rows(source, reading)
+    rows = _rows(source)
     items, columns = Names(row["item"] for row in rows), Names(schema.names)
     entries = [_entry(row, items, columns) for row in rows]
     required = {name for entry in entries for name in entry.requires}
@@ -44,11 +49,11 @@ def read_catalog(source: Any, schema: Schema, reading: Reading = _PLAIN) -> tupl
     return catalog, kept
 
 
-def repriced(catalog: Catalog, source: Any, reading: Reading = _PLAIN) -> Catalog:
+def repriced(catalog: Catalog, source: Any) -> Catalog:
     """`catalog` at the prices in `source`: a catalog, or a dict of item to cost. Other items keep theirs."""
     names = [entry.name for entry in catalog.entries]
     items, costs = Names(names), {}
-    for row in _rows(source, reading):
+    for row in _rows(source):
         if (number := items.find(row["item"])) is None:
             raise AskwiseError(
                 f"The new prices name {row['item']!r}, which is not an item of this model. "
@@ -58,9 +63,9 @@ def repriced(catalog: Catalog, source: Any, reading: Reading = _PLAIN) -> Catalo
     return catalog.repriced(costs)
 
 
-def _rows(source: Any, reading: Reading) -> list[dict[str, Any]]:
+def _rows(source: Any) -> list[dict[str, Any]]:
     """Each row with all five fields, a name of its own and a valid price."""
-    frame = _frame(source, reading)
+    frame = _frame(source)
     fields = _fields([str(label) for label in frame.columns])
     cells = ({field: row[at] for field, at in fields.items()} for row in frame.itertuples(index=False))
     rows = [row for row in cells if _text(row["item"]) or _text(row["cost"])]
@@ -77,9 +82,9 @@ def _rows(source: Any, reading: Reading) -> list[dict[str, Any]]:
     return rows
 
 
-def _frame(source: Any, reading: Reading) -> pd.DataFrame:
+def _frame(source: Any) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame | str | os.PathLike):
-        return read_table(source, reading, _FIELDS, [field for field in _FIELDS if field != "cost"])
+        return read_prices(source)
     if isinstance(source, Mapping) and isinstance(source.get("item"), list | tuple):
         return pd.DataFrame(source)
     if isinstance(source, Mapping | pd.Series):

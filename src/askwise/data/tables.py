@@ -14,7 +14,7 @@ from askwise.data.reading import Reading
 from askwise.data.spelling import Names
 from askwise.errors import AskwiseError, listing, suggestion
 
-__all__ = ["Reading", "check_distinct", "estimate_rows", "find_column", "read_chunks", "read_table"]
+__all__ = ["Reading", "Source", "check_distinct", "estimate_rows", "find_column", "read_chunks", "read_table"]
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".zip", ".sav", ".dta", ".pdf", ".npz", ".askwise")

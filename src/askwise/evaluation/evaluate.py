@@ -116,7 +116,7 @@ def _notes(cases: HeldOut, curves: Curves, source: str, incomplete: Record | Non
         )
     if len(cases) < wording.FEW_CASES:
         notes.append(f"With fewer than {wording.FEW_CASES} cases, the intervals are not to be trusted.")
-    if share := share_trained_on(fitted, cases.batches()):
+    if share := share_trained_on(fitted, (part.values for part in cases.batches())):
         notes.append(
             f"About {wording.percent(share)} of these cases were used for fitting, so the figures flatter."
         )

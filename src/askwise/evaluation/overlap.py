@@ -1,24 +1,27 @@
 """Whether rows that should be new are ones that the model was fitted on."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from askwise.data.cases import Cases, fingerprints_of
+from askwise.data.cases import fingerprints_of
 from askwise.fitted import Fitted
 
 _SAMPLED = 2000
 _DOUBT = 1e-4
 
 
-def share_trained_on(fitted: Fitted, parts: Iterable[Cases]) -> float:
+def share_trained_on(fitted: Fitted, parts: Iterable[Any]) -> float:
     """About what share of the cases was in training; 0 unless more of them match than chance explains.
+
+    `parts` holds their values, a batch at a time.
 
     A fresh case matches by chance about as often as a training row has a twin (Good and Turing), and at
     most as often as two fresh cases match, times the number of fingerprints.
     """
-    prints = np.concatenate([fingerprints_of(cases.values) for cases in parts])
+    prints = np.concatenate([fingerprints_of(values) for values in parts])
     known, rows = fitted.fingerprints, len(prints)
     sampled = min(fitted.settings["rows"], _SAMPLED)
     matches = int(np.isin(prints, known).sum())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from askwise.arrays import Floats
@@ -12,6 +12,7 @@ from askwise.data.catalog import Catalog
 from askwise.data.price_list import repriced
 from askwise.data.target import Target
 from askwise.errors import AskwiseError, suggestion
+from askwise.limits import check_seed
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.mistakes import read_error_costs
@@ -61,7 +62,8 @@ class Policy:
             elif name == "order":
                 found[name] = _order(value, layout.ordered)
             elif name == "seed":
-                found[name] = _seed(value)
+                check_seed(value)
+                found[name] = int(value)
             else:
                 found[name] = _amount(name, value)
         return cls(**found)
@@ -96,12 +98,6 @@ def _amount(name: str, value: Any) -> float:
         )
         raise AskwiseError(f"{name} must be a number {allowed}, not {value!r:.40}.", (name,))
     return float(value)
-
-
-def _seed(value: Any) -> int:
-    if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
-        raise AskwiseError(f"seed must be a whole number from 0 to 2**63 - 1, not {value!r:.40}.", ("seed",))
-    return int(value)
 
 
 def _order(value: Any, ordered: bool) -> str:

@@ -38,7 +38,7 @@ def calibrate(fitted: Fitted, data: Any, labels: Any, goal: Goal, options: Mappi
         policy = replace(policy, budget=max(_widest(fitted, policy), 3 * (goal.mean_cost or 0.0)))
     truth = fitted.target.encode(labels)
     trial = Trial(fitted.advisor, fitted.target, _parts(fitted, data), truth, policy, goal)
-    if trained := share_trained_on(fitted, trial.parts()):
+    if trained := share_trained_on(fitted, (part.values for part in trial.parts())):
         warn(
             f"The model was trained on about {trained:.0%} of these rows, so the guarantee may not hold. "
             "Calibrate on rows that were kept out of fitting."
