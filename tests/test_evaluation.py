@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,9 @@ import askwise
 from askwise.evaluation import saving, wording
 from askwise.evaluation.curves import RULES, Point
 from askwise.evaluation.metrics import auroc
+from askwise.evaluation.terminal import as_text
 from askwise.fitted import Certificate
+from askwise.formats import amount
 from askwise.policy.cutoffs import Cutoffs
 
 X, DISEASE, SEVERITY = clinic(200, seed=1, empty=0.05)
@@ -142,6 +145,35 @@ def test_a_panel_that_is_best_only_by_noise_is_not_the_one_to_beat():
     ours = [point("budget", 8, 0.9), point("budget", 30, 0.95)]
     picked, saved = saving.pick(ours, [*PANELS, noisy], "accuracy")
     assert (picked.cost, saved["rival"]["cost"]) == (8, 20)
+
+
+def test_another_setting_is_named_only_if_it_is_surely_as_good_and_clearly_cheaper():
+    lucky = point("budget", 2, np.r_[[0.9] * 80, [0.7] * 21])
+    others = [point("budget", 1, 0.7), lucky, point("budget", 9.5, 0.9)]
+    ours = point("given", 10, 0.8)
+    assert saving.outdone_by(ours, others, "accuracy") is None
+    others += [point("min_gain", 7, 0.9), point("min_gain", 5, 0.8)]
+    assert saving.outdone_by(ours, others, "accuracy").cost == 5
+
+
+def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated(fitted):
+    model = fitted("dime", False)
+    note = facts_of(model, X, DISEASE, budget=1000, metric="accuracy")["notes"][-1]
+    rule, value = re.search(r"as well for less: (\w+)=(\S+) gives", note).groups()
+    table, whole = model.replay(X, **{rule: float(value)}), model.replay(X, budget=1000)
+    accuracy = (table.prediction == DISEASE).mean()
+    assert f"accuracy {accuracy:.1%} at a mean cost of {amount(table.cost.mean())}." in note
+    assert accuracy >= (whole.prediction == DISEASE).mean() and table.cost.mean() < 0.9 * whole.cost.mean()
+    assert "as well for less" not in " ".join(facts_of(model, X, DISEASE, budget=0)["notes"])
+
+
+def test_the_terminal_lists_the_panel_that_the_headline_names():
+    facts = facts_of(tree(), X, DISEASE)
+    panel = next(point for point in facts["curves"] if point["curve"] == "panel")
+    facts["curves"] = [panel | {"value": items} for items in range(40)]
+    for items in range(40):
+        facts["saving"]["rival"]["items"] = items
+        assert f" {wording.count(items, 'item')} " in as_text(facts).partition("against cost")[2]
 
 
 def test_the_headline_says_when_the_panel_is_out_of_reach():

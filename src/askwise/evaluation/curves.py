@@ -76,6 +76,10 @@ class Curves:
         ]
         return [point for sweep in track(sweeps, "Trying each stopping rule") for point in _distinct(sweep())]
 
+    def below(self, cost: float) -> Point:
+        """A budget a little under `cost`, where the curves may have no point."""
+        return self._replayed("budget", _rounded(0.85 * cost))
+
     def _replayed(self, rule: str, value: float) -> Point:
         options: Record = self.cap | {rule: value}
         outcome = self.cases.replay(replace(self.policy, **options))

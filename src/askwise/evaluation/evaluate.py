@@ -44,17 +44,23 @@ def evaluate(
     curves, metric = Curves(cases, scorer, policy), scorer.names[0]
     points = curves.points()
     rivals = [point for point in points if point.curve == ("panel" if fitted.baseline else "static")]
+    swept = [point for point in points if point.curve in RULES]
     source = _source(fitted, given, void)
     if source == "picked":
         reach = curves.cap.get("budget", math.inf)
-        swept = [point for point in points if point.curve in RULES]
         picked, saved = saving.pick(swept, [point for point in rivals if point.cost <= reach], metric)
         policy, given = replace(policy, **picked.options), [*given, *picked.options]
     outcome = cases.replay(policy)
     scores = scorer(outcome.prediction, outcome.cost)
+    ours = Point(source, None, scores)
     if source != "picked":
-        saved = saving.compare(Point(source, None, scores), rivals, metric)
+        saved = saving.compare(ours, rivals, metric)
     incomplete = incomplete_history(outcome, cases, policy.catalog, scorer)
+    notes = ([void] if void else []) + _notes(cases, curves, source, incomplete)
+    # The curves pursue neither a promise nor the prices of mistakes, so they are no rivals to those.
+    if source == "given" and policy.error_costs is None and len(cases) >= wording.FEW_CASES:
+        better = saving.outdone_by(ours, [*swept, curves.below(ours.cost)], metric)
+        notes += [wording.instead(better.options, estimates(better.scores), metric)] if better else []
     told, strips = examples(cases, outcome, policy)
     facts = {
         "target": fitted.target.name,
@@ -67,7 +73,7 @@ def evaluate(
         "operating_point": {"source": source, "options": _options(policy, given, fitted)} | estimates(scores),
         "guarantee": fitted.certificate.sentence if fitted.certificate and not void else None,
         "saving": saved,
-        "notes": ([void] if void else []) + _notes(cases, curves, source, incomplete),
+        "notes": notes,
         "curves": [
             {"curve": point.curve, "value": point.value} | estimates(point.scores) for point in points
         ],

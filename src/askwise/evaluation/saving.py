@@ -1,16 +1,19 @@
 """What a policy saves over the cheapest fixed set of items that is as good."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from askwise.arrays import Floats, Ints, Record
 from askwise.evaluation.curves import Point
-from askwise.evaluation.metrics import METRICS, estimate, estimates
+from askwise.evaluation.metrics import LEVEL, METRICS, estimate, estimates
 
 _TIE = 1e-9
 _TRIFLE = 0.001
 """Nobody would pay for this share of a metric, however surely it is measured."""
+_WORTH_A_CHANGE = 0.9
+"""Another setting is worth naming if it costs less than this share."""
 
 
 class _Frontier:
@@ -56,6 +59,14 @@ def compare(ours: Point, rivals: Sequence[Point], metric: str) -> Record:
     """The saving of a policy that was settled beforehand."""
     goal = METRICS[metric].sign * ours.scores[metric]
     return _saving(ours.scores["cost"], goal, _Frontier(rivals, metric), rivals)
+
+
+def outdone_by(ours: Point, others: Sequence[Point], metric: str) -> Point | None:
+    """The cheapest of `others` that is as good as `ours` for clearly less, in nearly every resample."""
+    other, goal = _Frontier(others, metric), METRICS[metric].sign * ours.scores[metric]
+    wins = (other.quality >= goal - _TIE) & (other.cost < _WORTH_A_CHANGE * ours.scores["cost"])
+    sure = wins[:, 0] & (wins[:, 1:].mean(axis=1) >= LEVEL)
+    return min(compress(others, sure), key=lambda point: point.cost, default=None)
 
 
 def _saving(cost: Floats, goal: Floats, rival: _Frontier, rivals: Sequence[Point]) -> Record:

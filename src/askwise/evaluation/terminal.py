@@ -55,12 +55,14 @@ def _operating_point(facts: Record) -> str:
 
 
 def _curves(facts: Record) -> str:
-    rows = []
+    """A few points of each curve, and always the one that the headline is compared with."""
+    rows, rival = [], (facts["saving"]["against"], facts["saving"]["rival"]["items"])
     for curve, title in wording.CURVES.items():
         points = [point for point in facts["curves"] if point["curve"] == curve]
-        shown = np.linspace(0, 1, _POINTS) ** 1.5 * (len(points) - 1)
-        for n in range(len(points)) if len(points) <= _POINTS else np.unique(np.ceil(shown).astype(int)):
-            rows.append((["" if n else title, wording.setting(points[n])], points[n]))
+        spaced = np.ceil(np.linspace(0, 1, _POINTS) ** 1.5 * (len(points) - 1))
+        for n, point in enumerate(points):
+            if len(points) <= _POINTS or n in spaced or (curve, point["value"]) == rival:
+                rows.append((["" if n else title, wording.setting(point)], point))
     return "Quality against cost:\n" + _scored(facts, ["", "setting"], rows)
 
 

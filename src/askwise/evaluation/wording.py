@@ -121,6 +121,14 @@ def _verdict(saving: Record, rows: int) -> str:
     return f"a saving of {percent(saving['share'])} ({span})"
 
 
+def instead(options: Record, scores: Record, metric: str) -> str:
+    return (
+        f"Another setting does as well for less: {policy({'options': options, 'source': 'picked'})} gives "
+        f"{label(metric)} {figure(metric, scores[metric])} at a mean cost of {amount(scores['cost'])}. "
+        "It was picked on these cases, so confirm it on fresh ones."
+    )
+
+
 def gaps(incomplete: Record) -> str:
     return (
         f"For {percent(incomplete['cases_affected'])} of cases the policy wanted something that was not "
