@@ -47,6 +47,16 @@ def grouped(frame, marks):
     )
 
 
+def ruled(text, rule):
+    header, body = text.split("\n", 1)
+    return f"{rule}\n{header}\n{rule}\n{body}{rule}\n"
+
+
+def markdown(frame):
+    header, *body = frame.to_csv(index=False, sep="|").splitlines()
+    return "".join(f"| {line.replace('|', ' | ')} |\n" for line in [header, "---|" * 5 + "--:", *body])
+
+
 FORMS = {
     "plain": commas,
     "semicolons and decimal commas": semicolons,
@@ -59,6 +69,9 @@ FORMS = {
     "title": lambda frame: "Visits, spring 2024\n\n" + semicolons(frame),
     "padded title": lambda frame: "Visits,,,,,\nExported,today,,,,\n,,,,,\n" + commas(frame) + ",,,,,\n\n",
     "separator line": lambda frame: "sep=;\n" + semicolons(frame),
+    "rules": lambda frame: ruled(semicolons(frame), "--;-----;======;----;-;----"),
+    "rules in one cell": lambda frame: ruled(commas(frame), "-" * 40),
+    "Markdown": markdown,
     "trailing separators": lambda frame: commas(frame).replace("\n", ",\n"),
     "column order": lambda frame: commas(frame.iloc[:, ::-1]),
     "header case": lambda frame: commas(
@@ -118,6 +131,17 @@ def test_empty_rows_between_cases_are_skipped_with_a_warning(clean, tmp_path):
     lines = commas(clean).splitlines()
     with pytest.warns(AskwiseWarning, match="skipped"):
         assert_same_cases(saved(tmp_path, "\n".join([*lines[:7], ",,,,,", "", *lines[7:]])), clean)
+
+
+def test_a_rule_is_no_case_but_a_row_of_gaps_is(tmp_path):
+    rows = [["a", "b"], ["--", "-----"], ["1", "2"], ["-", "--"], ["===", ""], ["---", "4"]]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append([cell.replace("=", "-") for cell in row])
+    book.save(tmp_path / "table.xlsx")
+    for path in (saved(tmp_path, "\n".join(map(",".join, rows))), tmp_path / "table.xlsx"):
+        with pytest.warns(AskwiseWarning, match="skipped"):
+            assert list(read_table(path).a) == ["1", "-", "---"]
 
 
 def test_compressed_csv(clean, tmp_path):

@@ -11,12 +11,13 @@ from typing import Self
 
 import charset_normalizer
 import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise.data.conventions import Conventions
-from askwise.data.header import column_names, find_header, warn_of_empty_rows
+from askwise.data.header import SHORTEST_RULE, STROKE, column_names, find_header, is_rule, warn_of_empty_rows
 from askwise.data.reading import Reading
 from askwise.data.spelling import Names, plain_numbers
 from askwise.errors import AskwiseError, warn
@@ -82,7 +83,9 @@ class _Layout:
         top, _ = find_header(rows, expect)
         names = column_names(rows[top], path)
         kept = {names[number] for number in map(Names(names).find, verbatim) if number is not None}
-        columns = zip(names, zip_longest(*rows[top + 1 :], fillvalue=""), strict=False)
+        top += any(map(is_rule, rows[top + 1 : top + 2]))
+        cases = [row for row in rows[top + 1 :] if not is_rule(row)]
+        columns = zip(names, zip_longest(*cases, fillvalue=""), strict=False)
         sample = {name: cells for name, cells in columns if name not in kept}
         conventions = Conventions.of(sample, reading, separator, path)
         return cls(path, encoding, separator, ends[top], names, kept, conventions)
@@ -91,7 +94,7 @@ class _Layout:
         """The rows that are not empty, as trimmed text with nulls for the empty cells."""
         rows, gap, warned = 0, False, False
         for columns in self._parsed(max(1, cells // len(self.names))):
-            *columns, beyond = (_trimmed(column) for column in columns)
+            *columns, beyond = _rules_erased([_trimmed(column) for column in columns])
             if beyond.null_count < len(beyond):
                 raise self._too_long(
                     f"row {rows + pc.index(beyond.is_valid(), True).as_py() + 1:,} of the data"
@@ -182,6 +185,19 @@ def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     cells = pc.utf8_trim_whitespace(cells)
     empty = pc.equal(cells, "")
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
+
+
+def _rules_erased(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    """`is_rule` for a whole chunk. Few rows outlast the first column."""
+    rows, longest = np.arange(len(columns[0])), np.zeros(len(columns[0]))
+    for column in columns:
+        cells = column.take(rows)
+        drawn = np.flatnonzero(pc.match_substring_regex(cells, STROKE).fill_null(True))
+        if not len(drawn):
+            return columns
+        rows, longest = rows[drawn], np.maximum(longest, pc.utf8_length(cells).fill_null(0))[drawn]
+    ruled = pa.array(np.isin(np.arange(len(columns[0])), rows[longest >= SHORTEST_RULE]))
+    return [pc.if_else(ruled, None, column) for column in columns]
 
 
 def _typed(texts: pa.ChunkedArray, verbatim: bool) -> pd.Series:

@@ -1,5 +1,6 @@
 """Finding the header among the first rows of a sheet."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,9 @@ from askwise.errors import AskwiseError, listing, warn
 
 DEPTH = 50
 """How far down a header is looked for."""
+STROKE = r"^[-=:+]+$"
+SHORTEST_RULE = 3
+"""Shorter strokes stand for a value that is missing."""
 
 
 def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[int, int]:
@@ -18,7 +22,7 @@ def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[i
     which a title or a note is not.
     """
     keys = {name_key(name) for name in expect}
-    filled = [[cell for cell in row if _text(cell)] for row in rows[:DEPTH]]
+    filled = [[] if is_rule(row) else [cell for cell in row if _text(cell)] for row in rows[:DEPTH]]
     matches = [len(keys.intersection(map(name_key, row))) if keys else 0 for row in filled]
     most = max(matches)
     candidates = [number for number, count in enumerate(matches) if count == most]
@@ -26,6 +30,16 @@ def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[i
     # With no names to go by, the candidates include rows of data, and a header may leave its index unnamed.
     enough = 0.75 * width if most else max(min(2, width), min(width - 1, 0.75 * width))
     return next(number for number in candidates if len(filled[number]) >= enough), most
+
+
+def is_rule(row: Sequence[Any]) -> bool:
+    """Whether a row is a line drawn across the table, as SQL clients and Markdown put under a header."""
+    longest = 0
+    for text in filter(None, map(_text, row)):
+        if not re.match(STROKE, text):
+            return False
+        longest = max(longest, len(text))
+    return longest >= SHORTEST_RULE
 
 
 def column_names(header: Sequence[Any], where: object) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from askwise.data.conventions import Conventions
-from askwise.data.header import DEPTH, column_names, find_header, warn_of_empty_rows
+from askwise.data.header import DEPTH, column_names, find_header, is_rule, warn_of_empty_rows
 from askwise.data.reading import Reading
 from askwise.data.spelling import Names
 from askwise.errors import AskwiseError, listing, suggestion
@@ -88,4 +88,4 @@ def _tidy(cell: Any) -> Any:
 
 
 def _is_filled(row: Sequence[Any]) -> bool:
-    return any(cell is not None for cell in row)
+    return any(cell is not None for cell in row) and not is_rule(row)
