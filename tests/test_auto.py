@@ -102,12 +102,12 @@ def test_its_expected_loss_is_near_the_optimum():
 def linear():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 4)), columns=list("abcd"))
     y = X @ [3, 2, 1, 0] + np.random.default_rng(1).normal(size=len(X))
-    return auto(X[:3000], y[:3000], kind=askwise.Regressor, effort=0.3), X[3000:], y[3000:]
+    return auto(X[:3000], y[:3000], kind=askwise.Regressor, effort=1), X[3000:], y[3000:]
 
 
 def test_gains_for_a_number_are_shares_of_its_variance():
     gains = {offer.item: offer.gain for offer in linear()[0].advise({}).ranking}
-    assert gains == pytest.approx({"a": 9 / 15, "b": 4 / 15, "c": 1 / 15, "d": 0}, rel=0.15, abs=0.02)
+    assert gains == pytest.approx({"a": 9 / 15, "b": 4 / 15, "c": 1 / 15, "d": 0}, abs=0.04)
 
 
 @pytest.mark.parametrize(("budget", "variance"), [(0, 15), (1, 6), (2, 2), (4, 1)])

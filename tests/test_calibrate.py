@@ -99,10 +99,16 @@ def test_sets_and_intervals_appear_in_advice_and_replay(fitted):
 
 @pytest.mark.parametrize(("rows", "mean"), [(3, 10), (300, 0), (300, 25), (300, 1e6)])
 def test_a_mean_cost_can_always_be_promised(fitted, rows, mean):
-    certified = fitted("panel", True).calibrate(X[:rows], SEVERITY[:rows], mean_cost=mean)
-    cost = certified.replay(X)["cost"]
-    assert min(mean, 50) / 3 <= cost.mean() <= mean
-    assert rows > 3 or cost.max() <= mean
+    model = fitted("panel", True)
+    certified = model.calibrate(X[:rows], SEVERITY[:rows], mean_cost=mean).replay(X)
+    assert certified["cost"].mean() <= mean
+    assert rows > 3 or certified["cost"].max() <= mean
+    # A panel's bill rises in jumps, so much of the mean may stay unspent. Quality must not suffer for it.
+    error, of_budget = (
+        ((table["prediction"] - SEVERITY)[:rows] ** 2).mean()
+        for table in (certified, model.replay(X, budget=mean))
+    )
+    assert error <= of_budget + 1e-9
 
 
 def test_a_model_that_is_best_with_few_items_is_still_certified():
