@@ -133,15 +133,25 @@ def test_empty_rows_between_cases_are_skipped_with_a_warning(clean, tmp_path):
         assert_same_cases(saved(tmp_path, "\n".join([*lines[:7], ",,,,,", "", *lines[7:]])), clean)
 
 
-def test_a_rule_is_no_case_but_a_row_of_gaps_is(tmp_path):
-    rows = [["a", "b"], ["--", "-----"], ["1", "2"], ["-", "--"], ["===", ""], ["---", "4"]]
+def both_formats(folder, rows):
     book = openpyxl.Workbook()
     for row in rows:
-        book.active.append([cell.replace("=", "-") for cell in row])
-    book.save(tmp_path / "table.xlsx")
-    for path in (saved(tmp_path, "\n".join(map(",".join, rows))), tmp_path / "table.xlsx"):
+        book.active.append(row)
+    book.save(folder / "table.xlsx")
+    return saved(folder, "\n".join(map(",".join, rows))), folder / "table.xlsx"
+
+
+def test_a_rule_is_no_case_but_gaps_and_graded_results_are(tmp_path):
+    rows = [["a", "b"], ["--", "-----"], ["1", "2"], ["-", "--"], ["---", ""], ["---", "4"], ["+++", "-"]]
+    for path in both_formats(tmp_path, rows):
         with pytest.warns(AskwiseWarning, match="skipped"):
-            assert list(read_table(path).a) == ["1", "-", "---"]
+            assert list(read_table(path).a) == ["1", "-", "---", "+++"]
+
+
+def test_short_dashes_under_the_header_are_a_case_with_a_warning(tmp_path):
+    for path in both_formats(tmp_path, [["a", "b"], ["-", "-"], ["+", "-"]]):
+        with pytest.warns(AskwiseWarning, match="row of units"):
+            assert list(read_table(path).a) == ["-", "+"]
 
 
 def test_compressed_csv(clean, tmp_path):

@@ -17,7 +17,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise.data.conventions import Conventions
-from askwise.data.header import SHORTEST_RULE, STROKE, column_names, find_header, is_rule, warn_of_empty_rows
+from askwise.data.header import (
+    SHORTEST_RULE,
+    STROKE,
+    column_names,
+    find_header,
+    is_rule,
+    warn_of_dashes,
+    warn_of_empty_rows,
+)
 from askwise.data.reading import Reading
 from askwise.data.spelling import Names, plain_numbers
 from askwise.errors import AskwiseError, warn
@@ -85,6 +93,7 @@ class _Layout:
         kept = {names[number] for number in map(Names(names).find, verbatim) if number is not None}
         top += any(map(is_rule, rows[top + 1 : top + 2]))
         cases = [row for row in rows[top + 1 :] if not is_rule(row)]
+        warn_of_dashes(next(iter(cases), ()), path)
         columns = zip(names, zip_longest(*cases, fillvalue=""), strict=False)
         sample = {name: cells for name, cells in columns if name not in kept}
         conventions = Conventions.of(sample, reading, separator, path)

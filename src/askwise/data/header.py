@@ -10,9 +10,9 @@ from askwise.errors import AskwiseError, listing, warn
 
 DEPTH = 50
 """How far down a header is looked for."""
-STROKE = r"^[-=:+]+$"
+STROKE = r"^[:+]?[-=][-=+]*:?$"
 SHORTEST_RULE = 3
-"""Shorter strokes stand for a value that is missing."""
+"""Shorter strokes may be missing values or negative results."""
 
 
 def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[int, int]:
@@ -61,6 +61,15 @@ def check_distinct(names: Sequence[str], where: object) -> None:
 
 def warn_of_empty_rows(where: object) -> None:
     warn(f"{where} has rows with every cell empty between its other rows. They are skipped.")
+
+
+def warn_of_dashes(first_case: Sequence[Any], where: object) -> None:
+    texts = set(filter(None, map(_text, first_case)))
+    if texts and texts <= {"-", "--"}:
+        warn(
+            f"In {where}, the row under the header holds only dashes, and is read as a case. "
+            "Remove it if it is a rule or a row of units."
+        )
 
 
 def _text(cell: Any) -> str:

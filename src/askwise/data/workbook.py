@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from askwise.data.conventions import Conventions
-from askwise.data.header import DEPTH, column_names, find_header, is_rule, warn_of_empty_rows
+from askwise.data.header import DEPTH, column_names, find_header, is_rule, warn_of_dashes, warn_of_empty_rows
 from askwise.data.reading import Reading
 from askwise.data.spelling import Names
 from askwise.errors import AskwiseError, listing, suggestion
@@ -29,6 +29,7 @@ def read(path: Path, reading: Reading, expect: Sequence[str]) -> pd.DataFrame:
     filled = [number for number, row in enumerate(body) if _is_filled(row)]
     if filled and filled[-1] - filled[0] >= len(filled):
         warn_of_empty_rows(path)
+    warn_of_dashes(body[filled[0]] if filled else (), path)
     frame = pd.DataFrame(
         [body[number] for number in filled], columns=column_names(header, path), dtype=object
     )
