@@ -107,7 +107,9 @@ def linear():
 
 def test_gains_for_a_number_are_shares_of_its_variance():
     gains = {offer.item: offer.gain for offer in linear()[0].advise({}).ranking}
-    assert gains == pytest.approx({"a": 9 / 15, "b": 4 / 15, "c": 1 / 15, "d": 0}, abs=0.04)
+    shares = {"a": 9 / 15, "b": 4 / 15, "c": 1 / 15, "d": 0}
+    assert gains == pytest.approx(shares, rel=0.15, abs=0.02)
+    assert gains == pytest.approx(shares, abs=0.04)
 
 
 @pytest.mark.parametrize(("budget", "variance"), [(0, 15), (1, 6), (2, 2), (4, 1)])

@@ -101,7 +101,7 @@ def test_sets_and_intervals_appear_in_advice_and_replay(fitted):
 def test_a_mean_cost_can_always_be_promised(fitted, rows, mean):
     model = fitted("panel", True)
     certified = model.calibrate(X[:rows], SEVERITY[:rows], mean_cost=mean).replay(X)
-    assert certified["cost"].mean() <= mean
+    assert min(mean, 50) / 3 <= certified["cost"].mean() <= mean
     assert rows > 3 or certified["cost"].max() <= mean
     # A panel's bill rises in jumps, so much of the mean may stay unspent. Quality must not suffer for it.
     error, of_budget = (
