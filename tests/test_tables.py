@@ -134,11 +134,7 @@ def test_empty_rows_between_cases_are_skipped_with_a_warning(clean, tmp_path):
 
 
 def both_formats(folder, rows):
-    book = openpyxl.Workbook()
-    for row in rows:
-        book.active.append(row)
-    book.save(folder / "table.xlsx")
-    return saved(folder, "\n".join(map(",".join, rows))), folder / "table.xlsx"
+    return saved(folder, "\n".join(map(",".join, rows))), workbook(folder, cases=rows)
 
 
 def test_a_rule_is_no_case_but_gaps_and_graded_results_are(tmp_path):

@@ -270,7 +270,7 @@ def distinct_cells(cells: pd.Series) -> tuple[Ints, list[Any]]:
     """Each cell's number among the distinct cells, -1 for a null, and those cells."""
     try:
         codes, distinct = pd.factorize(cells)
-    except (TypeError, pa.ArrowNotImplementedError):
+    except (TypeError, pa.ArrowNotImplementedError):  # Lists or dicts, which `_scalar` refuses by name.
         codes, distinct = pd.factorize(cells.map(lambda cell: _scalar(cell, str(cells.name))))
     return codes, distinct.tolist()
 

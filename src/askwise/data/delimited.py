@@ -91,9 +91,10 @@ class _Layout:
         top, _ = find_header(rows, expect)
         names = column_names(rows[top], path)
         kept = {names[number] for number in map(Names(names).find, verbatim) if number is not None}
-        top += any(map(is_rule, rows[top + 1 : top + 2]))
+        if top + 1 < len(rows) and is_rule(rows[top + 1]):
+            top += 1  # Part of the header, so it is skipped with no warning.
         cases = [row for row in rows[top + 1 :] if not is_rule(row)]
-        warn_of_dashes(next(iter(cases), ()), path)
+        warn_of_dashes(cases[0] if cases else (), path)
         columns = zip(names, zip_longest(*cases, fillvalue=""), strict=False)
         sample = {name: cells for name, cells in columns if name not in kept}
         conventions = Conventions.of(sample, reading, separator, path)
