@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import askwise
-from askwise.data.images import open_images
+from askwise.schema.images import open_images
 
 OUT = Path(__file__).parent / "out"
 SHARE = 0.077

@@ -10,7 +10,7 @@ import time
 import numpy as np
 from tables import TEN, Table, calibration_error, record
 
-from askwise.evaluation.guarantees.sweep import Paths
+from askwise.guarantees.sweep import Trajectories
 
 RULES = {"min_gain": 0.4 * 0.9 ** np.arange(80), "confidence": 1 - 0.6 * 0.92 ** np.arange(60)}
 
@@ -21,7 +21,7 @@ def adaptive(table, model, goal):
     The curves come from cutting one replay short. A case may use twice the table's largest budget.
     """
     fitted, cap = model.fitted_, 2 * table.budgets[-1]
-    paths = Paths.of(fitted.advisor, [fitted.cases(table.X_test)], fitted.policy({"budget": cap}))
+    paths = Trajectories.of(fitted.advisor, [fitted.cases(table.X_test)], fitted.policy({"budget": cap}))
     cases, curves, reached = np.arange(len(paths)), {}, []
     for rule in ["min_gain"] if table.numeric else RULES:
         curves[rule] = []

@@ -19,16 +19,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from askwise.data.writing import write_tables
+from askwise.io.writing import write_tables
 
 OUT = Path(__file__).parent / "out" / "scale.jsonl"
 ASKWISE = [sys.executable, "-c", "from askwise.cli import main; main()"]
 READ = """
 import sys
-from askwise.data.checks import warn_of_suspects
-from askwise.data.schema import TableSchema
-from askwise.data.tables import read_table
-from askwise.data.target import Target
+from askwise.schema.checks import warn_of_suspects
+from askwise.schema.table import TableSchema
+from askwise.io.tables import read_table
+from askwise.tasks.target import Target
 
 frame = read_table(sys.argv[1], expect=["y"])
 y = frame.pop("y")

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import askwise
-from askwise.results import in_units
+from askwise._core.results import in_units
 
 TEN = [
     "spambase",

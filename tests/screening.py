@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 import askwise
-from askwise.lazy import lazy
+from askwise._utils.lazy import lazy
 from askwise.models.base import GreedyModel, Layout
 
 FIRES = [

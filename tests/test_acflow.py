@@ -10,13 +10,13 @@ from problems import clinic
 from scipy import integrate, stats
 
 import askwise
-from askwise.data.catalog import Catalog
+from askwise.catalog.items import Catalog
 from askwise.models import method_named
+from askwise.models._generative.conditioning import Conditioning
+from askwise.models._generative.draws import quasi_uniform
 from askwise.models.acflow.gains import Hypotheses, information
 from askwise.models.acflow.latent import Gaussian
 from askwise.models.base import Layout, Problem
-from askwise.models.parts.conditioning import Conditioning
-from askwise.models.parts.draws import quasi_uniform
 
 BOTH = pytest.mark.parametrize("name", ["acflow", "eddi"])
 PAIR = pd.DataFrame({"item": ["a", "b", "noise", "pair"], "cost": 1, "columns": ["", "", "", "a|b"]})

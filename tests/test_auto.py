@@ -10,9 +10,9 @@ from problems import clinic
 from truth import Joint
 
 import askwise
+from askwise.models._nn.knot_layer import summed
 from askwise.models.auto.learner import TORCH
 from askwise.models.auto.network import Forward
-from askwise.models.parts.knot_layer import summed
 
 
 def auto(X, y, prices=None, kind=askwise.Classifier, effort=0.4, **settings):

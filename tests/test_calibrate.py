@@ -12,7 +12,7 @@ from screening import Screening
 import askwise
 from askwise import AskwiseError
 from askwise.errors import AskwiseWarning
-from askwise.evaluation.guarantees.sweep import Paths, Sweep
+from askwise.guarantees.sweep import Sweep, Trajectories
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.replay import replay
 
@@ -43,7 +43,7 @@ def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, nu
     model = fitted("panel", numeric).fitted_
     cases, policy = model.cases(clinic(60, seed=2, empty=0.3)[0]), model.policy(options)
     cutoffs = Cutoffs() if numeric else Cutoffs(flagged=1, pivot=0.2)
-    sweep = Sweep(Paths.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
+    sweep = Sweep(Trajectories.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
     rungs = sweep.ladder(6)
     assert len(rungs) >= 3
     for rung in rungs:

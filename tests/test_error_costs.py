@@ -4,8 +4,8 @@ import pytest
 from screening import Screening
 
 from askwise import AskwiseError
-from askwise.data.target import Target
 from askwise.policy.mistakes import read_error_costs
+from askwise.tasks.target import Target
 
 TWO = Screening([0.7, 0.3], [[0.3, 0.25, 0.2, 0.1, 0.05], [0.75, 0.8, 0.8, 0.9, 0.95]], [1, 1.5, 2, 4, 9])
 FOUR = Screening([0.4, 0.3, 0.2, 0.1], np.random.default_rng(0).uniform(0.03, 0.97, (4, 5)), [1, 2, 1, 3, 2])

@@ -12,12 +12,13 @@ from problems import CLINIC_PRICES, clinic, switch
 from sklearn import metrics
 
 import askwise
-from askwise.evaluation import saving, wording
+from askwise._core.fitted import Certificate
+from askwise._utils.text import amount
+from askwise.evaluation import headline
 from askwise.evaluation.curves import RULES, Point
 from askwise.evaluation.metrics import auroc
-from askwise.evaluation.terminal import as_text
-from askwise.fitted import Certificate
-from askwise.formats import amount
+from askwise.evaluation.report import wording
+from askwise.evaluation.report.terminal import as_text
 from askwise.policy.cutoffs import Cutoffs
 
 X, DISEASE, SEVERITY = clinic(200, seed=1, empty=0.05)
@@ -137,13 +138,13 @@ PANELS = [point("panel", 10, 0.8), point("panel", 20, 0.9), point("panel", 50, 0
     ],
 )
 def test_a_policy_is_compared_with_the_cheapest_panel_that_is_as_good(ours, words):
-    assert words in headline_of(ours, saving.compare(ours, PANELS, "accuracy"), "given")
+    assert words in headline_of(ours, headline.compare(ours, PANELS, "accuracy"), "given")
 
 
 def test_a_panel_that_is_best_only_by_noise_is_not_the_one_to_beat():
     noisy = point("panel", 500, np.r_[0.91, np.tile([0.88, 0.94], 50)])
     ours = [point("budget", 8, 0.9), point("budget", 30, 0.95)]
-    picked, saved = saving.pick(ours, [*PANELS, noisy], "accuracy")
+    picked, saved = headline.pick(ours, [*PANELS, noisy], "accuracy")
     assert (picked.cost, saved["rival"]["cost"]) == (8, 20)
 
 
@@ -151,9 +152,9 @@ def test_another_setting_is_named_only_if_it_is_surely_as_good_and_clearly_cheap
     lucky = point("budget", 2, np.r_[[0.9] * 80, [0.7] * 21])
     others = [point("budget", 1, 0.7), lucky, point("budget", 9.5, 0.9)]
     ours = point("given", 10, 0.8)
-    assert saving.outdone_by(ours, others, "accuracy") is None
+    assert headline.outdone_by(ours, others, "accuracy") is None
     others += [point("min_gain", 7, 0.9), point("min_gain", 5, 0.8)]
-    assert saving.outdone_by(ours, others, "accuracy").cost == 5
+    assert headline.outdone_by(ours, others, "accuracy").cost == 5
 
 
 def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated(fitted):
@@ -177,7 +178,7 @@ def test_the_terminal_lists_the_panel_that_the_headline_names():
 
 
 def test_the_headline_says_when_the_panel_is_out_of_reach():
-    picked, saved = saving.pick([point("budget", 2, 0.7)], PANELS, "accuracy")
+    picked, saved = headline.pick([point("budget", 2, 0.7)], PANELS, "accuracy")
     assert headline_of(picked, saved, "picked").startswith(
         "No policy tried matches the fixed panel's accuracy of 90"
     )
@@ -186,9 +187,9 @@ def test_the_headline_says_when_the_panel_is_out_of_reach():
 def test_a_trifle_of_quality_does_not_decide_the_saving():
     panels = [point("panel", 40, 0.9989), point("panel", 60, 0.9995)]
     ours = [point("min_gain", 20, 0.9990), point("budget", 70, 0.9992)]
-    picked, saved = saving.pick(ours, panels, "accuracy")
+    picked, saved = headline.pick(ours, panels, "accuracy")
     assert (picked.cost, saved["share"], saved["unmatched"]) == (20, 0.5, None)
-    picked, saved = saving.pick(ours, [point("panel", 60, 0.9999)], "accuracy")
+    picked, saved = headline.pick(ours, [point("panel", 60, 0.9999)], "accuracy")
     assert picked.cost == 20 and saved["unmatched"]
 
 

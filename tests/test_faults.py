@@ -8,9 +8,9 @@ import sys
 import pytest
 from problems import clinic
 
-from askwise import files
+from askwise._utils import files
+from askwise._utils.files import atomic, check_writable
 from askwise.errors import AskwiseError
-from askwise.files import atomic, check_writable
 
 resource = pytest.importorskip("resource")
 ARGUMENTS = {
@@ -20,7 +20,8 @@ ARGUMENTS = {
 # The command signals itself once its bytes are written, just before they would take the old file's place.
 INTERRUPTED = """
 import contextlib, os, signal, sys
-from askwise import cli, files
+from askwise._utils import files
+from askwise import cli
 
 atomic = files.atomic
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from askwise.models._generative.normal_scores import NormalScores
+from askwise.models._generative.set_encoder import SetEncoder
+from askwise.models._nn.training import seeded
 from askwise.models.acflow.flow import Flow
 from askwise.models.acflow.transforms import ALL
-from askwise.models.parts.normal_scores import NormalScores
-from askwise.models.parts.set_encoder import SetEncoder
-from askwise.models.parts.training import seeded
 
 COLUMNS = 6
 

@@ -7,7 +7,7 @@ from scipy import stats
 from screening import PRICES, Screening
 
 import askwise
-from askwise.evaluation.guarantees import bounds
+from askwise.guarantees import bounds
 
 DRAWS, MOST_FAILURES = 200, 18
 COMMON, RARE = Screening([0.6, 0.4]), Screening([0.98, 0.02])

@@ -10,10 +10,11 @@ from pictures import as_folder, spotted
 from PIL import Image
 
 import askwise
-from askwise.data import images as images_module
-from askwise.data.images import ImageSchema, is_images, open_images
+from askwise.catalog.patches import patch_catalog
 from askwise.errors import AskwiseError, AskwiseWarning
-from askwise.evaluation.strips import HIDDEN, strip
+from askwise.evaluation.report.strips import HIDDEN, strip
+from askwise.schema import images as images_module
+from askwise.schema.images import ImageSchema, is_images, open_images
 
 X, Y = spotted(150)
 NEW, NEW_Y = spotted(12, seed=1)
@@ -144,7 +145,7 @@ def test_the_grid(shape, patch, liked, expected):
 
 def test_the_overview_is_one_free_item():
     schema = schema_of(X, 4, prior=8)
-    catalog = schema.catalog()
+    catalog = patch_catalog(schema)
     assert (catalog.names[0], catalog.costs[0], len(catalog.items[0].columns)) == ("overview", 0, 4)
     live = schema.case({"overview": X[0][schema.box("overview")]})
     assert live.answered.sum() == 4

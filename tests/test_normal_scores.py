@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from askwise.models.parts.normal_scores import NormalScores
+from askwise.models._generative.normal_scores import NormalScores
 
 RNG = np.random.default_rng(0)
 ROWS = 2000

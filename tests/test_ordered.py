@@ -8,8 +8,8 @@ import pytest
 from scipy import special
 
 import askwise
-from askwise.data.catalog import Catalog
-from askwise.data.situation import Situation
+from askwise.catalog.items import Catalog
+from askwise.catalog.situation import Situation
 from askwise.models import method_named
 from askwise.policy.orders import thompson_scores
 from askwise.policy.step_calibration import StepCalibration

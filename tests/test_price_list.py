@@ -5,10 +5,10 @@ import io
 import pandas as pd
 import pytest
 
-from askwise.data.catalog import Entry
-from askwise.data.price_list import read_catalog, repriced
-from askwise.data.schema import TableSchema
+from askwise.catalog.items import Entry
+from askwise.catalog.price_list import read_catalog, repriced
 from askwise.errors import AskwiseError, AskwiseWarning
+from askwise.schema.table import TableSchema
 
 SCHEMA = TableSchema.infer(pd.DataFrame([range(4)], columns=["age", "cholesterol", "hdl", "biopsy"]))
 CLEAN = """item,cost,columns,requires,question

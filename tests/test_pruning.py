@@ -9,9 +9,9 @@ import pytest
 from test_structure import figure_one, random_dag
 
 import askwise
-from askwise.data.catalog import Catalog, Entry
-from askwise.data.schema import TableSchema
-from askwise.data.situation import Situation
+from askwise.catalog.items import Catalog, Entry
+from askwise.catalog.situation import Situation
+from askwise.schema.table import TableSchema
 from askwise.structure.graph import Graph
 
 EDGES = [("y", "x1"), ("x3", "x1"), ("y", "x2"), ("x2", "x4")]

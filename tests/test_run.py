@@ -6,7 +6,7 @@ import pytest
 from problems import clinic
 
 import askwise
-from askwise.data.writing import write_table
+from askwise.io.writing import write_table
 from askwise.jobs import run as jobs
 
 

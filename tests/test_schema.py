@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from askwise import limits
-from askwise.data.checks import warn_of_suspects
-from askwise.data.schema import TableSchema, as_frame
-from askwise.data.spelling import to_days, to_number
-from askwise.data.target import Target, looks_numeric
+from askwise._core.checks import warn_of_suspects
+from askwise._utils import limits
 from askwise.errors import AskwiseError, AskwiseWarning
+from askwise.io.spelling import to_days, to_number
+from askwise.schema.table import TableSchema, as_frame
+from askwise.tasks.target import Target, looks_numeric
 
 pytestmark = pytest.mark.filterwarnings("error")
 AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]

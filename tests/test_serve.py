@@ -14,7 +14,7 @@ import uvicorn
 from problems import CLINIC_PRICES
 from serving import until
 
-from askwise import limits
+from askwise._utils import limits
 
 
 @pytest.fixture(scope="module")

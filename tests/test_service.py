@@ -20,8 +20,9 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 from serving import served, time_steps
 
 import askwise
-from askwise import limits, live
-from askwise.fitted import Certificate
+from askwise._core import live
+from askwise._core.fitted import Certificate
+from askwise._utils import limits
 from askwise.policy.cutoffs import Cutoffs
 from askwise.server import create_app, pacing
 from askwise.server.service import Service

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import askwise
-from askwise import storage
+from askwise._core import model_file
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -29,7 +29,7 @@ def test_every_method_has_a_saved_model(method):
 
 
 def test_a_file_that_is_cut_short_or_altered_is_refused(fitted, method, tmp_path):
-    whole, path = storage.to_bytes(fitted(method).fitted_), tmp_path / "model"
+    whole, path = model_file.to_bytes(fitted(method).fitted_), tmp_path / "model"
     spots = [0, 3, 8, 11, 20, 44, *np.random.default_rng(0).integers(len(whole), size=10), len(whole) - 1]
     for spot in spots:
         for content in (whole[:spot], whole[:spot] + bytes([whole[spot] ^ 1]) + whole[spot + 1 :]):
@@ -40,9 +40,9 @@ def test_a_file_that_is_cut_short_or_altered_is_refused(fitted, method, tmp_path
 
 def test_a_newer_format_asks_for_an_upgrade(fitted, tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        newer.setattr(model_file, "FORMAT", model_file.FORMAT + 1)
         fitted("tree").save(tmp_path / "model")
-    assert struct.unpack_from("<I", (tmp_path / "model").read_bytes(), 8) == (storage.FORMAT + 1,)
+    assert struct.unpack_from("<I", (tmp_path / "model").read_bytes(), 8) == (model_file.FORMAT + 1,)
     with pytest.raises(askwise.AskwiseError, match="newer release.*Upgrade askwise"):
         askwise.load(tmp_path / "model")
 
@@ -60,5 +60,5 @@ def test_a_pickle_is_refused_and_not_run(tmp_path):
 
 @pytest.mark.parametrize("numeric", [False, True])
 def test_saving_a_loaded_model_writes_the_same_bytes(fitted, method, numeric):
-    content = storage.to_bytes(fitted(method, numeric).fitted_)
-    assert storage.to_bytes(storage.from_bytes(content)) == content
+    content = model_file.to_bytes(fitted(method, numeric).fitted_)
+    assert model_file.to_bytes(model_file.from_bytes(content)) == content

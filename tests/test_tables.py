@@ -8,9 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from askwise.data.schema import TableSchema
-from askwise.data.tables import Reading, find_column, read_chunks, read_table
 from askwise.errors import AskwiseError, AskwiseWarning
+from askwise.io.tables import Reading, find_column, read_chunks, read_table
+from askwise.schema.table import TableSchema
 
 
 @pytest.fixture(scope="module")

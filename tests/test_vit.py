@@ -12,12 +12,13 @@ from pictures import as_folder, spotted, tiny_backbone
 from torch.nn import functional
 
 import askwise
-from askwise.data.image_grid import Grid
-from askwise.data.images import ImageSchema, open_images
+from askwise.catalog.patches import patch_catalog
 from askwise.errors import AskwiseError
 from askwise.models.base import Layout, Problem
 from askwise.models.vit.episodes import Episodes
 from askwise.models.vit.pretrained import pretrained
+from askwise.schema.image_grid import Grid
+from askwise.schema.images import ImageSchema, open_images
 
 X, Y = spotted(240)
 NEW, NEW_Y = spotted(30, seed=1)
@@ -162,7 +163,7 @@ def test_on_a_whole_image_the_backbone_is_the_published_one(kind, channels, tmp_
 def test_training_moves_the_grid_by_whole_pixels_and_pads_with_nothing(backbone):
     schema, images = ImageSchema(Grid(3, 3, 8, 3)), NEW[:8].astype(np.float32)
     images[0, 8:16, 8:16] = np.nan
-    rows, layout = np.arange(8), Layout(schema.levels, 3, schema.catalog(), 3)
+    rows, layout = np.arange(8), Layout(schema.levels, 3, patch_catalog(schema), 3)
     problem = Problem(layout, schema.values(open_images(images)), NEW_Y, rows, rows)
     episodes = Episodes(problem, schema.grid, None, np.random.default_rng(0))
     cohort = episodes.start(rows)
@@ -183,7 +184,7 @@ def test_training_moves_the_overview_within_itself():
     tiles = view.reshape(2, 8, 2, 8).swapaxes(1, 2).reshape(4, 64)
     values = np.tile(np.r_[np.full((9, 64), -1, np.float32), tiles], (8, 1, 1))
     schema = ImageSchema(grid)
-    problem = Problem(Layout(schema.levels, 3, schema.catalog(), 3), values, NEW_Y, rows, rows)
+    problem = Problem(Layout(schema.levels, 3, patch_catalog(schema), 3), values, NEW_Y, rows, rows)
     episodes = Episodes(problem, grid, overview, np.random.default_rng(0))
     cohort = episodes.start(rows)
     cohort.chosen[:, 9:] = True

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise.arrays import Floats, Ints
-from askwise.data.catalog import Catalog
-from askwise.data.schema import TableSchema, as_frame
-from askwise.data.splits import folds_of
-from askwise.data.target import Target, looks_numeric
-from askwise.density import generative
+from askwise._core.density import generative
+from askwise._core.fitted import Fitted, layout_of
+from askwise._core.overlap import share_trained_on
+from askwise._core.training import recorded_labels
+from askwise._utils.arrays import Floats, Ints
+from askwise._utils.limits import check_effort, check_seed
+from askwise._utils.splits import folds_of
+from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, listing, suggestion, warn
-from askwise.evaluation.overlap import share_trained_on
-from askwise.fitted import Fitted, layout_of
-from askwise.fitting import recorded_labels
-from askwise.limits import check_effort, check_seed
 from askwise.models.base import Problem
+from askwise.schema.table import TableSchema, as_frame
 from askwise.structure.grow_shrink import Dependence, grow_shrink
 from askwise.structure.independence import flow_test, gaussian_test
+from askwise.tasks.target import Target, looks_numeric
 
 MOST_COLUMNS: Mapping[str, int] = {"flow": 80, "gaussian": 400}
 _LEAST_ROWS = 30

@@ -11,18 +11,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from askwise import acquiring, fitting, live, storage
-from askwise.arrays import Floats, Ints
-from askwise.data.images import ImageSchema, is_images, open_images
-from askwise.data.schema import TableSchema, as_frame
-from askwise.describing import catalog_rows, describe
+from askwise._core import acquisition, live, model_file, training
+from askwise._core.description import catalog_rows, describe
+from askwise._core.fitted import Fitted
+from askwise._core.results import in_units, replay_table
+from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError
-from askwise.fitted import Fitted
 from askwise.policy.advice import Advice
-from askwise.results import in_units, replay_table
+from askwise.schema.images import ImageSchema, is_images, open_images
+from askwise.schema.table import TableSchema, as_frame
 
 if TYPE_CHECKING:
-    from askwise.density import Density
+    from askwise._core.density import Density
     from askwise.evaluation.report import Report
 
 
@@ -82,7 +82,7 @@ class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a table or images `X` and their outcomes `y`. Images on disk bring their own labels."""
         return self._holding(
-            fitting.fit(X, y, fitting.Settings(**self.get_params(deep=False)), self._numeric)
+            training.fit(X, y, training.Settings(**self.get_params(deep=False)), self._numeric)
         )
 
     def advise(
@@ -121,7 +121,7 @@ class _Estimator(BaseEstimator):
         carries `progress`, and ``acquire(fetch, **error.progress)`` goes on without paying again.
         """
         fitted = self._fitted
-        return acquiring.acquire(fitted, fitted.policy(policy), fetch, known, bought, unavailable, free)
+        return acquisition.acquire(fitted, fitted.policy(policy), fetch, known, bought, unavailable, free)
 
     def replay(self, X: Any, **policy: Any) -> pd.DataFrame:
         """Run the policy on each recorded case, revealing only what it buys."""
@@ -166,7 +166,7 @@ class _Estimator(BaseEstimator):
 
         The cases must be ones that this model was not fitted on.
         """
-        from askwise.evaluation.guarantees import Goal, calibrate
+        from askwise.guarantees import Goal, calibrate
 
         goal = Goal(max_error, sensitivity, positive, max_false_alarms, coverage, mean_cost, level)
         data, labels, _ = self._labelled(X, y)
@@ -180,7 +180,7 @@ class _Estimator(BaseEstimator):
 
     def density(self) -> "Density":
         """Log-densities, samples and imputations, from a generative method such as "acflow"."""
-        from askwise.density import Density
+        from askwise._core.density import Density
 
         return Density(self._fitted)
 
@@ -193,7 +193,7 @@ class _Estimator(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds all that is needed to advise. `askwise.load` reads it."""
-        storage.save(self._fitted, path)
+        model_file.save(self._fitted, path)
 
     @property
     def _fitted(self) -> Fitted:
@@ -215,10 +215,10 @@ class _Estimator(BaseEstimator):
         """The cases that have a target, their targets, and their row numbers."""
         if is_images(X):
             images = open_images(X)
-            kept, labels = fitting.recorded_labels(images.labels if y is None else y, len(images))
+            kept, labels = training.recorded_labels(images.labels if y is None else y, len(images))
             return images[kept], labels, kept
         table = X if isinstance(X, np.ndarray) else as_frame(X)
-        kept, labels = fitting.recorded_labels(y, len(table))
+        kept, labels = training.recorded_labels(y, len(table))
         return getattr(table, "iloc", table)[kept], labels, kept
 
     def _predictions(self, X: Any) -> Floats:
@@ -258,7 +258,7 @@ class Regressor(RegressorMixin, _Estimator):
 
 def load(path: str | os.PathLike[str]) -> Classifier | Regressor:
     """Open a model file. Nothing in the file is ever run as code."""
-    fitted = storage.load(path)
+    fitted = model_file.load(path)
     settings, layout, schema = fitted.settings, fitted.layout, fitted.schema
     images = schema if isinstance(schema, ImageSchema) else None
     estimator = (Classifier if layout.classes else Regressor)(

@@ -55,7 +55,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake exits with 2 and one message."""
-    from askwise.progress import shown
+    from askwise._utils.progress import shown
 
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -17,7 +17,7 @@ def ask(
     """Interview one case in the terminal."""
     answers = json_from(known, "--known")
 
-    from askwise import storage
+    from askwise._core import model_file
     from askwise.cli.interview import Interview
 
-    Interview(storage.load(model), policy, free).run(answers, unavailable or [])
+    Interview(model_file.load(model), policy, free).run(answers, unavailable or [])

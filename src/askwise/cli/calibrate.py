@@ -35,7 +35,7 @@ def calibrate(
     ] = None,
 ) -> None:
     """Write a model that carries the cheapest policy that meets a goal. DATA must be unseen in training."""
-    from askwise.files import check_writable
+    from askwise._utils.files import check_writable
 
     check_writable(output)
     refuse_to_overwrite(output, data, policy.get("catalog"), policy.get("graph"))

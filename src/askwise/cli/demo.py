@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from askwise._utils.text import amount
 from askwise.cli.printing import say, say_table, verdict
-from askwise.formats import amount
 
 _POLICY: dict[str, Any] = {"confidence": 0.95}
 
@@ -19,7 +19,7 @@ def demo(
     effort: Annotated[float, typer.Option(help="Scales the time spent on fitting.")] = 1.0,
 ) -> None:
     """Fit on a breast cancer table, walk through two cases, and show the saving."""
-    from askwise import sample
+    from askwise.cli import sample
     from askwise.estimators import Classifier
 
     (past, new), prices = sample.cases(), sample.prices()
@@ -40,8 +40,8 @@ def demo(
 
 
 def _write(folder: Path, tables: dict[str, Any]) -> None:
-    from askwise.data.writing import write_table
     from askwise.errors import AskwiseError
+    from askwise.io.writing import write_table
 
     if taken := [name for name in [*tables, "model.askwise"] if (folder / name).exists()]:
         raise AskwiseError(f"{folder / taken[0]} is already there. Give --save a new folder.")

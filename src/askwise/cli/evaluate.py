@@ -34,7 +34,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Show quality against cost on held-out cases, and the saving over a fixed panel."""
-    from askwise.files import check_writable
+    from askwise._utils.files import check_writable
 
     if report is not None:
         check_writable(report)

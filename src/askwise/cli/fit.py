@@ -43,7 +43,7 @@ def fit(
     ] = True,
 ) -> None:
     """Learn from past cases, and write a model file."""
-    from askwise.files import check_writable
+    from askwise._utils.files import check_writable
 
     if task not in (None, "classification", "regression"):
         raise AskwiseError(f"--task must be classification or regression, not {task!r}.")
@@ -53,7 +53,7 @@ def fit(
         data, target, ignore or [], replace(reading, categorical=tuple(categorical or ()))
     )
 
-    from askwise.data.price_list import read_prices
+    from askwise.catalog.price_list import read_prices
     from askwise.estimators import Classifier, Regressor
 
     prices = catalog and read_prices(catalog, reading.decimal)
@@ -71,9 +71,9 @@ def fit(
 
 def _read(data: Path, target: str | None, ignore: list[str], reading: Any) -> tuple[Any, Any, bool]:
     """The cases, their outcomes, and whether those look like numbers."""
-    from askwise.data.images import is_images, open_images
-    from askwise.data.tables import find_column, read_table
-    from askwise.data.target import looks_numeric
+    from askwise.io.tables import find_column, read_table
+    from askwise.schema.images import is_images, open_images
+    from askwise.tasks.target import looks_numeric
 
     if is_images(data):
         if target is not None or ignore:

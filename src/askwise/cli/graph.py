@@ -28,9 +28,9 @@ def graph(
     seed: Annotated[int, typer.Option(help="The same seed gives the same graph.")] = 0,
 ) -> None:
     """Learn a Bayesian network over the columns and the target, for --graph to prune by."""
-    from askwise.data.tables import find_column, read_table
-    from askwise.data.writing import write_table
-    from askwise.files import check_writable
+    from askwise._utils.files import check_writable
+    from askwise.io.tables import find_column, read_table
+    from askwise.io.writing import write_table
 
     for path in filter(None, (output, picture)):
         check_writable(path)

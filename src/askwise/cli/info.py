@@ -2,20 +2,20 @@
 
 import json
 
+from askwise._utils.text import amount
 from askwise.cli.options import AsJson, ModelPath
 from askwise.cli.printing import say, say_table
-from askwise.formats import amount
 
 _SHOWN = 60
 
 
 def info(model: ModelPath, as_json: AsJson = False) -> None:
     """Describe a model: its target, its items and its guarantee."""
-    from askwise import storage
-    from askwise.describing import describe
+    from askwise._core import model_file
+    from askwise._core.description import describe
     from askwise.errors import listing
 
-    facts = describe(storage.load(model))
+    facts = describe(model_file.load(model))
     if as_json:
         print(json.dumps(facts, indent=2))
         return

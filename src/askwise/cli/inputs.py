@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from askwise.data.images import is_images, open_images
-from askwise.data.price_list import read_prices
-from askwise.data.reading import Reading
-from askwise.data.tables import find_column, read_table
+from askwise._core.fitted import Fitted
+from askwise.catalog.price_list import read_prices
 from askwise.errors import AskwiseError
-from askwise.fitted import Fitted
+from askwise.io.reading import Reading
+from askwise.io.tables import find_column, read_table
+from askwise.schema.images import is_images, open_images
 
 
 def priced(policy: dict[str, Any], reading: Reading) -> dict[str, Any]:

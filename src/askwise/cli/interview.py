@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from askwise import live
+from askwise._core import live
+from askwise._core.fitted import Fitted
+from askwise._utils.text import amount
 from askwise.cli.printing import say, say_table, verdict
-from askwise.data.images import ImageSchema
 from askwise.errors import AskwiseError
-from askwise.fitted import Fitted
-from askwise.formats import amount
 from askwise.policy.advice import Advice
+from askwise.schema.images import ImageSchema
 
 REASONS = {
     "confident": "the prediction is sure enough",

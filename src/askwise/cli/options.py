@@ -73,7 +73,7 @@ def _policy(**options: Any) -> dict[str, Any]:
 
 
 def _reading(**options: Any) -> Any:
-    from askwise.data.reading import Reading
+    from askwise.io.reading import Reading
 
     return Reading(**options)
 

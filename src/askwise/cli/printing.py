@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from askwise.formats import amount, printable, table
+from askwise._utils.text import amount, printable, table
 
 
 def say(text: str = "") -> None:

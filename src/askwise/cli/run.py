@@ -24,16 +24,16 @@ def run(
     ] = None,
 ) -> None:
     """Replay recorded cases, revealing only what is bought, and write one row for each."""
-    from askwise.files import check_writable
+    from askwise._utils.files import check_writable
 
     check_writable(output)
     refuse_to_overwrite(output, model, data, policy.get("catalog"), policy.get("graph"))
 
-    from askwise import storage
+    from askwise._core import model_file
     from askwise.cli.inputs import priced
     from askwise.jobs.run import run_file
 
-    fitted = storage.load(model)
+    fitted = model_file.load(model)
     chosen = fitted.policy(priced(policy, reading))
     tally = run_file(fitted, data, output, chosen, reading, keep or (), scheduler)
     print(f"Wrote {output}: {tally.rows:,} cases, at a mean cost of {tally.cost / tally.rows:,.2f}.")

@@ -1,1 +1,1 @@
-"""Tables, images, and what their columns and items are."""
+"""The documented import path of the table reader. The code is in `askwise.io`."""

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.catalog import Catalog
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.catalog.items import Catalog
 from askwise.policy.replay import Outcome
 from askwise.policy.step import STOPS
 

@@ -7,15 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.catalog import Catalog
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.progress import track
+from askwise.catalog.items import Catalog
 from askwise.evaluation.held_out import HeldOut, depth_of
 from askwise.evaluation.metrics import Scorer, Scores
 from askwise.models.base import Model
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
-from askwise.progress import track
 
 RULES = ("budget", "confidence", "max_std", "min_gain")
 _CONFIDENCES = (0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)

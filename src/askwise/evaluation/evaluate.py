@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from askwise.arrays import Record
-from askwise.data.images import ImageSchema
-from askwise.evaluation import behaviour, saving, wording
+from askwise._core.fitted import Fitted
+from askwise._core.overlap import share_trained_on
+from askwise._utils.arrays import Record
+from askwise._utils.text import amount
+from askwise.evaluation import behaviour, headline
 from askwise.evaluation.curves import RULES, Curves, Point
 from askwise.evaluation.examples import examples
-from askwise.evaluation.flow import Flow
-from askwise.evaluation.groups import by_group, group_column
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.incomplete import incomplete_history
 from askwise.evaluation.metrics import Scorer, estimates
-from askwise.evaluation.overlap import share_trained_on
-from askwise.evaluation.report import Report
-from askwise.fitted import Fitted
-from askwise.formats import amount
+from askwise.evaluation.path_tree import PathTree
+from askwise.evaluation.report import Report, wording
+from askwise.evaluation.subgroups import by_group, group_column
 from askwise.policy.options import STOPPING_RULES, Policy
+from askwise.schema.images import ImageSchema
 
 
 def evaluate(
@@ -48,18 +48,18 @@ def evaluate(
     source = _source(fitted, given, void)
     if source == "picked":
         reach = curves.cap.get("budget", math.inf)
-        picked, saved = saving.pick(swept, [point for point in rivals if point.cost <= reach], metric)
+        picked, saved = headline.pick(swept, [point for point in rivals if point.cost <= reach], metric)
         policy, given = replace(policy, **picked.options), [*given, *picked.options]
     outcome = cases.replay(policy)
     scores = scorer(outcome.prediction, outcome.cost)
     ours = Point(source, None, scores)
     if source != "picked":
-        saved = saving.compare(ours, rivals, metric)
+        saved = headline.compare(ours, rivals, metric)
     incomplete = incomplete_history(outcome, cases, policy.catalog, scorer)
     notes = ([void] if void else []) + _notes(cases, curves, source, incomplete)
     # The curves pursue neither a promise nor the prices of mistakes, so they are no rivals to those.
     if source == "given" and policy.error_costs is None and len(cases) >= wording.FEW_CASES:
-        better = saving.outdone_by(ours, [*swept, curves.below(ours.cost)], metric)
+        better = headline.outdone_by(ours, [*swept, curves.below(ours.cost)], metric)
         notes += [wording.instead(better.options, estimates(better.scores), metric)] if better else []
     told, strips = examples(cases, outcome, policy)
     facts = {
@@ -83,7 +83,7 @@ def evaluate(
         "calibration": behaviour.reliability(
             outcome.prediction, cases.truth, fitted.layout.classes, scorer.positives
         ),
-        "flow": Flow(cases, outcome, policy).to_dict(),
+        "flow": PathTree(cases, outcome, policy).to_dict(),
         "examples": told,
         "groups": None if groups is None else by_group(groups.iloc[cases.rows], outcome, scorer),
         "incomplete": incomplete,

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from askwise.arrays import Floats, Ints, Record
-from askwise.data.cases import Cases
-from askwise.data.images import OVERVIEW, ImageSchema
+from askwise._core.results import in_units, prediction_fields
+from askwise._utils.arrays import Floats, Ints, Record
 from askwise.evaluation.curves import bills_along
 from askwise.evaluation.held_out import HeldOut
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import STOPS, decide
-from askwise.results import in_units, prediction_fields
+from askwise.schema.cases import Cases
+from askwise.schema.images import OVERVIEW, ImageSchema
 
 _BY_BILL = {"A typical case": 0.5, "A cheap case": 0.1, "A costly case": 0.9}
 
@@ -79,7 +79,7 @@ def _steps(cases: HeldOut, case: Cases, walked: Outcome, policy: Policy) -> list
 
 
 def _picture(cases: HeldOut, case: Cases, walked: Outcome, truth: object) -> bytes:
-    from askwise.evaluation.strips import strip
+    from askwise.evaluation.report.strips import strip
 
     schema, target = cases.fitted.schema, cases.fitted.target
     assert isinstance(schema, ImageSchema) and walked.trace is not None

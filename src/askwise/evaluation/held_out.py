@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats
-from askwise.data.cases import Cases
-from askwise.data.images import NUMBERS_IN_MEMORY, ImageSchema
+from askwise._core.fitted import Fitted
+from askwise._utils.arrays import Bools, Floats
+from askwise._utils.lazy import lazy
 from askwise.errors import AskwiseError
-from askwise.fitted import Fitted
-from askwise.lazy import lazy
 from askwise.models.base import Model
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
+from askwise.schema.cases import Cases
+from askwise.schema.images import NUMBERS_IN_MEMORY, ImageSchema
 
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 300

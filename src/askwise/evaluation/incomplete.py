@@ -4,8 +4,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeRegressor
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.catalog import Catalog
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.catalog.items import Catalog
 from askwise.evaluation.behaviour import bought_in
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.metrics import Scorer, estimates

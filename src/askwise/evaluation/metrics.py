@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.target import Target
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.errors import AskwiseError, listing
 from askwise.policy.options import Policy
 from askwise.policy.step import decide
+from askwise.tasks.target import Target
 
 RESAMPLES = 500
 LEVEL = 0.95

@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from askwise.data.cases import Cases
-from askwise.data.images import open_images
-from askwise.data.schema import TableSchema, Unseen
-from askwise.data.tables import find_column
+from askwise._core.fitted import Fitted
+from askwise._core.results import outcome_columns
 from askwise.errors import AskwiseError, listing
-from askwise.fitted import Fitted
+from askwise.io.tables import find_column
 from askwise.policy.options import Policy
 from askwise.policy.replay import replay
-from askwise.results import outcome_columns
+from askwise.schema.cases import Cases
+from askwise.schema.images import open_images
+from askwise.schema.table import TableSchema, Unseen
 
 _FEWEST_ROWS = 512
 

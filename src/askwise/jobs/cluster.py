@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
-from askwise.data.parquet import Piece
 from askwise.errors import AskwiseError
+from askwise.io.parquet import Piece
 from askwise.jobs.batches import Batch, Cutter, Job, Result
 from askwise.jobs.threads import in_order
 

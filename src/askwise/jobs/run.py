@@ -11,18 +11,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from askwise.data import parquet
-from askwise.data.images import is_images, open_images
-from askwise.data.schema import TableSchema, Unseen, warn_of_unseen
-from askwise.data.spelling import Names
-from askwise.data.tables import Reading, estimate_rows, read_chunks
-from askwise.data.writing import write_tables
+from askwise._core.fitted import Fitted
+from askwise._utils.progress import track
 from askwise.errors import AskwiseError, require
-from askwise.fitted import Fitted
+from askwise.io import parquet
+from askwise.io.spelling import Names
+from askwise.io.tables import Reading, estimate_rows, read_chunks
+from askwise.io.writing import write_tables
 from askwise.jobs.batches import Batch, Cutter, Job, Result, image_batches
 from askwise.jobs.threads import on_threads
 from askwise.policy.options import Policy
-from askwise.progress import track
+from askwise.schema.images import is_images, open_images
+from askwise.schema.table import TableSchema, Unseen, warn_of_unseen
 
 CELLS = 1_000_000
 """About how many cells are read at a time. A wide table gets more, since each column has a fixed cost."""

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
+from askwise._utils.threads import one_thread
 from askwise.jobs.batches import Batch, Job, Result
-from askwise.models.parts.threads import one_thread
 
 _MOST_THREADS = 8
 

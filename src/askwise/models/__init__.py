@@ -3,16 +3,14 @@
 import importlib
 import pkgutil
 
-from askwise.arrays import Record
+from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError, suggestion
+from askwise.models._patches import OnPatches
 from askwise.models.base import Layout, Model, Problem
-from askwise.models.parts.patches import OnPatches
-
-_NOT_METHODS = {"base", "parts"}
 
 
 def method_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__) if module.name not in _NOT_METHODS]
+    return [module.name for module in pkgutil.iter_modules(__path__) if _is_method(module.name)]
 
 
 def method_named(name: str) -> type[Model]:
@@ -33,3 +31,7 @@ def restore_method(name: str, record: Record, layout: Layout, on_images: bool) -
     if on_images and not method.takes_patches:
         return OnPatches.restore(method, record, layout)
     return method.from_record(record, layout)
+
+
+def _is_method(module: str) -> bool:
+    return module != "base" and not module.startswith("_")

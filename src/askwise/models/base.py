@@ -14,9 +14,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.catalog import Catalog
-from askwise.data.situation import Situation
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.catalog.items import Catalog
+from askwise.catalog.situation import Situation
 
 
 @dataclass(frozen=True)

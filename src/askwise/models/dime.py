@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.situation import Situation
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.threads import one_thread
+from askwise.catalog.situation import Situation
+from askwise.models._nn.knot_layer import KnotLayer, summed
+from askwise.models._nn.knots import Bags, Knots
+from askwise.models._nn.training import Trainer, random_items, seeded, weights_of, with_weights
+from askwise.models._rollouts import after, prefixes, roll_out
 from askwise.models.base import GreedyModel, Layout, Problem
-from askwise.models.parts.knot_layer import KnotLayer, summed
-from askwise.models.parts.knots import Bags, Knots
-from askwise.models.parts.rollouts import after, prefixes, roll_out
-from askwise.models.parts.threads import one_thread
-from askwise.models.parts.training import Trainer, random_items, seeded, weights_of, with_weights
 
 _DROPOUT = 0.3
 _EXPLORATION = 0.05

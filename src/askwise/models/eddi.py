@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 from torch.special import ndtri
 
-from askwise.arrays import Bools, Floats, Record
-from askwise.models.parts.conditioning import Conditioning
-from askwise.models.parts.draws import quasi_uniform
-from askwise.models.parts.normal_scores import Cells
-from askwise.models.parts.scored import ScoredModel
-from askwise.models.parts.set_encoder import SetEncoder
+from askwise._utils.arrays import Bools, Floats, Record
+from askwise.models._generative.conditioning import Conditioning
+from askwise.models._generative.draws import quasi_uniform
+from askwise.models._generative.normal_scores import Cells
+from askwise.models._generative.scored import ScoredModel
+from askwise.models._generative.set_encoder import SetEncoder
 
 _LATENT = 16
 _TRAINING_DRAWS = 8

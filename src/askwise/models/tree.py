@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.situation import SLACK, Situation
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.threads import in_threads
+from askwise.catalog.situation import SLACK, Situation
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
-from askwise.models.parts.threads import in_threads
 
 _FAINT = 0.04
 """Past a split that is not known a case goes both ways, until its share falls to this."""

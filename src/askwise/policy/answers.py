@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from askwise.arrays import Floats, Ints, Record
-from askwise.data.bins import bins_of, edges_of
+from askwise._utils.arrays import Floats, Ints, Record
 from askwise.models.base import Problem
+from askwise.schema.bins import bins_of, edges_of
 
 _BINS = 6
 _MOST = 12

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from askwise.arrays import Bools
-from askwise.data.catalog import Catalog
+from askwise._utils.arrays import Bools
+from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, suggestion
 
 

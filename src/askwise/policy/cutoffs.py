@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 
 _LEAST_WORTH = 1e-12
 """Where a method sees no gain at all, doubt alone decides who goes on."""

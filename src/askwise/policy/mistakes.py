@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.situation import SLACK, Situation
-from askwise.data.target import Target
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.catalog.situation import SLACK, Situation
 from askwise.errors import AskwiseError
 from askwise.models.base import Assessment
+from askwise.tasks.target import Target
 
 _FIELD = ("error_costs",)
 _FORM = 'Give {true class: {predicted class: cost}}, as in {"yes": {"no": 500}, "no": {"yes": 50}}.'

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from askwise.arrays import Floats
-from askwise.data.cases import Schema
-from askwise.data.catalog import Catalog
-from askwise.data.price_list import repriced
-from askwise.data.target import Target
+from askwise._utils.arrays import Floats
+from askwise._utils.limits import check_seed
+from askwise.catalog.items import Catalog
+from askwise.catalog.price_list import repriced
 from askwise.errors import AskwiseError, suggestion
-from askwise.limits import check_seed
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.mistakes import read_error_costs
+from askwise.schema.cases import Schema
 from askwise.structure.graph import Graph
+from askwise.tasks.target import Target
 
 ORDERS = ("dynamic", "static", "random", "thompson", "consecutive")
 TIME_ORDERS = ("thompson", "consecutive")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from askwise.arrays import Floats, Ints
-from askwise.data.situation import SLACK, Situation
+from askwise._utils.arrays import Floats, Ints
+from askwise.catalog.situation import SLACK, Situation
 from askwise.models.base import Model
 
 _PRIOR_WEIGHT = 10

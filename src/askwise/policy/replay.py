@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.cases import Cases
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.policy.options import Policy
 from askwise.policy.step import GOING, Advisor, State, Step
+from askwise.schema.cases import Cases
 
 Watcher = Callable[[Step, Ints, Ints], None]
 """Is shown every step, with the row number of each of its cases and how many items each has bought."""

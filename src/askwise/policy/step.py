@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.situation import Situation
-from askwise.lazy import lazy
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._utils.lazy import lazy
+from askwise.catalog.situation import Situation
 from askwise.models.base import Assessment, Model
 from askwise.policy import orders
 from askwise.policy.mistakes import buying_pays, least_costly

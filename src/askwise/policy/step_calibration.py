@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from askwise.arrays import Floats, Ints, Record
+from askwise._utils.arrays import Floats, Ints, Record
 
 _BINS = 10
 _ENOUGH = 1500

@@ -10,9 +10,11 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 
-from askwise import __version__, limits, storage
+from askwise import __version__
+from askwise._core import model_file
+from askwise._core.fitted import Fitted
+from askwise._utils import limits
 from askwise.errors import AskwiseError
-from askwise.fitted import Fitted
 from askwise.server import page
 from askwise.server.access import bears, read_token
 from askwise.server.openapi import description
@@ -65,7 +67,7 @@ def create_app(model: Any, token: str | None = None, **policy: Any) -> FastAPI:
 
 def _fitted(model: Any) -> Fitted:
     if isinstance(model, str | os.PathLike):
-        return storage.load(model)
+        return model_file.load(model)
     if not isinstance(getattr(model, "fitted_", None), Fitted):
         raise AskwiseError("create_app takes a fitted Classifier or Regressor, or the path of a model file.")
     return model.fitted_

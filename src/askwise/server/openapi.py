@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from askwise import __version__, limits
-from askwise.arrays import Record
+from askwise import __version__
+from askwise._utils import limits
+from askwise._utils.arrays import Record
 from askwise.policy.options import ORDERS, TIME_ORDERS
 from askwise.policy.step import STOPS
 

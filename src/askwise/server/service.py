@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from askwise import live
-from askwise.arrays import Record
-from askwise.describing import describe
+from askwise._core import live
+from askwise._core.description import describe
+from askwise._core.fitted import Fitted
+from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.fitted import Fitted
 from askwise.policy.advice import Advice
 from askwise.policy.billing import entries_named
 from askwise.policy.options import OPTIONS, Policy

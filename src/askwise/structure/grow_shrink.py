@@ -5,7 +5,7 @@ from itertools import combinations
 
 import networkx as nx
 
-from askwise.progress import track
+from askwise._utils.progress import track
 from askwise.structure.orientation import oriented
 
 Dependence = Callable[[int, int, frozenset[int]], float]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from askwise.arrays import Floats
-from askwise.models.parts.generative import Conditionals
+from askwise._utils.arrays import Floats
+from askwise.models._generative.interface import Conditionals
 from askwise.structure.grow_shrink import Dependence
 
 LEVEL = 0.05

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
+from askwise._utils.files import atomic
 from askwise.errors import AskwiseError
-from askwise.files import atomic
 
 _FORMATS = ("png", "svg", "pdf")
 _ROW = 9

@@ -10,14 +10,14 @@ from scipy.special import logsumexp
 from torch import Tensor
 from torch.special import ndtri
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.lazy import lazy
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.lazy import lazy
+from askwise.models._generative.draws import quasi_uniform
+from askwise.models._generative.interface import Conditionals, Generative
+from askwise.models._generative.normal_scores import Cells
+from askwise.models._generative.scored import ScoredModel
 from askwise.models.acflow.flow import Flow, Lone
 from askwise.models.base import Problem
-from askwise.models.parts.draws import quasi_uniform
-from askwise.models.parts.generative import Conditionals, Generative
-from askwise.models.parts.normal_scores import Cells
-from askwise.models.parts.scored import ScoredModel
 
 _DEQUANTISATIONS = 64
 

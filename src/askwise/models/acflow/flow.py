@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from askwise.models._generative.set_encoder import SetEncoder
 from askwise.models.acflow.latent import Autoregressive, Gaussian, Mixture
 from askwise.models.acflow.transforms import (
     ALL,
@@ -19,7 +20,6 @@ from askwise.models.acflow.transforms import (
     Transform,
     leak,
 )
-from askwise.models.parts.set_encoder import SetEncoder
 
 BLOCKS = 4
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.special import ndtri
 
+from askwise.models._generative.normal_scores import NormalScores
 from askwise.models.acflow.flow import Flow
-from askwise.models.parts.normal_scores import NormalScores
 
 _CHUNK = 2**16
 """Densities evaluated at once: few enough to stay in the processor's cache."""

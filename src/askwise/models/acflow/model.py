@@ -4,17 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from askwise.arrays import Bools, Floats, Record
-from askwise.lazy import lazy
+from askwise._utils.arrays import Bools, Floats, Record
+from askwise._utils.lazy import lazy
+from askwise.models._generative.conditioning import Conditioning
+from askwise.models._generative.draws import quasi_uniform
+from askwise.models._generative.normal_scores import Cells
+from askwise.models._generative.scored import WIDE
+from askwise.models._generative.set_encoder import SetEncoder
 from askwise.models.acflow import gains, objective
 from askwise.models.acflow.distribution import FlowDistribution
 from askwise.models.acflow.flow import Flow
 from askwise.models.base import Problem, known_in
-from askwise.models.parts.conditioning import Conditioning
-from askwise.models.parts.draws import quasi_uniform
-from askwise.models.parts.normal_scores import Cells
-from askwise.models.parts.scored import WIDE
-from askwise.models.parts.set_encoder import SetEncoder
 
 
 class ACFlow(FlowDistribution):

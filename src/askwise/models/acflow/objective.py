@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from askwise.models._generative.conditioning import Conditioning
+from askwise.models._generative.normal_scores import Cells
+from askwise.models._nn.training import random_items
 from askwise.models.acflow.flow import Flow
-from askwise.models.parts.conditioning import Conditioning
-from askwise.models.parts.normal_scores import Cells
-from askwise.models.parts.training import random_items
 
 _RIVALS = 10
 """With more classes than this, each row is told apart from a random few."""

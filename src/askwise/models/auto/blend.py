@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from askwise.arrays import Floats, Record
+from askwise._utils.arrays import Floats, Record
+from askwise.models._nn.knots import Knots
+from askwise.models._trees import boosting
 from askwise.models.auto.network import Network
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.trees import Trees
 from askwise.models.base import Layout
-from askwise.models.parts import boosting
-from askwise.models.parts.knots import Knots
 
 _Z90 = 1.6449
 _TREES = 0.35

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from askwise.arrays import Floats, Record
-from askwise.data.catalog import Catalog
+from askwise._utils.arrays import Floats, Record
+from askwise.catalog.items import Catalog
+from askwise.models._nn.knot_layer import KnotLayer
+from askwise.models._nn.knots import Knots
 from askwise.models.auto.network import HEADROOM, RANK, Backend
 from askwise.models.auto.recipe import Recipe
 from askwise.models.base import Layout
-from askwise.models.parts.knot_layer import KnotLayer
-from askwise.models.parts.knots import Knots
 
 _PACE = {"plan_head": 0.2, "plan_shared": 0.2, "plan_prior": 5.0, "link": 0.5}
 """Adam moves every weight equally fast. That is too fast for a sum of many, and too slow for a lone bias."""

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from askwise.arrays import Floats, Ints, Record
-from askwise.data.situation import Situation
+from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.progress import stage
+from askwise._utils.threads import one_thread
+from askwise.catalog.situation import Situation
 from askwise.models.auto.blend import Blend
 from askwise.models.auto.planning import Partners, Plans, ranked
 from askwise.models.auto.recipe import Recipe
-from askwise.models.auto.states import Paths
+from askwise.models.auto.states import Rollouts
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.trees import States, Trees
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
-from askwise.models.parts.threads import one_thread
-from askwise.progress import stage
 
 if TYPE_CHECKING:
     from askwise.models.auto.training import Trained
@@ -37,8 +37,8 @@ class Auto(Model):
     @classmethod
     def fit(cls, problem: Problem) -> Self:
         # Advice needs no PyTorch, which takes seconds to load.
+        from askwise.models._nn.training import seeded
         from askwise.models.auto.training import Training
-        from askwise.models.parts.training import seeded
 
         with seeded(problem.seed) as rng:
             problem = _trimmed(problem, rng)
@@ -124,7 +124,7 @@ class _Finishing:
     def _states(self, rows: Ints, count: int, mixed: bool) -> States:
         layout, rng = self.problem.layout, self.rng
         walkers = rng.permutation(rows)[: max(100, min(4000, count // 4))]
-        paths = Paths.taken(layout, self.problem.values, walkers, self.policy.assess, rng, 0.1)
+        paths = Rollouts.taken(layout, self.problem.values, walkers, self.policy.assess, rng, 0.1)
         if mixed:
             moved = max(0.5, 1 - 2 * len(walkers) / len(rows))
             rows, bought = paths.mixed(

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from askwise.arrays import Floats, Record
-from askwise.lazy import lazy
+from askwise._utils.arrays import Floats, Record
+from askwise._utils.lazy import lazy
+from askwise.models._nn.knots import Bags, Knots
 from askwise.models.base import Layout
-from askwise.models.parts.knots import Bags, Knots
 
 RANK = 12
 HEADROOM = 1.1

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.situation import SLACK, Situation
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.catalog.situation import SLACK, Situation
 from askwise.models.base import Assessment, Layout
 
 _TRUST = 0.88

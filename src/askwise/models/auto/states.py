@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.situation import Situation
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.catalog.situation import Situation
+from askwise.models._rollouts import after, prefixes, roll_out
 from askwise.models.auto.recipe import WIDE, Recipe
 from askwise.models.base import Assessment, Layout
-from askwise.models.parts.rollouts import after, prefixes, roll_out
 
 _WHOLE = 0.06
 """The share of states in which anything up to everything is known."""
 
 
 @dataclass(frozen=True)
-class Paths:
+class Rollouts:
     """Where a policy took some rows."""
 
     layout: Layout
@@ -32,7 +32,7 @@ class Paths:
         assess: Callable[[Floats, Situation], Assessment],
         rng: np.random.Generator,
         wander: float,
-    ) -> "Paths":
+    ) -> "Rollouts":
         """Half the rows have a random budget: among time steps all, and where there are no plans none."""
         catalog = layout.catalog
         budget = catalog.typical_cost * rng.integers(1, layout.horizon + 1, len(rows))

@@ -12,12 +12,12 @@ import lightgbm as lgb
 import numpy as np
 from scipy import optimize, sparse, special
 
-from askwise.arrays import Floats, Ints, Record
-from askwise.data.splits import folds_of
+from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.splits import folds_of
+from askwise._utils.threads import in_threads
+from askwise.models._trees import boosting
+from askwise.models._trees.boosting import Folds
 from askwise.models.base import Problem
-from askwise.models.parts import boosting
-from askwise.models.parts.boosting import Folds
-from askwise.models.parts.threads import in_threads
 
 _MISSABLE = 0.04
 """The teacher has no say once this share of what it relies on is not known."""

@@ -11,19 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.situation import SLACK, Situation
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._utils.progress import track
+from askwise.catalog.situation import SLACK, Situation
+from askwise.models._nn.knot_layer import summed
+from askwise.models._nn.knots import Knots
+from askwise.models._nn.training import Trainer, mixed_precision
+from askwise.models._trees import boosting
 from askwise.models.auto.learner import TORCH, Learner
 from askwise.models.auto.network import Forward, Network
 from askwise.models.auto.planning import Partners, Plans, ranked
 from askwise.models.auto.recipe import Recipe
-from askwise.models.auto.states import Paths
+from askwise.models.auto.states import Rollouts
 from askwise.models.base import Assessment, Problem
-from askwise.models.parts import boosting
-from askwise.models.parts.knot_layer import summed
-from askwise.models.parts.knots import Knots
-from askwise.models.parts.training import Trainer, mixed_precision
-from askwise.progress import track
 
 _REFRESH = 60
 """Steps between rollouts."""
@@ -133,7 +133,9 @@ class Training:
 
         count = recipe.batch * _REFRESH
         rows = self.rng.choice(self.rows, max(recipe.batch, count // (self.layout.horizon + 4)))
-        paths = Paths.taken(self.layout, self.places, rows, assess, self.rng, 2.0 if first else recipe.wander)
+        paths = Rollouts.taken(
+            self.layout, self.places, rows, assess, self.rng, 2.0 if first else recipe.wander
+        )
         return paths.mixed(count, self.rows, recipe, self.interest, self.rng)
 
     def _loss(self, rows: Ints, bought: Bools, planning: bool) -> Tensor:

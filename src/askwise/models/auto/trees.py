@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import lightgbm as lgb
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.models._trees import boosting
 from askwise.models.base import Problem
-from askwise.models.parts import boosting
 
 _RARE = 0.01
 """A column that fewer states hold is not read."""

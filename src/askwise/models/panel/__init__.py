@@ -7,15 +7,15 @@ from typing import Self
 import lightgbm as lgb
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints, Record
-from askwise.data.situation import Situation
-from askwise.data.splits import folds_of
-from askwise.lazy import lazy
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.lazy import lazy
+from askwise._utils.progress import track
+from askwise._utils.splits import folds_of
+from askwise._utils.threads import in_threads
+from askwise.catalog.situation import Situation
+from askwise.models._trees import boosting
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
 from askwise.models.panel.selection import select
-from askwise.models.parts import boosting
-from askwise.models.parts.threads import in_threads
-from askwise.progress import track
 
 _GAP = 0.3
 """A case uses the model whose columns, of those it knows, are worth most, less this share of the rest."""

@@ -5,14 +5,14 @@ from graphlib import TopologicalSorter
 import lightgbm as lgb
 import numpy as np
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.catalog import Catalog
-from askwise.data.situation import SLACK, Situation
-from askwise.data.splits import folds_of
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._utils.progress import track
+from askwise._utils.splits import folds_of
+from askwise._utils.threads import in_threads
+from askwise.catalog.items import Catalog
+from askwise.catalog.situation import SLACK, Situation
+from askwise.models._trees import boosting
 from askwise.models.base import Problem
-from askwise.models.parts import boosting
-from askwise.models.parts.threads import in_threads
-from askwise.progress import track
 
 _SMALL = 4000
 

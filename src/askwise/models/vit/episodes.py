@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from askwise.arrays import Bools, Floats, Ints
-from askwise.data.image_grid import Grid
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.models.base import Problem, known_in
-from askwise.models.vit.predictor import Reading, slots
+from askwise.models.vit.predictor import Encoding, slots
+from askwise.schema.image_grid import Grid
 
 _WITH_OVERVIEW = 0.35
 """The share of training cases that see it. It hardly changes between visits, and is soon known by heart."""
@@ -27,12 +27,14 @@ class Cohort:
     chosen: Bools
     """(cases, columns)."""
     size: int = 0
-    before: Reading | None = None
+    before: Encoding | None = None
     """The reading that the latest patches were chosen on."""
     latest: Bools | None = None
 
     def __getitem__(self, kept: Ints) -> "Cohort":
-        before = self.before and Reading(*(getattr(self.before, part.name)[kept] for part in fields(Reading)))
+        before = self.before and Encoding(
+            *(getattr(self.before, part.name)[kept] for part in fields(Encoding))
+        )
         latest = None if self.latest is None else self.latest[kept]
         return Cohort(
             self.rows[kept], self.shifts[kept], self.noise[kept], self.chosen[kept], self.size, before, latest
@@ -75,13 +77,13 @@ class Episodes:
         )
         return replace(cohort, chosen=cohort.chosen | self._best(order, size), size=size)
 
-    def advance(self, cohort: Cohort, reading: Reading, logits: Tensor, answered: Bools) -> Cohort:
+    def advance(self, cohort: Cohort, reading: Encoding, logits: Tensor, answered: Bools) -> Cohort:
         """Buy a third more patches at once. One at a time, most of the training would be on near copies."""
         more = min(max(1, cohort.size // 3), len(self.grid) - cohort.size)
         offer = answered & ~cohort.chosen
         order = logits.detach().cpu().numpy() + cohort.noise * self.rng.gumbel(size=logits.shape)
         latest = self._best(np.where(offer[:, : len(self.grid)], order, -np.inf), more) & offer
-        before = Reading(*(getattr(reading, part.name).detach() for part in fields(Reading)))
+        before = Encoding(*(getattr(reading, part.name).detach() for part in fields(Encoding)))
         return replace(
             cohort, chosen=cohort.chosen | latest, size=cohort.size + more, before=before, latest=latest
         )

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from askwise.arrays import Bools
-from askwise.models.parts.training import Trainer, mixed_precision
+from askwise._utils.arrays import Bools
+from askwise._utils.progress import track
+from askwise.models._nn.training import Trainer, mixed_precision
 from askwise.models.vit.episodes import Cohort, Episodes
-from askwise.models.vit.predictor import PACE, Predictor, Reading
+from askwise.models.vit.predictor import PACE, Encoding, Predictor
 from askwise.models.vit.valuer import Valuer, shifted
-from askwise.progress import track
 
 COHORTS = 32
 """So many are under way at once that a case is not seen again until the network has forgotten it."""
@@ -43,7 +43,7 @@ def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int)
     return predictor.cpu(), valuer.cpu()
 
 
-def _read(predictor: Predictor, episodes: Episodes, cohort: Cohort) -> tuple[Reading, Bools]:
+def _read(predictor: Predictor, episodes: Episodes, cohort: Cohort) -> tuple[Encoding, Bools]:
     inputs, answered = episodes.inputs(cohort)
     with mixed_precision(episodes.problem.device, predictor.backbone.shape.width):
         return predictor(*inputs), answered
@@ -64,7 +64,7 @@ def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
 def _probe(predictor: Predictor, episodes: Episodes, batches: int) -> None:
     """Fit the last layer on the frozen backbone, so that its first gradients do not undo the pretraining."""
     found, targets = [], []
-    for _ in track(range(batches), "Reading patches"):
+    for _ in track(range(batches), "Encoding patches"):
         cohort = episodes.scattered(episodes.rng.choice(episodes.problem.train, 32))
         reading, _ = _read(predictor, episodes, cohort)
         found.append(predictor.features(reading.summary, reading.tokens, reading.present))

@@ -7,17 +7,17 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 
-from askwise.arrays import Bools, Floats, Record
-from askwise.data.images import ImageSchema
+from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError
+from askwise.models._nn.training import seeded, weights_of, with_weights
 from askwise.models.base import GreedyModel, Layout, Problem, known_in
-from askwise.models.parts.training import seeded, weights_of, with_weights
 from askwise.models.vit.backbone import Backbone, Shape
 from askwise.models.vit.episodes import Episodes
 from askwise.models.vit.fitting import train
 from askwise.models.vit.predictor import Predictor, slots
 from askwise.models.vit.pretrained import pretrained
 from askwise.models.vit.valuer import Valuer
+from askwise.schema.images import ImageSchema
 
 TOKENS_AT_ONCE = 2048
 

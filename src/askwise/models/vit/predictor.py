@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from askwise.arrays import Bools, Ints
+from askwise._utils.arrays import Bools, Ints
 from askwise.models.vit.backbone import Backbone
 
 PACE = 4.0
@@ -15,7 +15,7 @@ PACE = 4.0
 
 
 @dataclass(frozen=True)
-class Reading:
+class Encoding:
     """What the predictor made of a batch of states."""
 
     outputs: Tensor
@@ -53,13 +53,13 @@ class Predictor(nn.Module):
         self.register_buffer("calibration", torch.zeros(2))
         self.register_buffer("blank", torch.zeros(classes or 2))
 
-    def forward(self, patches: Tensor, places: Tensor, present: Tensor) -> Reading:
+    def forward(self, patches: Tensor, places: Tensor, present: Tensor) -> Encoding:
         summary, tokens = (part.float() for part in self.backbone(patches, places, present))
         with torch.autocast(patches.device.type, enabled=False):
             outputs = self.decide(self.features(summary, tokens, present))
             outputs = self.tempered(outputs, present.sum(dim=1), self.calibration)
         usual_summary, usual_token = self.centre.chunk(2)
-        return Reading(outputs, summary - usual_summary, tokens - usual_token, places, present)
+        return Encoding(outputs, summary - usual_summary, tokens - usual_token, places, present)
 
     def features(self, summary: Tensor, tokens: Tensor, present: Tensor) -> Tensor:
         mean = (tokens * present[..., None]).sum(dim=1) / present.sum(dim=1, keepdim=True).clamp(min=1)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from askwise.data.image_grid import Grid
 from askwise.errors import AskwiseError, require
 from askwise.models.vit.backbone import Backbone, Shape
+from askwise.schema.image_grid import Grid
 
 
 @torch.no_grad()

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from askwise.data.image_grid import Grid
-from askwise.models.vit.predictor import Reading
+from askwise.models.vit.predictor import Encoding
+from askwise.schema.image_grid import Grid
 
 REACHES = (0.7, 1.5, 3.0)
 """The standard deviations, in patches, of the Gaussians that carry a known patch to its neighbours."""
@@ -40,7 +40,7 @@ class Valuer(nn.Module):
         self.glance = _silent(width, 1) if overview else None
         self.register_buffer("calibration", torch.tensor([-2.0, 0.0]))
 
-    def forward(self, reading: Reading, uncertainty: Tensor) -> Tensor:
+    def forward(self, reading: Encoding, uncertainty: Tensor) -> Tensor:
         """(cases, patches): the logit of each share. No gradient passes to the predictor."""
         summary, tokens = (
             functional.normalize(part.detach(), dim=-1) for part in (reading.summary, reading.tokens)
@@ -72,7 +72,7 @@ class Valuer(nn.Module):
         radius = torch.hypot(down[:, None], across).flatten()
         return radius - radius.mean()
 
-    def _nearness(self, reading: Reading) -> Tensor:
+    def _nearness(self, reading: Encoding) -> Tensor:
         """(cases, slots, reaches, patches): how near each known patch is to each patch of the grid."""
         places, columns = reading.places[..., None, None], self.grid.columns
         reaches = torch.tensor(REACHES, device=places.device)[:, None]
@@ -85,7 +85,7 @@ class Valuer(nn.Module):
         on_grid = reading.present[..., None, None] & (places < len(self.grid))
         return ((down * on_grid)[..., None] * across[..., None, :]).flatten(-2)
 
-    def _glanced(self, reading: Reading, tokens: Tensor) -> Tensor | float:
+    def _glanced(self, reading: Encoding, tokens: Tensor) -> Tensor | float:
         """What each tile of the overview says for the patches under it."""
         if self.overview is None or self.glance is None:
             return 0.0

@@ -1,0 +1,1 @@
+"""The fitted model: how it is trained, how it advises, and how it is stored."""

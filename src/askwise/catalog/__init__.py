@@ -1,0 +1,1 @@
+"""What can be bought: items, prices, fees and conditions."""

@@ -1,0 +1,1 @@
+"""What the methods that model the whole table share."""

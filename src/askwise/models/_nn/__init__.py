@@ -1,0 +1,1 @@
+"""Layers and the training loop that the neural methods share."""

@@ -1,0 +1,73 @@
+"""LightGBM, with the settings and the file form that every use here shares."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+
+from askwise._utils.arrays import Floats, Ints, Record
+
+WIDE = 300
+"""With more columns than this, each tree sees a sample of them."""
+
+Folds = Sequence[tuple[Ints, Ints]]
+"""For each fold, the rows to learn from and the rows held out."""
+
+
+def settings(classes: int, seed: int, **more: Any) -> Record:
+    objective = {0: {"objective": "l2"}, 2: {"objective": "binary"}}.get(
+        classes, {"objective": "multiclass", "num_class": classes, "max_delta_step": 3.0}
+    )
+    fixed = {"verbose": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True, "lambda_l2": 1.0}
+    # By default a group of categories needs 100 rows, so that on a small table they would never be split.
+    fixed |= {"min_data_per_group": more.get("min_data_in_leaf", 20), "max_cat_to_onehot": 8}
+    return objective | fixed | {"seed": seed % 2**31, "feature_pre_filter": False} | more
+
+
+def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> lgb.Dataset:
+    categories = np.flatnonzero(levels > 2).tolist()
+    return lgb.Dataset(values, target, categorical_feature=categories, free_raw_data=False, **more)
+
+
+def tuned(
+    data: lgb.Dataset, folds: Folds, classes: int, seed: int, effort: float, **more: Any
+) -> tuple[Record, int, float]:
+    """The settings and the number of rounds with the least held-out loss on `folds`, and that loss."""
+    count, width = data.data.shape  # type: ignore[union-attr]
+    rate = min(0.3, (0.2 if classes > 5 else 0.1) / min(1.0, effort) ** 0.5)
+    most = int(np.clip(effort * (2000 / classes if classes > 5 else 500), 15, 1500))
+    shared = {"learning_rate": rate, "min_data_in_leaf": int(np.clip(count // 15, 1, 20))}
+    shared |= {"max_bin": 255 if width < 100 else 31}
+    shared |= ({"feature_fraction": 0.2} if width > WIDE else {}) | more
+    trials = []
+    for leaves in (31,) if classes > 5 and count > 5000 else (4, 31):
+        tried = settings(classes, seed, num_leaves=leaves, **shared)
+        stopping = lgb.early_stopping(round(1.5 / rate), verbose=False, min_delta=1e-5)
+        curve = np.array(next(iter(lgb.cv(tried, data, most, list(folds), callbacks=[stopping]).values())))
+        trials.append((tried, int(curve.argmin()) + 1, float(curve.min())))
+    return min(trials, key=lambda trial: trial[2])
+
+
+def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
+    """(cases, classes) of probabilities, or (cases, 1) of means."""
+    found = np.asarray(booster.predict(values, num_threads=1)).reshape(
+        len(values), classes if classes > 2 else 1
+    )
+    return np.concatenate([1 - found, found], axis=1) if classes == 2 else found
+
+
+def losses(predicted: Floats, target: Any, classes: int) -> Floats:
+    """Each case's log loss, or its squared error."""
+    if classes:
+        return -np.log(predicted[np.arange(len(target)), target].clip(1e-4))
+    return (predicted[:, 0] - target) ** 2
+
+
+def packed(booster: lgb.Booster) -> Ints:
+    return np.frombuffer(zlib.compress(booster.model_to_string().encode(), 3), np.uint8)
+
+
+def unpacked(array: Ints) -> lgb.Booster:
+    return lgb.Booster(model_str=zlib.decompress(array.tobytes()).decode())

@@ -1,0 +1,1 @@
+"""Column types, how they are inferred, and how cases become arrays."""

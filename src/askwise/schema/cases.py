@@ -1,0 +1,71 @@
+"""Cases as arrays, and what turns a user's table or images into them."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+
+
+@dataclass(frozen=True)
+class Cases:
+    values: Floats
+    """(cases, columns), NaN where there is no evidence. For images, (cases, patches, numbers in a patch)."""
+    answered: Bools
+    """(cases, columns): the cells that are not empty. An unseen category is answered, and NaN."""
+
+    def __len__(self) -> int:
+        return len(self.answered)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Cases":
+        return Cases(self.values[rows], self.answered[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cases"]) -> "Cases":
+        values, answered = [part.values for part in parts], [part.answered for part in parts]
+        return cls(np.concatenate(values), np.concatenate(answered))
+
+
+def fingerprints_of(values: Floats) -> Ints:
+    """A 32-bit hash of each case."""
+    flat = np.nan_to_num(np.asarray(values, np.float32).reshape(len(values), -1), nan=-np.pi)
+    return np.array([zlib.crc32(row.tobytes()) for row in flat], np.uint32)
+
+
+class Schema(ABC):
+    """The columns that a model was fitted on."""
+
+    names: list[str]
+    levels: Ints
+    """For each column, its number of categories, or 0 if it holds numbers."""
+
+    @abstractmethod
+    def number_of(self, name: object, field: tuple[str, ...] = ()) -> int:
+        """The position of the column that a user means by `name`, or an error that suggests one."""
+
+    @abstractmethod
+    def batches(self, data: Any, size: int) -> Iterator[Cases]:
+        """Recorded cases, at most `size` at a time. Unseen categories get one warning in all."""
+
+    @abstractmethod
+    def case(self, known: Mapping[Any, Any], strict: bool = True) -> Cases:
+        """One live case. An unseen category is an error if `strict`, and a warning otherwise."""
+
+    @abstractmethod
+    def describe(self) -> list[Record]:
+        """For each column its `name` and `type`, and the answers that it takes, as JSON types."""
+
+    @abstractmethod
+    def spell(self, column: int, value: Any) -> Any:
+        """An encoded value as the user would write it, as a JSON type."""
+
+    @abstractmethod
+    def to_record(self) -> Record: ...
+
+    @classmethod
+    @abstractmethod
+    def from_record(cls, record: Record) -> Self: ...

@@ -1,0 +1,1 @@
+"""What is predicted, and all that differs between classes and numbers."""
