@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: .venv/installed
 	$(BIN)/askwise demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

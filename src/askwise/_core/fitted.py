@@ -20,7 +20,7 @@ from askwise.policy.step_calibration import StepCalibration
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
-from askwise.tasks.target import Target
+from askwise.tasks import Task, task_from_record
 
 BASELINE = "panel"
 """The method that reports compare with."""
@@ -43,7 +43,7 @@ class Certificate:
 @dataclass(frozen=True)
 class Fitted:
     schema: Schema
-    target: Target
+    task: Task
     advisor: Advisor
     settings: Record
     """The method, effort, seed and options that it was fitted with, and the number of `rows`."""
@@ -58,6 +58,11 @@ class Fitted:
     def layout(self) -> Layout:
         return self.advisor.model.layout
 
+    @property
+    def target(self) -> Task:
+        """Former name, until its callers have moved to `task`."""
+        return self.task
+
     def policy(self, options: Mapping[str, Any]) -> Policy:
         """The policy that `options` ask for, with a warning if they void the guarantee."""
         policy = self.quiet_policy(options)
@@ -67,7 +72,7 @@ class Fitted:
 
     def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
         """`options` on top of the calibrated policy."""
-        asked = Policy.read(options, self.layout, self.schema, self.target)
+        asked = Policy.read(options, self.layout, self.schema, self.task)
         if self.certificate is None:
             return asked
         given = [name for name, value in options.items() if value is not None]
@@ -84,7 +89,7 @@ class Fitted:
     @lazy
     def _calibrated(self) -> Policy:
         assert self.certificate is not None
-        policy = Policy.read(self.certificate.options, self.layout, self.schema, self.target)
+        policy = Policy.read(self.certificate.options, self.layout, self.schema, self.task)
         return replace(policy, cutoffs=self.certificate.cutoffs)
 
     def cases(self, data: Any) -> Cases:
@@ -98,7 +103,7 @@ class Fitted:
         return {
             "kind": next(name for name, kind in _SCHEMAS.items() if isinstance(self.schema, kind)),
             "schema": self.schema.to_record(),
-            "target": self.target.to_record(),
+            "target": self.task.to_record(),
             "catalog": layout.catalog.to_record(),
             "horizon": layout.horizon,
             "ordered": layout.ordered,
@@ -113,14 +118,14 @@ class Fitted:
     @classmethod
     def from_record(cls, record: Record) -> "Fitted":
         schema = _SCHEMAS[record["kind"]].from_record(record["schema"])
-        target = Target.from_record(record["target"])
+        task = task_from_record(record["target"])
         catalog = Catalog.from_record(record["catalog"])
-        layout = layout_of(schema, target, catalog, record["horizon"], record["ordered"])
+        layout = layout_of(schema, task, catalog, record["horizon"], record["ordered"])
 
         def restored(method: str, part: Record, layout: Layout) -> Advisor:
             model = restore_method(method, part["model"], layout, isinstance(schema, ImageSchema))
             calibration = part["calibration"] and StepCalibration(**part["calibration"])
-            return Advisor(model, part["static_order"], target.scale, calibration)
+            return Advisor(model, part["static_order"], task.scale, calibration)
 
         advisor = restored(record["settings"]["method"], record["advisor"], layout)
         baseline, certificate = record["baseline"], record["certificate"]
@@ -137,7 +142,7 @@ class Fitted:
         answers = record["answers"] and Answers(**record["answers"])
         return cls(
             schema,
-            target,
+            task,
             advisor,
             record["settings"],
             baseline,
@@ -150,10 +155,8 @@ class Fitted:
         return Fitted.from_record, (self.to_record(),)
 
 
-def layout_of(schema: Schema, target: Target, catalog: Catalog, horizon: int, ordered: bool) -> Layout:
-    return Layout(
-        schema.levels, 0 if target.classes is None else len(target.classes), catalog, horizon, ordered
-    )
+def layout_of(schema: Schema, task: Task, catalog: Catalog, horizon: int, ordered: bool) -> Layout:
+    return Layout(schema.levels, task.class_count, catalog, horizon, ordered, task)
 
 
 def _advisor_record(advisor: Advisor) -> Record:

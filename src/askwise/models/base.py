@@ -6,10 +6,11 @@ not known. A category is its number. In an image a column is a patch, and `value
 
 A prediction is (cases, classes) of probabilities, or for a numeric target (cases, 2) of mean and
 standard deviation. Methods see a numeric target with its mean removed and its variance scaled to 1.
+With several targets, their predictions lie side by side. `askwise.tasks` has the details.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import Situation
+from askwise.tasks import Task, unnamed_task
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,17 @@ class Layout:
     levels: Ints
     """For each column, its number of categories, or 0 if it holds numbers."""
     classes: int
-    """0 for a numeric target."""
+    """The number of classes, or 0 for a numeric target."""
     catalog: Catalog
     """At the prices of training."""
     horizon: int
     ordered: bool = False
+    task: Task = field(default=None, compare=False)  # type: ignore[assignment]
+    """What is predicted. Without one, it follows from `classes`."""
+
+    def __post_init__(self) -> None:
+        if self.task is None:
+            object.__setattr__(self, "task", unnamed_task(self.classes))
 
 
 @dataclass(frozen=True)
@@ -39,9 +47,9 @@ class Problem:
 
     layout: Layout
     values: Floats
-    """NaN where a cell is empty. Emptiness says nothing about the target: see `data.completion`."""
+    """NaN where a cell is empty. Emptiness says nothing about the target: see `_core/imputation.py`."""
     target: Any
-    """Class numbers, or standardised numbers."""
+    """(rows,) of class numbers or standardised numbers. With several targets, (rows, targets)."""
     train: Ints
     valid: Ints
     """Rows for a method's own choices. It may learn from them too, once those are made."""
@@ -50,6 +58,32 @@ class Problem:
     device: str = "cpu"
     options: Record = field(default_factory=dict)
     """Settings for this method alone; their names are in `Model.options`."""
+    weights: Floats | None = None
+    """(rows,), above 0 and with mean 1. Only a method that sets `takes_weights` is given any."""
+    groups: Ints | None = None
+    """(rows,): rows with the same number must stay on one side of every split. `folds` sees to that."""
+
+    @property
+    def task(self) -> Task:
+        return self.layout.task
+
+    def folds(self, count: int, rng: np.random.Generator, rows: Ints | None = None) -> Ints:
+        """The fold of each of `rows`, or of every row. With fewer groups than `count`, folds are fewer."""
+        chosen = slice(None) if rows is None else rows
+        groups = None if self.groups is None else self.groups[chosen]
+        return self.task.folds(self.target[chosen], count, rng, groups)
+
+    def subset(self, rows: Ints) -> "Problem":
+        """The problem on these `rows`, which may repeat. Each stays a training or a validation row."""
+        return replace(
+            self,
+            values=self.values[rows],
+            target=self.target[rows],
+            train=np.flatnonzero(np.isin(rows, self.train)),
+            valid=np.flatnonzero(np.isin(rows, self.valid)),
+            weights=None if self.weights is None else self.weights[rows] / self.weights[rows].mean(),
+            groups=None if self.groups is None else self.groups[rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -91,6 +125,10 @@ class Model(ABC):
     """Whether it can work on items that come in time order."""
     takes_patches: ClassVar[bool] = False
     """Whether it reads images itself. Other methods get each patch as a panel of columns."""
+    takes_weights: ClassVar[bool] = False
+    """Whether it uses `Problem.weights`. Other methods get rows that are resampled by their weights."""
+    takes_several: ClassVar[bool] = False
+    """Whether it can predict several targets at once."""
     default_patch: ClassVar[int | None] = None
     batch: ClassVar[int] = 4096
     """The most cases that it should be given at once."""

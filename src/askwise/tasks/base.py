@@ -1,0 +1,170 @@
+"""The interface of a task.
+
+Three kinds of array pass through it:
+
+============  =====================  ===============================  =========================
+array         classes                a number                         several targets
+============  =====================  ===============================  =========================
+`target`      (rows,) class numbers  (rows,) standardised numbers     (rows, targets)
+`prediction`  (..., classes)         (..., 2): mean and deviation     the blocks, side by side
+`outputs`     (..., classes)         (..., 1)                         the blocks, side by side
+============  =====================  ===============================  =========================
+
+Outputs are what a least-squares model would fit: one indicator for each class, or the number itself.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
+
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.errors import AskwiseError
+
+
+class Task(ABC):
+    """What a model predicts."""
+
+    name: str
+    is_numeric: bool
+    """Whether the targets are numbers. Otherwise they are classes."""
+    classes: NDArray[Any] | None = None
+    """For a single class target, its classes in the spelling and dtype of training, sorted."""
+    mean: float = 0.0
+    scale: float = 1.0
+    """For a single numeric target, the mean and standard deviation by which it is standardised."""
+
+    @property
+    def kind(self) -> str:
+        return "regression" if self.is_numeric else "classification"
+
+    @property
+    def labels(self) -> list[Any]:
+        """`classes` as JSON types, or nothing."""
+        return []
+
+    @property
+    def class_count(self) -> int:
+        """The number of classes, over all targets. It is 0 for numbers."""
+        return 0 if self.is_numeric else self.width
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The length of one case's prediction."""
+
+    # One target or several
+
+    @property
+    def parts(self) -> tuple["Task", ...]:
+        """The single tasks. A single task lists itself."""
+        return (self,)
+
+    @property
+    def is_several(self) -> bool:
+        return len(self.parts) > 1
+
+    @property
+    def weights(self) -> Floats:
+        """(targets,): how much each target counts in a loss or a gain."""
+        return np.ones(1)
+
+    def split(self, prediction: Floats) -> list[Floats]:
+        """Each part's block of `prediction`."""
+        return [prediction]
+
+    def split_target(self, target: Any) -> list[Any]:
+        """Each part's column of `target`."""
+        return [target]
+
+    # Learning
+
+    @abstractmethod
+    def outputs(self, target: Any) -> Floats:
+        """`target` as outputs."""
+
+    @abstractmethod
+    def expected_outputs(self, prediction: Floats) -> Floats:
+        """The outputs that `prediction` expects: its probabilities, or its mean."""
+
+    @abstractmethod
+    def prior(self, target: Any, weights: Floats | None = None) -> Floats:
+        """(width,): the prediction for a case of which nothing is known."""
+
+    @abstractmethod
+    def loss(self, prediction: Floats, target: Any) -> Floats:
+        """(rows,): the log loss in nats, or the squared error. Several targets give the weighted sum."""
+
+    @abstractmethod
+    def uncertainty(self, prediction: Floats) -> Floats:
+        """(...): the loss that `prediction` itself expects, which is its entropy or its variance."""
+
+    @abstractmethod
+    def expected_error(self, prediction: Floats) -> Floats:
+        """(...): the chance of a wrong class, or the standardised deviation. Several give the largest."""
+
+    @abstractmethod
+    def strata(self, target: Any) -> Ints:
+        """(rows,): each row's class, or the fifth of the range that its number lies in."""
+
+    @abstractmethod
+    def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
+        """(rows,): each row's fold. Folds keep the spread of the target, and a group stays in one fold."""
+
+    # The user's terms
+
+    @abstractmethod
+    def encode(self, y: Any) -> NDArray[Any]:
+        """The user's outcomes as a `target`."""
+
+    @abstractmethod
+    def decode(self, target: Any) -> NDArray[Any]:
+        """A `target` as the user's classes, or in the user's units."""
+
+    @abstractmethod
+    def decide(self, prediction: Floats) -> NDArray[Any]:
+        """The `target` that `prediction` points to: the likeliest class, or the mean."""
+
+    @abstractmethod
+    def result_columns(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
+        """The columns of a table of results. `decision` takes the place of `decide(prediction)`."""
+
+    @abstractmethod
+    def result_fields(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
+        """`prediction` with `proba` or `std`, as JSON types, for a batch of one case."""
+
+    def confidence(self, prediction: Floats) -> Floats:
+        """(...): the probability of the likeliest class. Several targets give the smallest."""
+        raise AskwiseError(f"The target {self.name!r} is a number, so it has no confidence.")
+
+    def std(self, prediction: Floats) -> Floats:
+        """(...): the standard deviation in the target's units. Several targets give the largest."""
+        raise AskwiseError(f"The target {self.name!r} is a class, so it has no standard deviation.")
+
+    def class_number(self, label: Any, field: tuple[str, ...] = ()) -> int:
+        """The number of the class that a user names."""
+        raise AskwiseError(f"The target {self.name!r} is a number, so it has no classes.", field)
+
+    @abstractmethod
+    def to_record(self) -> Record: ...
+
+
+def as_series(y: Any) -> pd.Series:
+    """One target's cells."""
+    if y is None:
+        raise AskwiseError("This requires y to be passed, but the target y is None.")
+    if isinstance(y, pd.Series):
+        return y
+    if isinstance(y, list | tuple) and np.asarray(y).dtype.kind in "US":
+        y = np.array(y, dtype=object)
+    return pd.Series(column_or_1d(y, warn=True))
+
+
+def check_filled(name: str, filled: Bools) -> None:
+    if not filled.all():
+        raise AskwiseError(
+            f"The target {name!r} is empty in row {filled.argmin() + 1:,}. Fill it in, or remove the row."
+        )

@@ -1,0 +1,140 @@
+"""A target that is one of several classes."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+
+from askwise._utils import limits
+from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.lazy import lazy
+from askwise._utils.splits import class_folds
+from askwise.errors import AskwiseError, listing, suggestion
+from askwise.io import spelling
+from askwise.schema.columns import Boolean, Category
+from askwise.schema.inference import count_cells, usual_spellings
+from askwise.tasks.base import Task, as_series, check_filled
+
+_LEAST_PROBABILITY = 1e-12
+
+
+class ClassTask(Task):
+    is_numeric = False
+    classes: NDArray[Any]
+
+    def __init__(self, name: str, classes: NDArray[Any]) -> None:
+        self.name = name
+        self.classes = classes
+        self._labels = [spelling.as_json(label) for label in classes]
+
+    @classmethod
+    def infer(cls, cells: pd.Series, name: str, dtype: np.dtype[Any]) -> Self:
+        """From cells that are all filled in. The classes keep `dtype`."""
+        counts = count_cells(cells)
+        if any(isinstance(label, float) and not label.is_integer() for label in counts):
+            raise AskwiseError(
+                f"Unknown label type: the target {name!r} is continuous, so it has no classes. "
+                "Use askwise.Regressor, or --task regression."
+            )
+        labels = usual_spellings(name, counts)
+        if len(labels) == 1:
+            raise AskwiseError(
+                f"The target {name!r} has only one class, {listing(labels)}, so there is nothing to tell "
+                "apart. Add rows of another class, or name another target."
+            )
+        if len(labels) > limits.CLASSES:
+            raise AskwiseError(
+                f"The target {name!r} has {len(labels):,} classes, and the limit is {limits.CLASSES:,}. "
+                "Group the rare ones; or if it is a quantity, use askwise.Regressor or --task regression."
+            )
+        if any(isinstance(label, str) for label in labels):
+            return cls(name, np.unique(np.array([str(label) for label in labels], dtype=dtype)))
+        return cls(name, np.unique(np.array(labels, dtype=None if dtype.kind == "O" else dtype)))
+
+    @property
+    def labels(self) -> list[Any]:
+        return self._labels
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    def outputs(self, target: Any) -> Floats:
+        return np.eye(self.width)[target]
+
+    def expected_outputs(self, prediction: Floats) -> Floats:
+        return prediction
+
+    def prior(self, target: Any, weights: Floats | None = None) -> Floats:
+        counts = np.bincount(target, weights, minlength=self.width)
+        return counts / counts.sum()
+
+    def loss(self, prediction: Floats, target: Any) -> Floats:
+        of_truth = prediction[np.arange(len(target)), target]
+        return -np.log(of_truth.clip(_LEAST_PROBABILITY))
+
+    def uncertainty(self, prediction: Floats) -> Floats:
+        return special.entr(prediction).sum(axis=-1)
+
+    def expected_error(self, prediction: Floats) -> Floats:
+        return 1 - self.confidence(prediction)
+
+    def confidence(self, prediction: Floats) -> Floats:
+        return prediction.max(axis=-1)
+
+    def strata(self, target: Any) -> Ints:
+        return target
+
+    def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
+        return class_folds(target, count, rng, groups)
+
+    def encode(self, y: Any) -> NDArray[Any]:
+        cells = as_series(y)
+        numbers, filled = self._column.read_all(cells)
+        check_filled(self.name, filled)
+        unknown = np.isnan(numbers)
+        if unknown.any():
+            raise self._unknown(cells.iloc[unknown.argmax()])
+        return numbers.astype(np.int64)
+
+    def decode(self, target: Any) -> NDArray[Any]:
+        return self.classes[target]
+
+    def decide(self, prediction: Floats) -> NDArray[Any]:
+        return prediction.argmax(axis=-1)
+
+    def result_columns(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
+        decision = self.decide(prediction) if decision is None else decision
+        probabilities = {f"p_{label}": prediction[:, number] for number, label in enumerate(self.labels)}
+        return {"prediction": self.decode(decision)} | probabilities
+
+    def result_fields(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
+        decision = self.decide(prediction) if decision is None else decision
+        proba = dict(zip(self.labels, prediction[0].tolist(), strict=True))
+        return {"prediction": self.labels[decision[0]], "proba": proba}
+
+    def class_number(self, label: Any, field: tuple[str, ...] = ()) -> int:
+        try:
+            number = self._column.read(label)
+        except AskwiseError as error:
+            raise AskwiseError(str(error), field) from None
+        if number is None or np.isnan(number):
+            raise self._unknown(label, field)
+        return int(number)
+
+    def to_record(self) -> Record:
+        return {"name": self.name, "labels": self.labels, "dtype": self.classes.dtype.str}
+
+    @lazy
+    def _column(self) -> Category:
+        """Reads the classes in any of the spellings that a column's categories may have."""
+        is_boolean = all(isinstance(label, bool) for label in self.labels)
+        return Boolean(self.name) if is_boolean else Category(self.name, self.labels)
+
+    def _unknown(self, label: Any, field: tuple[str, ...] = ()) -> AskwiseError:
+        choices = suggestion(label, map(str, self.labels))
+        return AskwiseError(
+            f"{listing([label])} is not a class of {self.name!r} that training saw. {choices}", field
+        )

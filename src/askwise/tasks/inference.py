@@ -1,0 +1,101 @@
+"""Finds the task in a user's outcomes, or in a model file."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from askwise._utils.arrays import Bools, Record
+from askwise.errors import AskwiseError, listing, suggestion
+from askwise.io import spelling
+from askwise.schema.columns import distinct_cells, numbers_in
+from askwise.schema.inference import count_cells
+from askwise.tasks.base import Task, as_series
+from askwise.tasks.classes import ClassTask
+from askwise.tasks.number import NumberTask
+from askwise.tasks.several import SeveralTasks
+
+
+def infer_task(y: Any, name: str, numeric: bool, weights: Mapping[Any, float] | None = None) -> Task:
+    """A table of several columns gives several targets, with their own names and these `weights`."""
+    if not has_several(y):
+        return _single_task(y, name, numeric)
+    table = pd.DataFrame(y).rename(columns=str)
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()]
+        raise AskwiseError(f"The target {listing(repeated)} is given twice. Give each target once.")
+    parts = [_single_task(table[column], column, numeric) for column in table]
+    return SeveralTasks(parts, _target_weights(list(table), weights or {}))
+
+
+def unnamed_task(classes: int) -> Task:
+    """A task with this many classes, or for 0 a number that is already standardised."""
+    return ClassTask("y", np.arange(classes)) if classes else NumberTask("y")
+
+
+def task_from_record(record: Record) -> Task:
+    if "parts" in record:
+        return SeveralTasks([task_from_record(part) for part in record["parts"]], record["weights"])
+    if record.get("dtype") is None:
+        return NumberTask(record["name"], record["mean"], record["scale"])
+    return ClassTask(record["name"], np.array(record["labels"], dtype=record["dtype"]))
+
+
+def has_several(y: Any) -> bool:
+    """Whether `y` is a table with more than one column."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def recorded_rows(y: Any) -> Bools:
+    """The rows in which every target is filled in."""
+    if has_several(y):
+        return np.all([recorded_rows(cells) for _, cells in pd.DataFrame(y).items()], axis=0)
+    cells = as_series(y)
+    if (numbers := numbers_in(cells)) is not None:
+        return ~np.isnan(numbers)
+    codes, distinct = distinct_cells(cells)
+    filled = [spelling.fold(value) not in spelling.BLANKS for value in distinct]
+    # An empty cell has the code -1, which picks the last entry.
+    return np.array([*filled, False])[codes]
+
+
+def looks_numeric(y: Any) -> bool:
+    """Whether `y` is a quantity rather than classes: numbers with fractions, or many distinct ones."""
+    cells = as_series(y)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    given = [value for value in count_cells(cells[:100_000]) if spelling.fold(value) not in spelling.GAPS]
+    found = [next(iter(spelling.readings(str(value)).values()), None) for value in given]
+    numbers = {number for number in found if number is not None}
+    if any(map(spelling.is_code, given)) or 2 * len(numbers) <= found.count(None):
+        return False
+    many = len(numbers) > min(20, max(5, len(cells) / 2))
+    has_fractions = None not in found and not all(number.is_integer() for number in numbers)
+    return many or has_fractions
+
+
+def _single_task(y: Any, name: str, numeric: bool) -> Task:
+    cells = as_series(y)
+    cells = cells[recorded_rows(cells)]
+    if cells.empty:
+        raise AskwiseError(f"The target {name!r} is empty (NaN) in every row. Fill it in, or name another.")
+    if numeric:
+        return NumberTask.infer(cells, name)
+    dtype = y.dtype if isinstance(y, np.ndarray) else cells.to_numpy().dtype
+    return ClassTask.infer(cells, name, dtype)
+
+
+def _target_weights(names: list[str], given: Mapping[Any, float]) -> list[float]:
+    """A target that is not named has weight 1."""
+    weights = dict.fromkeys(names, 1.0)
+    for name, weight in given.items():
+        if str(name) not in weights:
+            raise AskwiseError(f"There is no target {name!r} to give a weight. {suggestion(name, names)}")
+        if not isinstance(weight, Real) or not 0 < float(weight) < math.inf:
+            raise AskwiseError(f"The weight of the target {name!r} must be a number above 0, not {weight!r}.")
+        weights[str(name)] = float(weight)
+    return list(weights.values())
