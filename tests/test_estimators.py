@@ -14,7 +14,12 @@ QUICK = {"effort": 0.04, "baseline": False, "horizon": 3}
 
 
 @pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
-@parametrize_with_checks([askwise.Classifier(**QUICK), askwise.Regressor(**QUICK)])
+@parametrize_with_checks(
+    [askwise.Classifier(**QUICK), askwise.Regressor(**QUICK)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Fitting splits and samples rows at random."
+    },
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

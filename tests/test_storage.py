@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import askwise
 from askwise._core import model_file
@@ -12,10 +13,13 @@ from askwise._core import model_file
 SAVED = Path(__file__).parent / "saved"
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.askwise")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted([*SAVED.glob("*.askwise"), *SAVED.glob("*.pickle")]), ids=lambda path: path.stem
+)
 def test_a_model_saved_by_a_release_gives_the_same_advice(path):
     """Never write these files again. A new format adds files beside them."""
-    model = askwise.load(path)
+    model = askwise.load(path) if path.suffix == ".askwise" else pickle.loads(path.read_bytes())
+    assert clone(model).get_params().keys() == askwise.Classifier().get_params().keys()
     for case in json.loads(path.with_suffix(".json").read_text()):
         advice = model.advise(case["known"])
         assert advice.item == case["item"]

@@ -14,9 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from askwise._core import acquisition, live, model_file, training
 from askwise._core.description import catalog_rows, describe
 from askwise._core.fitted import Fitted
-from askwise._core.results import in_units, replay_table
+from askwise._core.outcomes import recorded_labels, take
+from askwise._core.results import replay_table
+from askwise._core.settings import Settings
 from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError
+from askwise.models import Method
+from askwise.models.base import Model
 from askwise.policy.advice import Advice
 from askwise.schema.images import ImageSchema, is_images, open_images
 from askwise.schema.table import TableSchema, as_frame
@@ -58,7 +62,7 @@ class _Estimator(BaseEstimator):
     def __init__(
         self,
         catalog: Any = None,
-        method: str = "auto",
+        method: Method = "auto",
         horizon: int | None = None,
         ordered: bool = False,
         effort: float = 1.0,
@@ -67,6 +71,8 @@ class _Estimator(BaseEstimator):
         patch: int | None = None,
         options: Mapping[str, Any] | None = None,
         baseline: bool = True,
+        codebook: Any = None,
+        target_weights: Mapping[Any, float] | None = None,
     ) -> None:
         self.catalog = catalog
         self.method = method
@@ -78,12 +84,13 @@ class _Estimator(BaseEstimator):
         self.patch = patch
         self.options = options
         self.baseline = baseline
+        self.codebook = codebook
+        self.target_weights = target_weights
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from a table or images `X` and their outcomes `y`. Images on disk bring their own labels."""
-        return self._holding(
-            training.fit(X, y, training.Settings(**self.get_params(deep=False)), self._numeric)
-        )
+        settings = Settings(**self.get_params(deep=False))
+        return self._holding(training.fit(X, y, settings, self._numeric, sample_weight, groups))
 
     def advise(
         self,
@@ -202,29 +209,37 @@ class _Estimator(BaseEstimator):
         return self.fitted_
 
     def _holding(self, fitted: Fitted) -> Self:
-        self.fitted_, schema = fitted, fitted.schema
+        self.fitted_ = fitted
+        schema = fitted.schema
         self.n_features_in_ = len(schema.header if isinstance(schema, TableSchema) else schema.names)
         self.__dict__.pop("feature_names_in_", None)
         if isinstance(schema, TableSchema) and schema.named:
             self.feature_names_in_ = np.array(schema.header, dtype=object)
-        if fitted.target.classes is not None:
-            self.classes_ = fitted.target.classes
+        if not fitted.task.is_numeric:
+            classes = [part.classes for part in fitted.task.parts]
+            self.classes_ = classes if fitted.task.is_several else classes[0]
         return self
 
     def _labelled(self, X: Any, y: Any) -> tuple[Any, Any, Ints]:
         """The cases that have a target, their targets, and their row numbers."""
         if is_images(X):
             images = open_images(X)
-            kept, labels = training.recorded_labels(images.labels if y is None else y, len(images))
+            kept, labels = recorded_labels(images.labels if y is None else y, len(images))
             return images[kept], labels, kept
         table = X if isinstance(X, np.ndarray) else as_frame(X)
-        kept, labels = training.recorded_labels(y, len(table))
-        return getattr(table, "iloc", table)[kept], labels, kept
+        kept, labels = recorded_labels(y, len(table))
+        return take(table, kept), labels, kept
 
     def _predictions(self, X: Any) -> Floats:
-        model = self._fitted.advisor.model
-        parts = [model.predict(cases.values) for cases in self._fitted.schema.batches(X, model.batch)]
+        fitted = self._fitted
+        model = fitted.advisor.model
+        batches = (cases.values for cases in fitted.schema.batches(X, model.batch))
+        parts = [fitted.task.constrain(model.predict(values), values) for values in batches]
         return np.concatenate(parts, dtype=float)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks the parameters that came later."""
+        super().__setstate__(vars(_Estimator()) | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -236,14 +251,24 @@ class Classifier(ClassifierMixin, _Estimator):
     __doc__ = _Estimator.__doc__
     _numeric = False
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes_`, from every cell that is not empty."""
-        return self._predictions(X)
+        task = self._fitted.task
+        blocks = task.split(self._predictions(X))
+        return blocks if task.is_several else blocks[0]
 
     def predict(self, X: Any) -> Any:
         """The likeliest class, from every cell that is not empty."""
-        likeliest = self._predictions(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        task = self._fitted.task
+        return task.decode(task.decide(self._predictions(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`. With several targets, the mean of their accuracies."""
+        task = self._fitted.task
+        if not task.is_several:
+            return super().score(X, y, sample_weight)
+        correct = task.decide(self._predictions(X)) == task.encode(y)
+        return float(np.average(correct.mean(axis=1), weights=sample_weight))
 
 
 class Regressor(RegressorMixin, _Estimator):
@@ -252,24 +277,38 @@ class Regressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The expected value from every cell that is not empty, and on request its standard deviation."""
-        mean, std = in_units(self._predictions(X), self._fitted.target)
-        return (mean, std) if return_std else mean
+        task = self._fitted.task
+        prediction = self._predictions(X)
+        mean = task.decode(task.decide(prediction))
+        if not return_std:
+            return mean
+        stds = [part.std(block) for part, block in zip(task.parts, task.split(prediction), strict=True)]
+        return mean, np.column_stack(stds).reshape(mean.shape)
 
 
-def load(path: str | os.PathLike[str]) -> Classifier | Regressor:
+def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Classifier | Regressor:
     """Open a model file. Nothing in the file is ever run as code."""
-    fitted = model_file.load(path)
-    settings, layout, schema = fitted.settings, fitted.layout, fitted.schema
-    images = schema if isinstance(schema, ImageSchema) else None
-    estimator = (Classifier if layout.classes else Regressor)(
+    fitted = model_file.load(path, method)
+    return estimator_of(fitted)
+
+
+def estimator_of(fitted: Fitted) -> Classifier | Regressor:
+    """An estimator that holds `fitted`, with the parameters that would fit it again."""
+    settings = fitted.settings
+    layout = fitted.layout
+    task = fitted.task
+    images = fitted.schema if isinstance(fitted.schema, ImageSchema) else None
+    target_weights = dict(zip((part.name for part in task.parts), task.weights.tolist(), strict=True))
+    estimator = (Regressor if task.is_numeric else Classifier)(
         catalog=None if images else catalog_rows(fitted),
-        method=settings["method"],
+        method=fitted.method,
         horizon=layout.horizon,
         ordered=layout.ordered,
         effort=settings["effort"],
         random_state=settings["seed"],
         patch=images.grid.patch if images else None,
         options=settings["options"] or None,
-        baseline=fitted.baseline is not None,
+        baseline=bool(fitted.baselines),
+        target_weights=target_weights if task.is_several else None,
     )
     return estimator._holding(fitted)

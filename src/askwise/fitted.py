@@ -1,5 +1,12 @@
-"""Pickles from the release of model format 1 name `askwise.fitted.Fitted`, so this path must stay."""
+"""The names that pickled models refer to, which must therefore stay."""
 
-from askwise._core.fitted import Fitted
+from askwise._core import fitted, migration
+from askwise._utils.arrays import Record
 
-__all__ = ["Fitted"]
+
+class Fitted:
+    """A pickle of format 1 holds a record and names `askwise.fitted.Fitted.from_record`."""
+
+    @staticmethod
+    def from_record(record: Record) -> fitted.Fitted:
+        return fitted.Fitted.from_record(migration.upgraded(record, version=1))

@@ -12,7 +12,7 @@ from askwise.io.spelling import fold
 from askwise.schema.cases import Cases
 from askwise.schema.columns import Column, Date, Number
 from askwise.schema.table import TableSchema
-from askwise.tasks.target import Target
+from askwise.tasks import Task
 
 _FEWEST_ROWS = 20
 _MOST_ROWS = 5000
@@ -21,13 +21,13 @@ _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 _REMOVE = "leave it out (--ignore, or drop it from X)"
 
 
-def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, target: Target, y: Any) -> None:
+def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, task: Task, y: Any) -> None:
     """Warn of columns that are empty, look like identifiers or give the target `y` away."""
     rows = np.sort(np.random.default_rng(0).permutation(len(cases))[:_MOST_ROWS])
     sample, y = cases.values[rows].T, np.asarray(y)[rows]
     empty: list[str] = []
     identifiers: list[str] = []
-    leaks: list[str] = []
+    leaks: dict[str, list[str]] = {}
     for number, (column, values) in enumerate(zip(schema.columns, sample, strict=True)):
         known = ~np.isnan(values)
         if type(column) is Column:
@@ -35,8 +35,9 @@ def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, tar
         elif known.sum() >= _FEWEST_ROWS:
             if _counts_rows(column, values[known], len(cases)):
                 identifiers.append(column.name)
-            if _gives_away(column, values[known], y[known], target):
-                leaks.append(column.name)
+            for part, outcome in zip(task.parts, task.split_target(y[known]), strict=True):
+                if _gives_away(column, values[known], outcome, part):
+                    leaks.setdefault(part.name, []).append(column.name)
     if len(frame) > 2 and frame.iloc[-2:, 0].map(fold).isin(_TOTALS).tolist() == [False, True]:
         warn(f"The last row starts with {frame.iloc[-1, 0]!r}. If it is a row of totals, remove it.")
     if empty:
@@ -46,10 +47,10 @@ def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, tar
             f"A column looks like an identifier, since most rows have a value of their own: "
             f"{listing(identifiers)}. It says nothing about a new case, so {_REMOVE}."
         )
-    if leaks:
+    for name, columns in leaks.items():
         warn(
-            f"A column gives the target {target.name!r} away, since alone it predicts almost every row: "
-            f"{listing(leaks)}. If it is only known after the outcome (a leak), {_REMOVE}."
+            f"A column gives the target {name!r} away, since alone it predicts almost every row: "
+            f"{listing(columns)}. If it is only known after the outcome (a leak), {_REMOVE}."
         )
 
 
@@ -65,7 +66,7 @@ def _counts_rows(column: Column, values: Floats, rows: int) -> bool:
     )
 
 
-def _gives_away(column: Column, values: Floats, y: Any, target: Target) -> bool:
+def _gives_away(column: Column, values: Floats, y: Any, task: Task) -> bool:
     """Whether a row's neighbour in the order of `values` has its target, with 1% of the error of chance."""
     if np.ptp(y) == 0 or np.ptp(values) == 0:
         return False
@@ -77,7 +78,7 @@ def _gives_away(column: Column, values: Floats, y: Any, target: Target) -> bool:
         steps = steps[np.diff(values[order]) == 0]
     if len(steps) < _FEWEST_ROWS / 2:
         return False
-    if target.classes is None:
+    if task.is_numeric:
         return np.mean(steps**2) / 2 < 0.01 * y.var() or abs(np.corrcoef(values, y)[0, 1]) > 0.995
     shares = np.bincount(y) / len(y)
     borders = np.count_nonzero(shares) - 1 if len(steps) == len(y) - 1 else 0

@@ -7,14 +7,22 @@ from askwise.catalog.items import Catalog
 
 def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
     """`catalog` gives today's prices; the default is those of the model's own policy."""
-    layout, target, certificate = fitted.layout, fitted.target, fitted.certificate
+    layout = fitted.layout
+    task = fitted.task
+    certificate = fitted.certificate
     catalog = fitted.policy({}).catalog if catalog is None else catalog
     rows = _rows(fitted, catalog)
+    targets = [
+        {"name": part.name, "classes": list(part.labels) or None, "weight": weight}
+        for part, weight in zip(task.parts, task.weights.tolist(), strict=True)
+    ]
     return {
+        "id": fitted.id,
         "method": fitted.settings["method"],
-        "task": "classification" if layout.classes else "regression",
-        "target": target.name,
-        "classes": list(target.labels) if layout.classes else None,
+        "task": task.kind,
+        "target": task.name,
+        "classes": list(task.labels) or None,
+        "targets": targets,
         "rows": fitted.settings["rows"],
         "horizon": layout.horizon,
         "ordered": layout.ordered,

@@ -9,9 +9,9 @@ import numpy as np
 from askwise._utils.arrays import Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
-from askwise.errors import warn
-from askwise.models import restore_method
-from askwise.models.base import Layout
+from askwise.errors import AskwiseError, warn
+from askwise.models import Method, method_named, method_names, name_of, restore_method
+from askwise.models.base import Layout, Model
 from askwise.policy.answers import Answers
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import STOPPING_RULES, Policy
@@ -22,8 +22,8 @@ from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task, task_from_record
 
-BASELINE = "panel"
-"""The method that reports compare with."""
+_SAME = "same"
+"""In a record, stands for a baseline that is the model itself."""
 _VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
 _SCHEMAS: dict[str, type[Schema]] = {"table": TableSchema, "images": ImageSchema}
 
@@ -39,16 +39,24 @@ class Certificate:
     facts: Record = field(default_factory=dict)
     """The target, the level and what was measured, as JSON types."""
 
+    def to_record(self) -> Record:
+        return vars(self) | {"cutoffs": self.cutoffs.to_record()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Certificate":
+        return cls(**record | {"cutoffs": Cutoffs.from_record(record["cutoffs"])})
+
 
 @dataclass(frozen=True)
 class Fitted:
     schema: Schema
     task: Task
+    method: Method
     advisor: Advisor
     settings: Record
-    """The method, effort, seed and options that it was fitted with, and the number of `rows`."""
-    baseline: Advisor | None = None
-    """A fixed panel, fitted on the same rows."""
+    """The method's name, effort, seed and options that it was fitted with, and the number of `rows`."""
+    baselines: Mapping[str, Advisor] = field(default_factory=dict)
+    """The simple rivals that reports compare with, "panel" and "tree", fitted on the same rows."""
     answers: Answers | None = None
     fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
     """Short hashes of a sample of the training rows, by which `calibrate` recognises them."""
@@ -62,6 +70,18 @@ class Fitted:
     def target(self) -> Task:
         """Former name, until its callers have moved to `task`."""
         return self.task
+
+    @property
+    def baseline(self) -> Advisor | None:
+        """Former name, until its callers have moved to `baselines`."""
+        return self.baselines.get("panel")
+
+    @lazy
+    def id(self) -> str:
+        """Twelve hex digits that name this model: the start of its file's checksum."""
+        from askwise._core import model_file
+
+        return model_file.id_of(model_file.to_bytes(self))
 
     def policy(self, options: Mapping[str, Any]) -> Policy:
         """The policy that `options` ask for, with a warning if they void the guarantee."""
@@ -98,65 +118,79 @@ class Fitted:
         return parts[0] if len(parts) == 1 else Cases.joined(parts)
 
     def to_record(self) -> Record:
-        layout, certificate = self.layout, self.certificate
-        is_baseline = self.baseline is self.advisor
+        baselines = {
+            name: _SAME if advisor is self.advisor else _advisor_record(advisor)
+            for name, advisor in self.baselines.items()
+        }
         return {
             "kind": next(name for name, kind in _SCHEMAS.items() if isinstance(self.schema, kind)),
             "schema": self.schema.to_record(),
-            "target": self.task.to_record(),
-            "catalog": layout.catalog.to_record(),
-            "horizon": layout.horizon,
-            "ordered": layout.ordered,
+            "task": self.task.to_record(),
+            "catalog": self.layout.catalog.to_record(),
+            "horizon": self.layout.horizon,
+            "ordered": self.layout.ordered,
             "settings": self.settings,
+            "own_method": not isinstance(self.method, str),
             "advisor": _advisor_record(self.advisor),
-            "baseline": "same" if is_baseline else self.baseline and _advisor_record(self.baseline),
+            "baselines": baselines,
             "answers": self.answers and self.answers.to_record(),
             "fingerprints": self.fingerprints,
-            "certificate": certificate and vars(certificate) | {"cutoffs": certificate.cutoffs.to_record()},
+            "certificate": self.certificate and self.certificate.to_record(),
         }
 
     @classmethod
-    def from_record(cls, record: Record) -> "Fitted":
+    def from_record(cls, record: Record, own_method: type[Model] | None = None) -> "Fitted":
         schema = _SCHEMAS[record["kind"]].from_record(record["schema"])
-        task = task_from_record(record["target"])
+        task = task_from_record(record["task"])
         catalog = Catalog.from_record(record["catalog"])
         layout = layout_of(schema, task, catalog, record["horizon"], record["ordered"])
+        method = _method_of(record, own_method)
 
-        def restored(method: str, part: Record, layout: Layout) -> Advisor:
+        def restored(method: Method, part: Record, layout: Layout) -> Advisor:
             model = restore_method(method, part["model"], layout, isinstance(schema, ImageSchema))
             calibration = part["calibration"] and StepCalibration(**part["calibration"])
             return Advisor(model, part["static_order"], task.scale, calibration)
 
-        advisor = restored(record["settings"]["method"], record["advisor"], layout)
-        baseline, certificate = record["baseline"], record["certificate"]
-        if baseline is not None:
-            baseline = (
-                advisor
-                if baseline == "same"
-                else restored(BASELINE, baseline, replace(layout, ordered=False))
-            )
-        if certificate is not None:
-            certificate = Certificate(
-                **certificate | {"cutoffs": Cutoffs.from_record(certificate["cutoffs"])}
-            )
-        answers = record["answers"] and Answers(**record["answers"])
+        advisor = restored(method, record["advisor"], layout)
+        baselines = {
+            name: advisor if part == _SAME else restored(name, part, replace(layout, ordered=False))
+            for name, part in record["baselines"].items()
+        }
         return cls(
             schema,
             task,
+            method,
             advisor,
             record["settings"],
-            baseline,
-            answers,
+            baselines,
+            record["answers"] and Answers(**record["answers"]),
             record["fingerprints"],
-            certificate,
+            record["certificate"] and Certificate.from_record(record["certificate"]),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fitted.from_record, (self.to_record(),)
+        """A pickle holds the model file's bytes, so it opens in every later release as the file does."""
+        from askwise._core import model_file
+
+        own_method = None if isinstance(self.method, str) else self.method
+        return model_file.from_bytes, (model_file.to_bytes(self), "The pickled model", own_method)
 
 
 def layout_of(schema: Schema, task: Task, catalog: Catalog, horizon: int, ordered: bool) -> Layout:
     return Layout(schema.levels, task.class_count, catalog, horizon, ordered, task)
+
+
+def _method_of(record: Record, given: type[Model] | None) -> Method:
+    """A file names its method, but never imports a user's own class: the caller must give that."""
+    name = record["settings"]["method"]
+    if not record["own_method"] and (given is None or name in method_names()):
+        return name
+    if given is None or (record["own_method"] and name_of(method_named(given)) != name):
+        raise AskwiseError(
+            f"This model was fitted with a method of your own, the class {name}. "
+            f"Import it, and open the model in Python with askwise.load(path, method={name})."
+        )
+    return given
 
 
 def _advisor_record(advisor: Advisor) -> Record:

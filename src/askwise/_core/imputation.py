@@ -13,22 +13,25 @@ from scipy import stats
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.schema.bins import bins_of, edges_of
+from askwise.tasks import Task
 
 _SIGNIFICANCE = 0.002
 _PREDICTORS = 12
 _ROWS = 5000
 
 
-def completed(values: Floats, levels: Ints, target: Any, classes: int, rng: np.random.Generator) -> Floats:
+def completed(values: Floats, levels: Ints, target: Any, task: Task, rng: np.random.Generator) -> Floats:
     """`values`, with the columns whose emptiness tells of the target filled in."""
     empty = np.isnan(values)
-    groups = target if classes else bins_of(target, edges_of(target, 0, 5))
+    groups = task.strata(target)
     partly = np.flatnonzero(empty.any(axis=0) & ~empty.all(axis=0))
     telling = [column for column in partly if _goes_with(empty[:, column], groups)]
     if not telling:
         return values
     others = np.stack([_scores(values[:, column]) for column in range(values.shape[1])], axis=1)
-    outcome = np.eye(classes, dtype=np.float32)[target] if classes else np.c_[_scores(target), target]
+    outcome = task.outputs(target).astype(np.float32)
+    if task.is_numeric:
+        outcome = np.column_stack([*map(_scores, task.split_target(target)), target])
     # Without the target's own best predictors, a filled column would seem to add what they already tell.
     foretelling = np.abs(others.T @ (outcome - outcome.mean(axis=0))).max(axis=1)
     filled, ready = values.copy(), np.setdiff1d(np.arange(values.shape[1]), telling)

@@ -15,10 +15,12 @@ import numpy as np
 import safetensors.numpy
 
 from askwise._core.fitted import Fitted
+from askwise._core.migration import upgraded
 from askwise._utils.files import atomic
 from askwise.errors import AskwiseError
+from askwise.models.base import Model
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"askwise\n"
 _HEADER = struct.Struct("<8sI32s")
 
@@ -29,14 +31,14 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(content)
 
 
-def load(path: str | os.PathLike[str]) -> Fitted:
+def load(path: str | os.PathLike[str], own_method: type[Model] | None = None) -> Fitted:
     try:
         with Path(path).open("rb") as file:
             start = file.read(len(_MAGIC))
             content = start + file.read() if start == _MAGIC else start
     except OSError as error:
         raise AskwiseError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
-    return from_bytes(content, str(path))
+    return from_bytes(content, str(path), own_method)
 
 
 def to_bytes(fitted: Fitted) -> bytes:
@@ -46,14 +48,22 @@ def to_bytes(fitted: Fitted) -> bytes:
         if isinstance(value, np.ndarray):
             arrays[name := str(len(arrays))] = np.array(value, order="C")
             return {"$array": name}
-        return os.fspath(value) if isinstance(value, os.PathLike) else value.item()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, np.generic):
+            return value.item()
+        raise AskwiseError(
+            f"A model file cannot hold a {type(value).__name__}. A method's to_record must give only "
+            "dicts, lists, JSON values and NumPy arrays."
+        )
 
     text = json.dumps(fitted.to_record(), default=set_aside)
     body = safetensors.numpy.save(arrays | {"record": np.frombuffer(text.encode(), np.uint8)})
     return _HEADER.pack(_MAGIC, FORMAT, _digest(FORMAT, body)) + body
 
 
-def from_bytes(content: bytes, name: str = "The model") -> Fitted:
+def from_bytes(content: bytes, name: str = "The model", own_method: type[Model] | None = None) -> Fitted:
+    """Pickles name this function, so it must keep its place and its arguments."""
     damaged = f"{name} is damaged: it was cut short or altered. Copy it again, or fit the model again."
     if not _MAGIC.startswith(content[: len(_MAGIC)]):
         raise AskwiseError(
@@ -76,11 +86,18 @@ def from_bytes(content: bytes, name: str = "The model") -> Fitted:
             arrays["record"].tobytes(),
             object_hook=lambda part: arrays[part["$array"]] if "$array" in part else part,
         )
-        return Fitted.from_record(record)
+        fitted = Fitted.from_record(upgraded(record, version), own_method)
     except AskwiseError:
         raise
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise AskwiseError(damaged) from error
+    vars(fitted)["id"] = id_of(content)
+    return fitted
+
+
+def id_of(content: bytes) -> str:
+    _, _, digest = _HEADER.unpack_from(content)
+    return digest.hex()[:12]
 
 
 def _digest(version: int, body: bytes) -> bytes:

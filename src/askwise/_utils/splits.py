@@ -39,6 +39,14 @@ def number_folds(target: Floats, count: int, rng: np.random.Generator, groups: I
     return fold
 
 
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """`count` rows, by systematic resampling: each comes within one of the times that its weight asks for."""
+    shuffled = rng.permutation(len(weights))
+    ends = np.cumsum(weights[shuffled])
+    marks = (np.arange(count) + rng.random()) / count * ends[-1]
+    return shuffled[np.searchsorted(ends, marks)]
+
+
 def folds_of(target: Any, classes: int, count: int, rng: np.random.Generator) -> Ints:
     """Former name, until its callers have moved to `Problem.folds`."""
     return (class_folds if classes else number_folds)(target, count, rng)

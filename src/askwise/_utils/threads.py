@@ -18,12 +18,32 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _allowed_threads() -> int:
+    limits = [pool["num_threads"] for pool in _libraries().select(user_api="openmp").info()]
+    return min([8, *limits])
+
+
 def in_threads(work: Callable[[A], B], jobs: Iterable[A]) -> list[B]:
     """Map `work` over `jobs` on as many threads as OpenMP is allowed."""
-    allowed = [pool["num_threads"] for pool in _libraries().select(user_api="openmp").info()]
-    pool = ThreadPoolExecutor(min([8, *allowed]))
+    pool = ThreadPoolExecutor(_allowed_threads())
     try:
         return list(pool.map(work, jobs))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def alongside(work: Callable[[], B]) -> Iterator[Callable[[], B]]:
+    """Do `work` on another thread while the block runs. Yields a function that waits for its result.
+
+    Where only one thread is allowed, that function does the work itself.
+    """
+    if _allowed_threads() == 1:
+        yield work
+        return
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield pool.submit(work).result
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

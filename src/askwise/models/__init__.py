@@ -1,36 +1,56 @@
 """The methods. Each is a module or package here whose `METHOD` is a `Model` class."""
 
 import importlib
+import inspect
 import pkgutil
 
 from askwise._utils.arrays import Record
-from askwise.errors import AskwiseError, suggestion
+from askwise.errors import AskwiseError, listing, suggestion
 from askwise.models._patches import OnPatches
 from askwise.models.base import Layout, Model, Problem
+
+Method = str | type[Model]
+"""The name of a method in this package, or a user's own class."""
 
 
 def method_names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__) if _is_method(module.name)]
 
 
-def method_named(name: str) -> type[Model]:
-    if name not in method_names():
-        raise AskwiseError(f"There is no method {name!r}. {suggestion(name, method_names())}")
-    return importlib.import_module(f"{__name__}.{name}").METHOD
+def method_named(method: Method) -> type[Model]:
+    if isinstance(method, str):
+        if method not in method_names():
+            raise AskwiseError(f"There is no method {method!r}. {suggestion(method, method_names())}")
+        return importlib.import_module(f"{__name__}.{method}").METHOD
+    if not (isinstance(method, type) and issubclass(method, Model)):
+        raise AskwiseError(
+            f"method must be a name such as 'auto', or a subclass of askwise.models.base.Model, "
+            f"not {method!r:.60}."
+        )
+    if inspect.isabstract(method):
+        lacking = listing(sorted(method.__abstractmethods__))
+        raise AskwiseError(f"The method {method.__name__} must also define {lacking}.")
+    return method
 
 
-def fit_method(name: str, problem: Problem) -> Model:
-    method = method_named(name)
-    if problem.values.ndim > 2 and not method.takes_patches:
-        return OnPatches.around(method, problem)
-    return method.fit(problem)
+def name_of(method: Method) -> str:
+    return method if isinstance(method, str) else method.__name__
 
 
-def restore_method(name: str, record: Record, layout: Layout, on_images: bool) -> Model:
-    method = method_named(name)
-    if on_images and not method.takes_patches:
-        return OnPatches.restore(method, record, layout)
-    return method.from_record(record, layout)
+def fit_method(method: Method, problem: Problem) -> Model:
+    kind = method_named(method)
+    if not kind.takes_weights:
+        problem = problem.unweighted()
+    if problem.values.ndim > 2 and not kind.takes_patches:
+        return OnPatches.around(kind, problem)
+    return kind.fit(problem)
+
+
+def restore_method(method: Method, record: Record, layout: Layout, on_images: bool) -> Model:
+    kind = method_named(method)
+    if on_images and not kind.takes_patches:
+        return OnPatches.restore(kind, record, layout)
+    return kind.from_record(record, layout)
 
 
 def _is_method(module: str) -> bool:

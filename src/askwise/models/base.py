@@ -16,9 +16,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.splits import resample
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import Situation
 from askwise.tasks import Task, unnamed_task
+
+_MOST_GROWTH = 4
+_MOST_RESAMPLED_NUMBERS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,24 @@ class Problem:
             weights=None if self.weights is None else self.weights[rows] / self.weights[rows].mean(),
             groups=None if self.groups is None else self.groups[rows],
         )
+
+    def unweighted(self) -> "Problem":
+        """The problem with rows repeated in proportion to their weights. A row's copies form a group.
+
+        It grows to keep the lightest rows, such as the cases of a case-control study, within bounds.
+        """
+        if self.weights is None:
+            return self
+        count = len(self.weights)
+        most = np.clip(_MOST_RESAMPLED_NUMBERS / np.prod(self.values.shape), 1, _MOST_GROWTH)
+        growth = np.clip(1 / self.weights.min(), 1, most)
+        rng = np.random.default_rng(self.seed)
+        sides = (self.train, np.setdiff1d(self.valid, self.train))
+        drawn = [
+            rows[resample(self.weights[rows], round(growth * len(rows)), rng)] for rows in sides if len(rows)
+        ]
+        groups = np.arange(count) if self.groups is None else self.groups
+        return replace(self, weights=None, groups=groups).subset(np.sort(np.concatenate(drawn)))
 
 
 @dataclass(frozen=True)

@@ -114,6 +114,10 @@ class Task(ABC):
     def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
         """(rows,): each row's fold. Folds keep the spread of the target, and a group stays in one fold."""
 
+    def constrain(self, prediction: Floats, values: Floats) -> Floats:
+        """A method's `prediction` from `values`, moved to within what the target can be."""
+        return prediction
+
     # The user's terms
 
     @abstractmethod

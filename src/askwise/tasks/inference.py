@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise._utils.arrays import Bools, Record
+from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.io import spelling
 from askwise.schema.columns import distinct_cells, numbers_in
@@ -19,16 +19,27 @@ from askwise.tasks.number import NumberTask
 from askwise.tasks.several import SeveralTasks
 
 
-def infer_task(y: Any, name: str, numeric: bool, weights: Mapping[Any, float] | None = None) -> Task:
-    """A table of several columns gives several targets, with their own names and these `weights`."""
+def infer_task(
+    y: Any,
+    name: str,
+    numeric: bool,
+    target_weights: Mapping[Any, float] | None = None,
+    row_weights: Floats | None = None,
+) -> Task:
+    """A table of several columns gives several targets. Those of an array are named y0, y1, ..."""
     if not has_several(y):
-        return _single_task(y, name, numeric)
-    table = pd.DataFrame(y).rename(columns=str)
+        _target_weights([name], target_weights or {})
+        return _single_task(y, name, numeric, row_weights)
+    table = y.rename(columns=str) if isinstance(y, pd.DataFrame) else pd.DataFrame(y).add_prefix(name)
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()]
         raise AskwiseError(f"The target {listing(repeated)} is given twice. Give each target once.")
-    parts = [_single_task(table[column], column, numeric) for column in table]
-    return SeveralTasks(parts, _target_weights(list(table), weights or {}))
+    try:
+        parts = [_single_task(table[column], column, numeric, row_weights) for column in table]
+    except AskwiseError:
+        looks_numeric(table)  # If the cause is a mix of numbers and classes, this says so.
+        raise
+    return SeveralTasks(parts, _target_weights(list(table), target_weights or {}))
 
 
 def unnamed_task(classes: int) -> Task:
@@ -40,7 +51,7 @@ def task_from_record(record: Record) -> Task:
     if "parts" in record:
         return SeveralTasks([task_from_record(part) for part in record["parts"]], record["weights"])
     if record.get("dtype") is None:
-        return NumberTask(record["name"], record["mean"], record["scale"])
+        return NumberTask(record["name"], record["mean"], record["scale"], record.get("floor"))
     return ClassTask(record["name"], np.array(record["labels"], dtype=record["dtype"]))
 
 
@@ -64,7 +75,12 @@ def recorded_rows(y: Any) -> Bools:
 
 
 def looks_numeric(y: Any) -> bool:
-    """Whether `y` is a quantity rather than classes: numbers with fractions, or many distinct ones."""
+    """Whether `y` is a quantity rather than classes: numbers with fractions, or many distinct ones.
+
+    Several targets must agree.
+    """
+    if has_several(y):
+        return _all_look_numeric(pd.DataFrame(y))
     cells = as_series(y)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return False
@@ -78,13 +94,24 @@ def looks_numeric(y: Any) -> bool:
     return many or has_fractions
 
 
-def _single_task(y: Any, name: str, numeric: bool) -> Task:
-    cells = as_series(y)
-    cells = cells[recorded_rows(cells)]
+def _all_look_numeric(table: pd.DataFrame) -> bool:
+    numeric = np.array([looks_numeric(cells) for _, cells in table.items()])
+    if numeric.any() and not numeric.all():
+        raise AskwiseError(
+            f"The targets are a mix of numbers ({listing(table.columns[numeric])}) and classes "
+            f"({listing(table.columns[~numeric])}), and one model predicts only one kind. Fit a model for "
+            "each kind; or if all are quantities, use askwise.Regressor or --task regression."
+        )
+    return bool(numeric.all())
+
+
+def _single_task(y: Any, name: str, numeric: bool, row_weights: Floats | None) -> Task:
+    recorded = recorded_rows(y)
+    cells = as_series(y)[recorded]
     if cells.empty:
         raise AskwiseError(f"The target {name!r} is empty (NaN) in every row. Fill it in, or name another.")
     if numeric:
-        return NumberTask.infer(cells, name)
+        return NumberTask.infer(cells, name, None if row_weights is None else row_weights[recorded])
     dtype = y.dtype if isinstance(y, np.ndarray) else cells.to_numpy().dtype
     return ClassTask.infer(cells, name, dtype)
 

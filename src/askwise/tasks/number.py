@@ -19,19 +19,22 @@ _STRATA = 5
 class NumberTask(Task):
     is_numeric = True
 
-    def __init__(self, name: str, mean: float = 0.0, scale: float = 1.0) -> None:
+    def __init__(self, name: str, mean: float = 0.0, scale: float = 1.0, floor: float | None = None) -> None:
         self.name = name
         self.mean = mean
         self.scale = scale
+        self.floor = floor
+        """No prediction is below this, in the target's units."""
 
     @classmethod
-    def infer(cls, cells: pd.Series, name: str) -> Self:
+    def infer(cls, cells: pd.Series, name: str, weights: Floats | None = None) -> Self:
         """From cells that are all filled in."""
         if len(cells) == 1:
             raise AskwiseError(f"The target {name!r} is filled in only 1 sample. Give more rows.")
         numbers = _numbers(cells, name)
-        scale = float(numbers.std()) if np.ptp(numbers) else 1.0
-        return cls(name, float(numbers.mean()), scale)
+        mean, std = _mean_and_std(numbers, weights)
+        floor = 0.0 if numbers.min() >= 0 else None
+        return cls(name, mean, std if np.ptp(numbers) else 1.0, floor)
 
     @property
     def width(self) -> int:
@@ -44,9 +47,13 @@ class NumberTask(Task):
         return prediction[..., :1]
 
     def prior(self, target: Any, weights: Floats | None = None) -> Floats:
-        mean = np.average(target, weights=weights)
-        variance = np.average((target - mean) ** 2, weights=weights)
-        return np.array([mean, np.sqrt(variance)])
+        return np.array(_mean_and_std(target, weights))
+
+    def constrain(self, prediction: Floats, values: Floats) -> Floats:
+        if self.floor is None:
+            return prediction
+        lowest = (self.floor - self.mean) / self.scale
+        return np.maximum(prediction, (lowest, 0.0))
 
     def loss(self, prediction: Floats, target: Any) -> Floats:
         return (prediction[..., 0] - target) ** 2
@@ -72,7 +79,11 @@ class NumberTask(Task):
         return (numbers - self.mean) / self.scale
 
     def decode(self, target: Any) -> NDArray[Any]:
-        return target * self.scale + self.mean
+        numbers = target * self.scale + self.mean
+        if self.floor is None:
+            return numbers
+        # Rounding must not take a number that is at the floor just below it.
+        return np.where(np.abs(numbers - self.floor) < 1e-12 * self.scale, self.floor, numbers)
 
     def decide(self, prediction: Floats) -> NDArray[Any]:
         return prediction[..., 0]
@@ -85,7 +96,13 @@ class NumberTask(Task):
         return {name: float(column[0]) for name, column in self.result_columns(prediction, decision).items()}
 
     def to_record(self) -> Record:
-        return {"name": self.name, "mean": self.mean, "scale": self.scale}
+        return {"name": self.name, "mean": self.mean, "scale": self.scale, "floor": self.floor}
+
+
+def _mean_and_std(numbers: Floats, weights: Floats | None) -> tuple[float, float]:
+    mean = np.average(numbers, weights=weights)
+    variance = np.average((numbers - mean) ** 2, weights=weights)
+    return float(mean), float(np.sqrt(variance))
 
 
 def _numbers(cells: pd.Series, name: str) -> Floats:

@@ -76,6 +76,10 @@ class SeveralTasks(Task):
         main = self.weights.argmax()
         return self.parts[main].folds(target[:, main], count, rng, groups)
 
+    def constrain(self, prediction: Floats, values: Floats) -> Floats:
+        blocks = [part.constrain(block, values) for part, block in self._by_block(prediction)]
+        return np.concatenate(blocks, axis=-1)
+
     def encode(self, y: Any) -> NDArray[Any]:
         """The columns of a DataFrame are found by name, and those of an array by position."""
         names = [part.name for part in self.parts]

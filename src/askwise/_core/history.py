@@ -1,0 +1,102 @@
+"""Past cases, read from a user's table or images into the arrays that training works on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from askwise._core.checks import warn_of_suspects
+from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
+from askwise._core.settings import Settings
+from askwise._utils.arrays import Floats, Ints
+from askwise.catalog.items import Catalog
+from askwise.catalog.patches import patch_catalog
+from askwise.catalog.price_list import read_catalog
+from askwise.errors import AskwiseError
+from askwise.models import method_named
+from askwise.schema.cases import Schema
+from askwise.schema.images import ImageSchema, is_images, open_images
+from askwise.schema.table import TableSchema, as_frame
+from askwise.tasks import Task, infer_task
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry for each row that is learned from. `Problem` describes the arrays."""
+
+    task: Task
+    target: Any
+    weights: Floats | None
+    groups: Ints | None
+
+
+@dataclass(frozen=True)
+class History:
+    schema: Schema
+    catalog: Catalog
+    values: Any
+    """An array, or for many images an object that reads rows on demand."""
+    outcomes: Outcomes
+
+
+def read_history(
+    data: Any, labels: Any, sample_weight: Any, groups: Any, settings: Settings, numeric: bool
+) -> History:
+    """Rows with no target, or with a weight of 0, are left out."""
+    on_images = is_images(data)
+    cases = open_images(data) if on_images else as_frame(data)
+    if on_images and labels is None:
+        labels = cases.labels
+    kept, outcomes = _read_outcomes(len(cases), labels, sample_weight, groups, settings, numeric)
+    if len(kept) < len(cases):
+        cases = take(cases, kept)
+    return (_read_images if on_images else _read_table)(cases, outcomes, settings)
+
+
+def _read_outcomes(
+    count: int, labels: Any, sample_weight: Any, groups: Any, settings: Settings, numeric: bool
+) -> tuple[Ints, Outcomes]:
+    """The rows to learn from, and their outcomes."""
+    kept, labels = recorded_labels(labels, count)
+    weights = read_weights(sample_weight, count)
+    groups = read_groups(groups, count)
+    if weights is not None:
+        counted = np.flatnonzero(weights[kept] > 0)
+        kept = kept[counted]
+        labels = take(labels, counted)
+    if len(kept) < 2:
+        raise AskwiseError(f"Fitting needs 2 rows or more with a target, and there is {len(kept)} sample.")
+    if weights is not None:
+        weights = read_weights(weights[kept], len(kept))
+    if groups is not None:
+        groups = groups[kept]
+        if not np.ptp(groups):
+            raise AskwiseError("Every row is in the same group, so none can be held out. Give 2 or more.")
+    name = labels.name if labels.ndim == 1 and getattr(labels, "name", None) is not None else "y"
+    task = infer_task(labels, str(name), numeric, settings.target_weights, weights)
+    return kept, Outcomes(task, task.encode(labels), weights, groups)
+
+
+def _read_table(frame: Any, outcomes: Outcomes, settings: Settings) -> History:
+    if settings.patch is not None:
+        raise AskwiseError("patch is for images, and this is a table. Leave it out.")
+    schema = TableSchema.infer(frame)
+    catalog = Catalog.uniform(schema.names)
+    if settings.catalog is not None:
+        catalog, columns = read_catalog(settings.catalog, schema)
+        schema = schema.only(columns)
+    cases = schema.encode(frame)
+    warn_of_suspects(frame, schema, cases, outcomes.task, outcomes.target)
+    return History(schema, catalog, cases.values, outcomes)
+
+
+def _read_images(images: Any, outcomes: Outcomes, settings: Settings) -> History:
+    if settings.catalog is not None:
+        raise AskwiseError(
+            "Each patch costs 1 when fitting on images. Give other prices afterwards, as catalog=."
+        )
+    if settings.codebook is not None:
+        raise AskwiseError("A codebook is for tables, and these are images. Leave it out.")
+    options = ImageSchema.OPTIONS | dict(settings.options or {})
+    schema = ImageSchema.infer(images, settings.patch, options, method_named(settings.method).default_patch)
+    return History(schema, patch_catalog(schema), schema.training_values(images), outcomes)

@@ -1,0 +1,20 @@
+"""Brings the record in an older model file up to the present format."""
+
+from askwise._utils.arrays import Record
+
+
+def upgraded(record: Record, version: int) -> Record:
+    """`record`, written in format `version`. Schemas, catalogs and methods read their own older records."""
+    if version < 2:
+        record = _to_format_2(record)
+    return record
+
+
+def _to_format_2(record: Record) -> Record:
+    """Format 1 had one baseline at most, the panel, and only methods of the package."""
+    record = dict(record)
+    panel = record.pop("baseline")
+    record["baselines"] = {} if panel is None else {"panel": panel}
+    record["task"] = record.pop("target")
+    record["own_method"] = False
+    return record
