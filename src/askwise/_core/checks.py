@@ -49,8 +49,9 @@ def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, tas
         )
     for name, columns in leaks.items():
         warn(
-            f"A column gives the target {name!r} away, since alone it predicts almost every row: "
-            f"{listing(columns)}. If it is only known after the outcome (a leak), {_REMOVE}."
+            f"A column gives the target {name!r} away, since alone it predicts almost every row "
+            f"where it is recorded: {listing(columns)}. If it is only known after the outcome (a leak), "
+            f"{_REMOVE}."
         )
 
 

@@ -61,6 +61,8 @@ class Fitted:
     fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
     """Short hashes of a sample of the training rows, by which `calibrate` recognises them."""
     certificate: Certificate | None = None
+    standing_options: Record = field(default_factory=dict)
+    """Policy options that hold unless the caller gives others: those that a protocol was made for."""
 
     @property
     def layout(self) -> Layout:
@@ -88,14 +90,23 @@ class Fitted:
         policy = self.quiet_policy(options)
         if policy.void:
             warn(policy.void)
+        if self.advisor.model.is_protocol:
+            for name in ("confidence", "max_std", "min_gain"):
+                if options.get(name) is not None:
+                    warn(f"An exported protocol stops where its flowchart ends, so {name} has no effect.")
         return policy
 
     def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
         """`options` on top of the calibrated policy."""
-        asked = Policy.read(options, self.layout, self.schema, self.task)
+        given = {name: value for name, value in options.items() if value is not None}
         if self.certificate is None:
-            return asked
-        given = [name for name, value in options.items() if value is not None]
+            unset = dict.fromkeys(options)
+            return Policy.read(unset | self.standing_options | given, self.layout, self.schema, self.task)
+        if not options:
+            return self._calibrated
+        # New prices for some items leave the others at the prices that were certified.
+        layout = replace(self.layout, catalog=self._calibrated.catalog)
+        asked = Policy.read(options, layout, self.schema, self.task)
         if not given:
             return self._calibrated
         policy = replace(self._calibrated, **{name: getattr(asked, name) for name in given})
@@ -136,6 +147,7 @@ class Fitted:
             "answers": self.answers and self.answers.to_record(),
             "fingerprints": self.fingerprints,
             "certificate": self.certificate and self.certificate.to_record(),
+            "standing_options": self.standing_options,
         }
 
     @classmethod
@@ -166,6 +178,7 @@ class Fitted:
             record["answers"] and Answers(**record["answers"]),
             record["fingerprints"],
             record["certificate"] and Certificate.from_record(record["certificate"]),
+            record["standing_options"],
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

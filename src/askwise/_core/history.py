@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from askwise._core.checks import warn_of_suspects
+from askwise._core.conditions import warn_of_conditions
+from askwise._core.gating import Gating, find_gating
 from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
 from askwise._core.settings import Settings
-from askwise._utils.arrays import Floats, Ints
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
 from askwise.catalog.patches import patch_catalog
 from askwise.catalog.price_list import read_catalog
@@ -37,6 +40,15 @@ class History:
     values: Any
     """An array, or for many images an object that reads rows on demand."""
     outcomes: Outcomes
+
+    @lazy
+    def gaps(self) -> Bools:
+        """(rows, columns) of a table: the empty cells that could have been recorded."""
+        return np.isnan(self.values)
+
+    @lazy
+    def gating(self) -> dict[int, Gating]:
+        return find_gating(self.values, self.schema.levels, self.gaps)
 
 
 def read_history(
@@ -87,7 +99,10 @@ def _read_table(frame: Any, outcomes: Outcomes, settings: Settings) -> History:
         schema = schema.only(columns)
     cases = schema.encode(frame)
     warn_of_suspects(frame, schema, cases, outcomes.task, outcomes.target)
-    return History(schema, catalog, cases.values, outcomes)
+    history = History(schema, catalog, cases.values, outcomes)
+    if not settings.ordered:
+        warn_of_conditions(schema, catalog, history.values, history.gating)
+    return history
 
 
 def _read_images(images: Any, outcomes: Outcomes, settings: Settings) -> History:

@@ -17,4 +17,5 @@ def _to_format_2(record: Record) -> Record:
     record["baselines"] = {} if panel is None else {"panel": panel}
     record["task"] = record.pop("target")
     record["own_method"] = False
+    record["standing_options"] = {}
     return record

@@ -1,6 +1,9 @@
 """From a user's data and settings to a `Fitted`."""
 
 import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,7 +71,12 @@ def fit(
 
 
 def refit(
-    fitted: Fitted, values: Floats, target: Any, weights: Floats | None = None, groups: Ints | None = None
+    fitted: Fitted,
+    values: Floats,
+    target: Any,
+    weights: Floats | None = None,
+    groups: Ints | None = None,
+    effort: float | None = None,
 ) -> Fitted:
     """A model with the settings, schema and catalog of `fitted`, from other rows that are already encoded."""
     if weights is not None:
@@ -82,7 +90,7 @@ def refit(
         method=fitted.method,
         horizon=fitted.layout.horizon,
         ordered=fitted.layout.ordered,
-        effort=fitted.settings["effort"],
+        effort=effort or fitted.settings["effort"],
         seed=fitted.settings["seed"],
         device=find_device("auto"),
         options=method_named(fitted.method).options | fitted.settings["options"],
@@ -107,7 +115,9 @@ def _fit(history: History, plan: _Plan) -> Fitted:
     fingerprints = _fingerprints(history.values, rng)
     values = history.values
     if is_table:
-        values = completed(values, schema.levels, history.outcomes.target, task, rng)
+        values = completed(
+            values, schema.levels, history.gaps, history.gating, task, history.outcomes.target, rng
+        )
     fold = task.folds(history.outcomes.target, _FOLDS, rng, history.outcomes.groups)
     problem = Problem(
         layout_of(schema, task, history.catalog, plan.horizon, plan.ordered),
@@ -123,7 +133,10 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         groups=history.outcomes.groups,
     )
 
-    with alongside(lambda: {name: _fit_baseline(name, problem) for name in plan.baselines}) as wait:
+    def fit_baselines() -> dict[str, Advisor]:
+        return {name: _fit_baseline(name, problem) for name in plan.baselines}
+
+    with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
         advisor = _fit_advisor(plan.method, problem)
         if plan.ordered and task.classes is not None:
             advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
@@ -140,6 +153,14 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         "rows": len(fold),
     }
     return Fitted(schema, task, plan.method, advisor, facts, baselines, answers, fingerprints)
+
+
+@contextmanager
+def _scikit_learn_silenced() -> Iterator[None]:
+    """Its remarks on small classes concern our own splits, and come once for each of them."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The (number of unique classes|least populated class)")
+        yield
 
 
 def _fingerprints(values: Any, rng: np.random.Generator) -> Ints:

@@ -11,6 +11,8 @@ CATEGORIES = 10_000
 """In one column."""
 MAGNITUDE = 1e38
 """Of a number, since the networks compute in single precision."""
+VALUE_LENGTH = 10_000
+"""The characters of one live answer."""
 REQUEST_BYTES = 4 * 2**20
 """The body of one HTTP request."""
 

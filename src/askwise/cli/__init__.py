@@ -1,9 +1,11 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import io
 import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -49,18 +51,29 @@ def _top(
     pass
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+def _warning_printer() -> Callable[..., None]:
+    """Prints each warning once, as plain text."""
+    printed = set()
+
+    def print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in printed:
+            printed.add(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
+    return print_warning
 
 
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake exits with 2 and one message."""
     from askwise._utils.progress import shown
 
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A name may lie outside the terminal's code page.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings(action="default", category=AskwiseWarning), shown():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = _warning_printer()
             app(arguments, prog_name="askwise")
     except AskwiseError as error:
         print(f"Error: {error}", file=sys.stderr)

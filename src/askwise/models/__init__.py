@@ -11,6 +11,8 @@ from askwise.models.base import Layout, Model, Problem
 
 Method = str | type[Model]
 """The name of a method in this package, or a user's own class."""
+PROTOCOL = "protocol"
+"""The method of an exported model. It can be opened, but not fitted."""
 
 
 def method_names() -> list[str]:
@@ -18,6 +20,8 @@ def method_names() -> list[str]:
 
 
 def method_named(method: Method) -> type[Model]:
+    if method == PROTOCOL:
+        raise AskwiseError("A protocol is not fitted. Fit a model with another method, and export that.")
     if isinstance(method, str):
         if method not in method_names():
             raise AskwiseError(f"There is no method {method!r}. {suggestion(method, method_names())}")
@@ -47,6 +51,8 @@ def fit_method(method: Method, problem: Problem) -> Model:
 
 
 def restore_method(method: Method, record: Record, layout: Layout, on_images: bool) -> Model:
+    if method == PROTOCOL:
+        return importlib.import_module(f"{__name__}._protocol").Protocol.from_record(record, layout)
     kind = method_named(method)
     if on_images and not kind.takes_patches:
         return OnPatches.restore(kind, record, layout)

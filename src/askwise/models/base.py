@@ -141,6 +141,8 @@ class Model(ABC):
     """The settings that a user may give this method, with their defaults."""
     is_fixed: ClassVar[bool] = False
     """Whether every case gets the same items. Such a method is its own baseline."""
+    is_protocol: ClassVar[bool] = False
+    """Whether it is an exported protocol, whose `Assessment.wanted` is bought as it stands."""
     plans: ClassVar[bool] = False
     """Whether scores count what an item leads to."""
     takes_ordered: ClassVar[bool] = True

@@ -1,0 +1,89 @@
+"""Tells the user of the `only_if` conditions that a history obeys and its catalog does not state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from askwise._core.gating import NEVER, Gating
+from askwise._utils.arrays import Bools, Floats
+from askwise.catalog.items import Catalog
+from askwise.errors import warn
+from askwise.schema.cases import Schema
+
+_SLIPS = 0.01
+"""The share of a column's recorded cells that may break its condition, as slips in data entry do."""
+_MOST_CHOICES = 8
+_MOST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class _Condition:
+    text: str
+    broken: Bools
+    """(rows,): where it is known to be false."""
+
+
+def warn_of_conditions(
+    schema: Schema, catalog: Catalog, values: Floats, gating: Mapping[int, Gating]
+) -> None:
+    lines = {}
+    for column, found in gating.items():
+        if (condition := _best_condition(schema, values, column, found)) is not None:
+            item = catalog.names[catalog.sources[column][0]]
+            lines.setdefault(item, f"  {item}: {condition}")
+    if not lines:
+        return
+    shown = list(lines.values())[:_MOST_SHOWN]
+    if len(lines) > len(shown):
+        shown.append(f"  and {len(lines) - len(shown)} more")
+    warn(
+        "Some items were recorded only for certain answers to another column. If they must not be asked "
+        "otherwise, write these conditions under only_if in the catalog:\n" + "\n".join(shown)
+    )
+
+
+def _best_condition(schema: Schema, values: Floats, column: int, gating: Gating) -> str | None:
+    """The condition on one gate that explains the most gaps, if it covers most of those that are gated."""
+    recorded = ~np.isnan(values[:, column])
+    slips = _SLIPS * recorded.sum()
+    conditions = [
+        condition
+        for gate in gating.gates
+        for condition in _conditions(schema, gate, values[:, gate], recorded)
+        if (condition.broken & recorded).sum() <= slips
+    ]
+    never = gating.regime == NEVER
+    if not conditions or not never.any():
+        return None
+    best = max(conditions, key=lambda condition: (condition.broken & never).sum())
+    return best.text if best.broken[never].mean() > 0.5 else None
+
+
+def _conditions(schema: Schema, gate: int, answers: Floats, recorded: Bools) -> list[_Condition]:
+    """The tightest conditions on the `answers` to `gate` that the `recorded` rows meet."""
+    name = schema.names[gate]
+    known = ~np.isnan(answers)
+    seen, counts = np.unique(answers[known & recorded], return_counts=True)
+    if not len(seen):
+        return []
+    distinct, totals = np.unique(answers[known], return_counts=True)
+    if not schema.levels[gate] and len(distinct) > 2:
+        return [
+            _Condition(f"{name} >= {_spelt(schema, gate, seen[0])}", answers < seen[0]),
+            _Condition(f"{name} <= {_spelt(schema, gate, seen[-1])}", answers > seen[-1]),
+        ]
+    rates = counts / totals[np.searchsorted(distinct, seen)]
+    allowed = seen[rates > 5 * _SLIPS * rates.max()]
+    if len(allowed) > _MOST_CHOICES:
+        return []
+    choices = "|".join(_spelt(schema, gate, value) for value in allowed)
+    text = f"{name} {'==' if len(allowed) == 1 else 'in'} {choices}"
+    return [_Condition(text, known & ~np.isin(answers, allowed))]
+
+
+def _spelt(schema: Schema, column: int, value: float) -> str:
+    answer = schema.spell(column, value)
+    if isinstance(answer, bool):
+        return "yes" if answer else "no"
+    return str(answer)
