@@ -1,22 +1,23 @@
 """The interview page, end to end in headless Chromium, mounted under prefixes in one app."""
 
+import copy
 import json
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import MARKUP, chromium, new_tab, watched
 from fastapi import FastAPI
 from pictures import spotted
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from problems import clinic
 from serving import served, time_steps
 
 import askwise
 from askwise.server import create_app
 
-MARKUP = '<img src=x onerror="alert(1)"><b>&amp;'
+pytestmark = pytest.mark.slow
 
 
 def odd_model():
@@ -37,8 +38,10 @@ def odd_model():
 
 @pytest.fixture(scope="module")
 def models(fitted):
+    X, disease, _ = clinic(300, seed=7)
     return {
         "clinic": fitted("dime"),
+        "calibrated": copy.copy(fitted("dime")).calibrate(X, disease, coverage=0.9, budget=15),
         "number": fitted("dime", True),
         "odd": odd_model(),
         "steps": time_steps(8),
@@ -58,66 +61,21 @@ def address(models):
 
 @pytest.fixture(scope="module")
 def tab():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), timeout=120_000)
-        expect.set_options(timeout=60_000)
-        tab = browser.new_page(viewport={"width": 360, "height": 700})
-        tab.set_default_timeout(60_000)
-        yield tab
-        browser.close()
-
-
-class Interview:
-    """The page as a user meets it, on a screen the size of a phone."""
-
-    def __init__(self, page, address):
-        self.page, self.address = page, address
-
-    def open(self, path):
-        self.page.goto(f"{self.address}/{path}")
-        self.settle()
-
-    def settle(self):
-        self.page.wait_for_selector("body:not([aria-busy=true]) h2")
-        assert self.page.evaluate("document.documentElement.scrollWidth") <= 360
-
-    def reload(self):
-        self.page.reload()
-        self.settle()
-
-    def press(self, name):
-        self.page.get_by_role("button", name=name).first.dispatch_event("click")
-        self.settle()
-
-    def keys(self, *keys):
-        for key in keys:
-            self.page.keyboard.press(key)
-        self.settle()
-
-    def text(self, selector):
-        return self.page.inner_text(selector)
-
-    def record(self):
-        with self.page.expect_download() as download:
-            self.press("Download")
-        return json.loads(download.value.path().read_text())
+    with chromium() as browser:
+        yield new_tab(browser)
 
 
 @pytest.fixture
 def ui(tab, address):
-    troubles = []
-    watchers = {
-        "pageerror": lambda error: troubles.append(error),
-        "request": lambda request: address in request.url or troubles.append(request.url),
-        "console": lambda message: "Security Policy" in message.text and troubles.append(message.text),
-    }
-    for event, watcher in watchers.items():
-        tab.on(event, watcher)
-    yield Interview(tab, address)
-    tab.evaluate("sessionStorage.clear()")
-    for event, watcher in watchers.items():
-        tab.remove_listener(event, watcher)
-    assert not troubles
+    with watched(tab, address) as visitor:
+        yield visitor
+
+
+def enter_known(ui, answers):
+    ui.press("Enter what I already know")
+    for label, value in answers.items():
+        ui.page.get_by_label(label, exact=True).fill(value)
+    ui.press("Save")
 
 
 @pytest.mark.parametrize("name", ["clinic", "number"])
@@ -129,7 +87,7 @@ def test_a_whole_interview_by_keyboard_follows_the_advice(ui, models, name):
     case = {"known": {}, "bought": []}
     while (advice := model.advise(**case, budget=15, explain=True)).item:
         cost = next(offer.cost for offer in advice.ranking if offer.item == advice.item)
-        assert ui.text("h2") == advice.question
+        assert ui.question == advice.question
         assert (f"Costs {cost:g}" if cost else "Free") in ui.text("#price")
         assert float(ui.text("#spent")) == advice.spent
         assert ui.page.locator("#why tbody tr").count() == len(advice.explanation) > 0
@@ -143,10 +101,12 @@ def test_a_whole_interview_by_keyboard_follows_the_advice(ui, models, name):
         case["bought"].append(advice.item)
     assert "nothing more fits the budget" in ui.text("#result")
     if advice.proba:
-        assert f"disease: {advice.prediction} (" in ui.text("h2")
+        assert f"disease: {advice.prediction} (" in ui.question
     else:
-        shown = [float(number) for number in re.findall(r"[\d.]+", ui.text("h2"))]
+        shown = [float(number) for number in re.findall(r"[\d.]+", ui.question)]
         assert shown == pytest.approx([advice.prediction, advice.std], abs=0.5)
+        assert "± is one standard deviation" in ui.text("#result")
+    ui.check_accessibility()
     record = ui.record()
     assert record["advice"] == advice.to_dict() and record["request"]["known"] == case["known"]
 
@@ -156,13 +116,8 @@ def test_the_user_can_steer(ui, models):
     ui.open("clinic/")
     ui.keys("Enter")
     assert "Give an answer" in ui.text("#problem")
-    for wrong, words in [("n/a", "not a number"), ("6 or 7", "takes a number")]:
-        page.get_by_role("textbox").fill(wrong)
-        ui.keys("Enter")
-        assert words in ui.text("#problem") and page.get_by_role("textbox").input_value() == wrong
-    page.get_by_role("textbox").fill("600")
-    assert "Outside the range" in ui.text(".field")
-    ui.keys("Enter")
+    ui.answer("600")
+    ui.press("Yes, use 600")
 
     skipped = models["clinic"].advise({"age": 600}, budget=15).item
     ui.press("Can't get this")
@@ -171,7 +126,7 @@ def test_the_user_can_steer(ui, models):
 
     assert page.get_by_role("button", name="ultrasound").is_disabled()
     ui.press("lipid_panel")
-    assert ui.text("#price") == "Costs 11.10, with blood_draw" and "hdl" in ui.text("#why tbody")
+    assert ui.text("#price") == "Costs 11.10, with blood draw" and "hdl" in ui.text("#why tbody")
     page.get_by_label("hdl").fill("41")
     ui.reload()
     ui.press("Next")
@@ -184,8 +139,7 @@ def test_the_user_can_steer(ui, models):
 
     ui.press("Change Age in years")
     assert page.get_by_role("textbox").input_value() == "600"
-    page.get_by_role("textbox").fill("60")
-    ui.press("Save")
+    ui.keys("Backspace", "Enter")  # The caret starts after the value.
     ui.reload()
     known = {"age": 60, "hdl": 41, "smoker": False}
     expected = models["clinic"].advise(known, bought=["age", "lipid_panel"], free=["smoker"], budget=15)
@@ -206,7 +160,134 @@ def test_the_user_can_steer(ui, models):
 
     page.once("dialog", lambda dialog: dialog.accept())
     ui.press("New case")
-    assert ui.text("h2") == "Age in years" and "None yet" in ui.text("#answers")
+    assert ui.question == "Age in years" and "None yet" in ui.text("#answers")
+
+
+NUMBERS = {
+    "57": 57,
+    "57,5": 57.5,
+    "57.": 57,
+    "57 Years": 57,
+    "５７": 57,
+    "5.7e1": 57,
+    "540": "540 is outside the usual range",
+    "1,50": "1.5 is outside the usual range",
+    "−57": "-57 is outside the usual range",
+    "1 250,5": "1250.5 is outside the usual range",
+    "1,250": "could be 1.25 or 1250",
+    "57-": "not a number. The usual range is",
+    "5 7": "not a number",
+    "6 or 7": "not a number",
+    "n/a": "not a number",
+    "57 months": "Type the number alone, without “months”",
+}
+
+
+def test_a_number_is_read_as_typed_and_a_slip_is_questioned_with_the_usual_range(ui):
+    ui.open("clinic/")
+    for typed, expected in NUMBERS.items():
+        ui.answer(typed)
+        if isinstance(expected, str) and expected != typed:
+            ui.keys("Enter")  # Enter once more does not confirm it.
+            assert expected in ui.text("#problem") and "None yet" in ui.text("#answers"), typed
+            assert ui.page.get_by_role("textbox").input_value() == typed
+        else:
+            assert ui.text("#answers b") == str(expected), typed
+            ui.press("Back")
+
+
+def test_a_double_tap_gives_one_answer(ui):
+    ui.open("clinic/")
+    ui.double_tap("Can't get this")
+    assert ui.record()["request"]["tried"] == ["age"]
+
+
+def test_no_answer_is_lost_by_change_back_or_cancel(ui):
+    ui.open("clinic/")
+    ui.answer("60")
+    ui.press("lipid_panel")
+    ui.page.get_by_label("hdl").fill("41")
+    ui.press("Change Age")
+    ui.page.get_by_role("textbox").fill("70")
+    ui.press("Cancel")
+    assert ui.question == "lipid_panel" and ui.page.get_by_label("hdl").input_value() == "41"
+    ui.press("Next")
+
+    enter_known(ui, {"Fasting sugar": "101"})
+    for way_in in ("Back", "Change Known already", "Enter what I already know"):
+        ui.press(way_in)
+        assert ui.page.get_by_label("Fasting sugar").input_value() == "101"
+        ui.press("Cancel")
+    assert ui.record()["request"]["known"] == {"age": 60, "hdl": 41, "sugar": 101}
+
+    for name in ("Back", "Remove", "Back", "Back", "Next", "lipid_panel"):
+        ui.press(name)
+    assert ui.page.get_by_label("hdl").input_value() == "41"
+    assert ui.record()["request"]["known"] == {"age": 60}
+
+
+def test_an_item_that_was_passed_over_shows_its_price_and_keeps_to_the_budget(ui):
+    ui.open("clinic/")
+    for name in ("Fasting sugar", "Can't get this", "Change Fasting sugar"):
+        ui.press(name)
+    assert ui.text("#price") == "Costs 5.20, with blood draw"
+    ui.press("Cancel")
+    ui.press("lipid_panel")
+    ui.answer("220")
+    ui.press("Do you smoke?")
+    ui.keys("1", "Enter")
+    ui.press("Change Fasting sugar")
+    ui.answer("100")
+    assert "costs 3.10, and only 2.90 of the budget is left" in ui.text("#problem")
+    assert ui.text("#spent") == "12.10"
+
+
+def test_what_is_known_already_is_listed_once_and_covers_its_fee(ui):
+    ui.open("clinic/")
+    ui.press("Fasting sugar")
+    ui.press("Can't get this")
+    enter_known(ui, {"Fasting sugar": "101"})
+    assert ui.text("#answers").count("Fasting sugar") == 1 and ui.text("#spent") == "0"
+
+
+def test_stopping_rules_are_read_as_meant_and_end_with_the_case(ui):
+    page = ui.page
+    ui.open("clinic/")
+    page.get_by_text("When to stop").click()
+    page.get_by_label("Budget for this case").fill("12,5")
+    page.get_by_label("Stop when this sure").fill("0.95")
+    ui.keys("Enter")
+    assert "did you mean 95% or 0.95%?" in ui.text("#stopping-problem")
+    ui.check_accessibility()
+    ui.press(re.compile("^95%"))
+    request = ui.record()["request"]
+    assert (request["budget"], request["confidence"]) == (12.5, 0.95)
+    assert "changed for this case" in ui.text("summary")
+    ui.press("New case")
+    assert not {"budget", "confidence"} & set(ui.record()["request"]) and "changed" not in ui.text("summary")
+
+
+def test_a_calibrated_model_shows_its_set_and_says_when_the_guarantee_does_not_cover_the_case(ui, models):
+    advice = models["calibrated"].advise()
+    ui.open("calibrated/")
+    assert f"Prediction set: {', '.join(advice.prediction_set)}" in ui.text("#prediction")
+    ui.press("Finish now")
+    assert advice.guarantee in ui.text("#result") and "does not cover" in ui.text("#result")
+
+
+def test_choices_and_menus_are_answered_by_keyboard_wherever_the_focus_is(ui):
+    ui.open("odd/")
+    ui.page.locator("#stage h2").focus()
+    ui.keys("2", "Enter")
+    ui.keys("7", "Enter")
+    assert "7 is outside the usual range, 1 to 5" in ui.text("#problem")
+    ui.page.get_by_role("radio", name="1").focus()
+    ui.page.keyboard.press("ArrowRight")
+    ui.keys("Enter")
+    ui.keys("ArrowDown", "Enter")
+    first, _, town, _ = ui.page.request.get(f"{ui.address}/odd/v1/model").json()["columns"]
+    known = {MARKUP: first["categories"][1], "__proto__": 2, "constructor": town["categories"][0]}
+    assert ui.record()["request"]["known"] == known
 
 
 def test_each_type_has_its_control_and_markup_stays_text(ui):
@@ -219,11 +300,11 @@ def test_each_type_has_its_control_and_markup_stays_text(ui):
         lambda: page.fill("input[type=date]", "2021-03-04"),
     ]
     for number, answer in enumerate(steps):
-        assert ui.text("h2") == f"{MARKUP} {number}?"
+        assert ui.question == f"{MARKUP} {number}?"
         answer()
         assert page.locator("main img, main script, main b b").count() == 0
         ui.press("Next")
-    assert ui.text("h2").startswith(f"{MARKUP} y: {MARKUP} (") and page.locator("main img").count() == 0
+    assert ui.question.startswith(f"{MARKUP} y: {MARKUP} (") and page.locator("main img").count() == 0
     ui.reload()
     known = {MARKUP: f"{MARKUP} a", "__proto__": 4, "constructor": f"{MARKUP} town c", "seen": "2021-03-04"}
     assert ui.record()["request"]["known"] == known
@@ -240,7 +321,7 @@ def test_time_does_not_go_back_after_a_step_that_cannot_be_had(ui):
     assert ui.page.locator("button.offer").count() == 1
     ui.press("t7")
     ui.press("Can't get this")
-    assert ui.text("h2") == "t8" and ui.page.locator("#ranking").count() == 0
+    assert ui.question == "t8" and ui.page.locator("#ranking").count() == 0
 
 
 def test_the_token_is_asked_for_once(ui):
@@ -250,7 +331,7 @@ def test_the_token_is_asked_for_once(ui):
     expect(ui.page.locator("#problem")).to_contain_text("did not accept")
     ui.page.get_by_label("Token").fill("sesame")
     ui.keys("Enter")
-    expect(ui.page.locator("h2")).to_have_text("Age in years")
+    expect(ui.page.locator("#stage h2")).to_have_text("Age in years")
     ui.keys("6", "0", "Enter")
     ui.reload()
     record = ui.record()
@@ -259,13 +340,17 @@ def test_the_token_is_asked_for_once(ui):
 
 def test_nothing_is_lost_while_the_server_is_away_or_serves_another_model(ui):
     ui.open("clinic/")
-    ui.page.route("**/v1/advise", lambda route: route.abort(), times=1)
+    # The request hangs, and the page's clock runs fast so that the test need not wait.
+    ui.page.route("**/v1/advise", lambda route: None, times=1)
+    ui.page.evaluate("timeout = AbortSignal.timeout.bind(AbortSignal); 0")
+    ui.page.evaluate("AbortSignal.timeout = ms => timeout(ms / 100); 0")
     ui.keys("6", "0", "Enter")
     assert "did not answer" in ui.text("#problem")
-    ui.keys("Enter")
+    ui.page.evaluate("AbortSignal.timeout = timeout; 0")
+    ui.press("Try again")
     ui.page.evaluate("sessionStorage['askwise case /steps/'] = sessionStorage['askwise case /clinic/']")
     ui.open("steps/")
-    assert "does not suit this model" in ui.text("h2") and ui.record()["request"]["known"] == {"age": 60}
+    assert "does not suit this model" in ui.question and ui.record()["request"]["known"] == {"age": 60}
     ui.page.once("dialog", lambda dialog: dialog.accept())
     ui.press("New case")
     assert "Question 1" in ui.text("#stage")

@@ -1,59 +1,101 @@
-// A case is plain data, and each request is made from all of it.
+// A case is plain data, and each request is made from all of it. No function here changes its argument.
 //
-// entries  what was said, in order. {item, answers, advised} is an item that was bought, or tried in vain if
-//          `answers` is null. {item: null, answers, billed} was known already. `answers` are [column, value] pairs.
-// options  the policy options that the user has set.
-// view     what is open: {} for the advised item, {item} for another, {known: true} for what is known already,
-//          {finished: true}; with `index` when an entry is being changed.
+// entries  what has been entered, in order. Answers are [column, value] pairs.
+//            {item, answers, advised, step, round}  an item that was bought, or passed over if `answers` is null.
+//                The items of one form share a `step`, and `round` is the number of rounds done after it.
+//            {item: null, answers, billed}          what was known already. There is at most one such entry.
+// options  the policy options that the user has set for this case.
+// view     what is open: {} for the advised items, {items} for others, {finished: true} for the result,
+//          {known: true} for what is known already. With `index`, that entry is being changed.
+//          `resume` holds the view and the draft to go back to afterwards.
 // draft    answers that are typed and not yet sent.
 
-export function newCase(model, options = {}) {
-  const varies = ["random", "thompson"].includes(model.policy.order) && !model.policy.seed;
-  const seed = varies ? crypto.getRandomValues(new Uint32Array(1))[0] : undefined;
-  return { entries: [], options: { ...options, seed }, view: {}, draft: [] };
+export function newCase(model) {
+  const needsSeed = ["random", "thompson"].includes(model.policy.order) && !model.policy.seed;
+  const options = needsSeed ? { seed: crypto.getRandomValues(new Uint32Array(1))[0] } : {};
+  // The server's audit chooses its cases by their ids.
+  if (model.policy.audit) options.case_id = crypto.getRandomValues(new Uint32Array(2)).join("-");
+  return { entries: [], options, view: {}, draft: [] };
 }
 
-export const viewing = (state, view, draft = []) => ({ ...state, view, draft });
+export const viewing = (state, view) => ({ ...state, view, draft: resumed(state).draft });
 
-// With `entry` added, or in the place of the one being changed. Null removes that one.
-export function withEntry(state, entry) {
-  const entries = [...state.entries];
-  entries.splice(state.view.index ?? entries.length, 1, ...(entry ? [entry] : []));
-  return viewing({ ...state, entries }, {});
+// Leave a form that was opened by "Change" or for what is known already, with nothing changed.
+export const resumed = (state) => ({ ...state, ...state.view.resume });
+
+function interrupted(state, view, draft) {
+  const resume = state.view.resume ?? { view: state.view, draft: state.draft };
+  return { ...state, view: { ...view, resume }, draft };
 }
-
-const viewOf = (entry) => (entry.item === null ? { known: true, billed: entry.billed } : { item: entry.item });
 
 export function changing(state, index) {
-  const entry = state.entries[index];
-  return viewing(state, { ...viewOf(entry), index }, entry.answers ?? []);
+  const { item, answers, billed } = state.entries[index];
+  const view = item === null ? { known: true, billed, index } : { items: [item], index };
+  return interrupted(state, view, answers ?? []);
 }
 
+export function enteringKnown(state) {
+  const index = state.entries.findIndex((entry) => entry.item === null);
+  return index < 0 ? interrupted(state, { known: true }, []) : changing(state, index);
+}
+
+// Undo the last form. Its answers go back into the draft, so that they need not be typed again.
 export function back(state) {
   const last = state.entries.at(-1);
-  return viewing({ ...state, entries: state.entries.slice(0, -1) }, viewOf(last), last.answers ?? []);
+  if (last.item === null) return changing(state, state.entries.length - 1);
+  const undone = state.entries.filter((entry) => entry.step === last.step);
+  return {
+    ...state,
+    entries: state.entries.filter((entry) => !undone.includes(entry)),
+    view: { items: undone.map((entry) => entry.item) },
+    draft: [...state.draft, ...answersIn(undone)],
+  };
+}
+
+// With `added` at the end, or in the place of the entry that is being changed.
+export function withEntries(model, state, added) {
+  const entries = [...state.entries];
+  entries.splice(state.view.index ?? entries.length, 1, ...added);
+  const answered = columnsIn(entries);
+  const isAnswered = (item) => model.items.get(item).columns.every((column) => answered.has(column));
+  // An item that was passed over, and whose answers have come in another way, is no longer missing.
+  const kept = entries.filter((entry) => entry.answers || !isAnswered(entry.item));
+  const draft = resumed(state).draft.filter(([column]) => !answered.has(column));
+  return { ...state, entries: kept, view: {}, draft };
+}
+
+// The case without the entry that is being changed.
+export function withoutOpenEntry(state) {
+  return { ...state, entries: state.entries.filter((_, index) => index !== state.view.index) };
 }
 
 const answersIn = (entries) => entries.flatMap((entry) => entry.answers ?? []);
+export const columnsIn = (entries) => new Set(answersIn(entries).map(([column]) => column));
+export const itemEntries = (state) => state.entries.filter((entry) => entry.item !== null);
+const boughtEntries = (state) => itemEntries(state).filter((entry) => entry.answers);
 
-// The columns that entries other than the open one have answered.
-export const settled = (state) =>
-  new Set(answersIn(state.entries.filter((_, index) => index !== state.view.index)).map(([name]) => name));
+export const nextStep = (state) => 1 + Math.max(0, ...itemEntries(state).map((entry) => entry.step));
+export const roundsDone = (state) => Math.max(0, ...boughtEntries(state).map((entry) => entry.round ?? 0));
 
-export function requestOf({ entries, options }) {
-  const items = entries.filter((entry) => entry.item !== null);
+export function requestOf(model, state) {
+  const passedOver = itemEntries(state).filter((entry) => !entry.answers);
+  const unbilled = columnsIn(state.entries.filter((entry) => entry.item === null && !entry.billed));
   return {
-    known: Object.fromEntries(answersIn(entries)),
-    bought: items.filter((entry) => entry.answers).map((entry) => entry.item),
-    tried: items.filter((entry) => !entry.answers).map((entry) => entry.item),
-    free: answersIn(entries.filter((entry) => entry.item === null && !entry.billed)).map(([name]) => name),
-    ...options,
+    known: Object.fromEntries(answersIn(state.entries)),
+    bought: boughtEntries(state).map((entry) => entry.item),
+    tried: passedOver.map((entry) => entry.item),
+    free: [...unbilled],
+    round: roundsDone(state) || undefined,
+    ...state.options,
   };
 }
 
 // The options in force. Of two budgets the lower holds, as on the server.
 export function policyOf(model, { options }) {
+  const given = Object.entries(options).filter(([, value]) => value != null);
   const budget = Math.min(model.policy.budget ?? Infinity, options.budget ?? Infinity);
-  const set = Object.entries(options).filter(([, value]) => value != null);
-  return { ...model.policy, ...Object.fromEntries(set), budget };
+  return { ...model.policy, ...Object.fromEntries(given), budget };
 }
+
+// Whether a bill of `total` is over the budget, allowing for rounding.
+export const isOverBudget = (total, policy) => total > policy.budget * (1 + 1e-9);

@@ -1,113 +1,110 @@
 // The control that suits each type of column. Each keeps its answer in `draft`, a Map by column.
+//
+// The functions below share one argument, `field`:
+//   column  its entry in the model's description, with `label` added
+//   id      of the element that the label is for
+//   value   the answer so far
+//   put     takes a new answer, or "" for none
 
+import { checked, rangeHint } from "./checks.js";
 import { fill, h } from "./dom.js";
-import { amount, spelt } from "./words.js";
+import { spelled } from "./words.js";
 
-const MOST_BUTTONS = 10;
-const PLAIN_NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?$/i;
-let made = 0;
+const MOST_BUTTONS = 11;
+const LEADING_NUMBER = /^[-+]?\d+(\.\d+)?(?=$|\s+[-–=:]\s)/; // As in "3", or "1 - Never".
+const FORMATS = { time: "hh:mm", duration: "h:mm:ss" };
+let controlsMade = 0;
 
 // `compact` is for one of several columns in a form, any of which may be left empty.
-export function control(column, label, draft, compact) {
-  const id = `control-${made++}`;
+export function control(column, draft, { compact = false } = {}) {
+  const id = `control-${controlsMade++}`;
   const put = (value) => (value === "" ? draft.delete(column.name) : draft.set(column.name, value));
-  const parts = { column, id, label, put, value: draft.get(column.name) };
-  const caption = compact && h("label", { for: id }, label);
-  return h("div", { class: "field", "data-column": column.name }, caption, body(parts, compact));
+  const field = { column, id, put, value: draft.get(column.name) };
+  const caption = compact && h("label", { for: id, dir: "auto" }, column.label);
+  return h("div", { class: "field", "data-column": column.name }, caption, inputsFor(field, compact));
 }
 
-function body(parts, compact) {
-  const { column } = parts;
-  if (column.categories) {
-    const choices = column.type === "boolean" ? [true, false] : column.categories;
-    return compact || choices.length > MOST_BUTTONS ? menu(parts, choices) : buttons(parts, choices, "choices");
-  }
-  if (column.type !== "number") return typed(parts, { type: column.type === "date" ? "date" : "text" });
-  return !compact && isScale(column) ? scale(parts) : number(parts);
+function inputsFor(field, compact) {
+  const { column } = field;
+  const choices = column.type === "boolean" ? [true, false] : column.categories;
+  if (choices) return compact || choices.length > MOST_BUTTONS ? menu(field, choices) : buttons(field, choices);
+  if (column.type === "date") return textBox({ ...field, value: field.value?.slice(0, 10) }, { type: "date" });
+  if (column.type !== "number") return textBox(field, { placeholder: FORMATS[column.type] });
+  return !compact && isScale(column) ? scale(field) : numberBox(field);
 }
 
-const isScale = ({ integer, values, min, max }) => integer && values?.length > 1 && max - min <= MOST_BUTTONS;
+const isScale = ({ integer, values, min, max }) => integer && values?.length > 1 && max - min < MOST_BUTTONS;
 
-function buttons({ id, label, put, value }, choices, kind) {
-  // A digit picks the choice in that place, or among numbers the choice that it spells.
-  const texts = choices.map(String);
-  const numeric = texts.some((text) => PLAIN_NUMBER.test(text));
-  const keys = numeric ? (texts.every((text) => text.length === 1) ? texts : []) : [..."123456789"];
+// A digit picks the choice in that place. Among choices that begin with a number, it picks that number.
+function buttons({ column, id, put, value }, choices, kind = "choices") {
+  const numbers = choices.map((choice) => LEADING_NUMBER.exec(choice)?.[0]);
+  const byPlace = !numbers.some(Boolean);
   const option = (choice, place) => {
-    const key = keys[place];
-    const checked = choice === value;
-    const radio = h("input", { type: "radio", name: id, value: String(choice), checked, "data-key": key });
-    radio.addEventListener("input", () => put(choice));
-    const hint = !numeric && h("kbd", { "aria-hidden": "true" }, key);
-    return h("label", {}, radio, h("span", {}, spelt(choice)), hint);
+    const key = byPlace ? String(place + 1) : numbers[place];
+    const radio = h("input", {
+      type: "radio",
+      name: id,
+      value: String(choice),
+      checked: choice === value,
+      "data-key": key,
+      oninput: () => put(choice),
+    });
+    const keyHint = byPlace && h("kbd", { "aria-hidden": "true" }, key);
+    return h("label", {}, radio, h("span", { dir: "auto" }, spelled(choice)), keyHint);
   };
-  const onkeydown = (event) => {
-    const plain = !(event.ctrlKey || event.metaKey || event.altKey);
-    const radio = [...group.querySelectorAll("input")].find((input) => input.dataset.key === event.key);
-    if (!plain || !radio) return;
-    radio.focus();
-    radio.click();
-  };
-  const group = h("div", { class: kind, role: "radiogroup", "aria-label": label, onkeydown }, choices.map(option));
-  return group;
+  return h("div", { class: kind, role: "radiogroup", "aria-label": column.label }, choices.map(option));
 }
 
-function menu({ id, label, put, value }, choices) {
-  const options = choices.map((choice) => h("option", { selected: choice === value }, spelt(choice)));
+function menu({ column, id, put, value }, choices) {
+  const options = choices.map((choice) => h("option", { selected: choice === value }, spelled(choice)));
+  const none = h("option", { value: "" }, "Choose…");
   const oninput = () => put(choices[select.selectedIndex - 1] ?? "");
-  const select = h("select", { id, "aria-label": label, oninput }, h("option", { value: "" }, "Choose…"), options);
+  const select = h("select", { id, "aria-label": column.label, oninput }, none, options);
   return select;
 }
 
-// Whole numbers that are few, such as a Likert item or a count. A new case may still lie outside them.
-function scale(parts) {
-  const { column, put, value } = parts;
+// Whole numbers that are few, such as a Likert item or a count. A new case may lie outside those of
+// training, so there is a box for another value, unless the codebook rules that out.
+function scale(field) {
+  const { column, put, value } = field;
   const steps = Array.from({ length: column.max - column.min + 1 }, (_, step) => column.min + step);
-  const picked = (step) => {
+  const isClosed = column.range?.[0] === column.min && column.range?.[1] === column.max;
+  const pick = (step) => {
     other.value = "";
     put(step);
   };
-  const written = (text) => {
+  const type = (text) => {
     for (const radio of group.querySelectorAll("input")) radio.checked = false;
-    put(parsed(text));
+    put(text);
   };
-  const group = buttons({ ...parts, put: picked }, steps, "scale");
-  const rest = { ...parts, label: "Another value", put: written, value: steps.includes(value) ? "" : value };
-  const other = typed(rest, { type: "text", placeholder: "Another value", class: "other" });
-  return [group, other];
+  const group = buttons({ ...field, put: pick }, steps, "scale");
+  const other = textBox(
+    { ...field, put: type, value: steps.includes(value) ? "" : value },
+    { "aria-label": "Another value", placeholder: "Another value", class: "other" },
+  );
+  return [group, !isClosed && other];
 }
 
-// Not type="number": a browser drops the comma from "1,5" unseen, where the server reads it or asks.
-function number(parts) {
-  const { column, id, put, value } = parts;
+function numberBox(field) {
+  const { column, id, put, value } = field;
   const hint = h("p", { id: `${id}-hint`, class: "quiet" });
-  const advise = (answer) => {
-    const outside = typeof answer === "number" && (answer < column.min || answer > column.max);
-    const range = [column.min, column.max].map((end) => (column.integer ? end : amount(end))).join(" to ");
-    hint.classList.toggle("warning", outside);
-    fill(hint, outside ? `Outside the range of past cases, ${range}.` : `Past cases ran from ${range}.`);
+  const updateHint = (text) => {
+    const unusual = text && checked(column, text).unusual;
+    hint.classList.toggle("warning", Boolean(unusual));
+    fill(hint, unusual || rangeHint(column));
   };
-  const written = (text) => {
-    advise(parsed(text));
-    put(parsed(text));
+  const type = (text) => {
+    updateHint(text);
+    put(text);
   };
-  advise(value);
+  updateHint(value);
   // A phone's decimal keypad has no minus sign.
-  const attributes = { type: "text", inputmode: column.min >= 0 && "decimal", "aria-describedby": hint.id };
-  return [typed({ ...parts, put: written }, attributes), hint];
+  const attributes = { inputmode: column.min >= 0 && "decimal", "aria-describedby": hint.id };
+  return [textBox({ ...field, put: type }, attributes), hint];
 }
 
-// The server would read a word such as "n/a" as an empty answer, and bill it.
-export function wordForNumber(columns, answers) {
-  const found = answers.find(([name, value]) => columns.get(name).type === "number" && !/\d/.test(value));
-  return found && [`“${found[1]}” is not a number.`, found[0]];
-}
-
-const parsed = (text) => (PLAIN_NUMBER.test(text) ? Number(text) : text);
-
-function typed({ id, label, put, value }, attributes) {
-  const start = attributes.type === "date" ? value?.slice(0, 10) : value;
-  const input = h("input", { id, "aria-label": label, value: start, ...attributes });
-  input.addEventListener("input", () => put(input.value.trim()));
+function textBox({ column, id, put, value }, attributes = {}) {
+  const oninput = () => put(input.value.trim());
+  const input = h("input", { id, type: "text", "aria-label": column.label, value, oninput, ...attributes });
   return input;
 }

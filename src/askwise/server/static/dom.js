@@ -2,62 +2,60 @@
 
 const MORE = 50;
 
+// An element. An attribute such as `onclick` is a listener, and one that is false or null is left out.
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
+    if (value === false || value == null) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
 }
 
+// Replace the children of `element`. They may be nested lists, and those that are false or null are left out.
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
   return element;
 }
 
-export const button = (text, onclick, attributes = {}) =>
-  h("button", { type: "button", onclick, ...attributes }, text);
+export const byId = (id) => document.getElementById(id);
+export const heading = (text) => h("h2", { tabindex: -1, dir: "auto" }, text);
+export const quiet = (...text) => h("p", { class: "quiet" }, text);
+export const row = (...children) => h("div", { class: "row" }, children);
+export const actions = (...buttons) => h("div", { class: "row actions" }, buttons);
+
+export const button = (text, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, text);
+export const link = (text, onclick, attributes = {}) => button(text, onclick, { class: "link", ...attributes });
 
 export function bar(share, kind = "") {
   const filled = h("span");
-  filled.style.width = `${100 * Math.min(Math.max(share || 0, 0), 1)}%`;
+  const clamped = Math.min(Math.max(share || 0, 0), 1);
+  filled.style.width = `${100 * clamped}%`;
   return h("span", { class: `bar ${kind}`, "aria-hidden": "true" }, filled);
 }
 
-// A form that hands its submission to `submit`, with a place for what goes wrong.
-export function form(submit, ...children) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    submit();
-  };
-  return h("form", { class: "card", autocomplete: "off", onsubmit }, children);
-}
-
-export const problem = () => h("p", { id: "problem", role: "alert" });
-
 // The first `most` of a long list, with a search box and a button for the others.
-export function searchable(things, most, textOf, draw, label) {
-  const [list, rest] = [h("div"), h("p", { class: "quiet" })];
-  const search = h("input", {
-    type: "search",
-    placeholder: label,
-    "aria-label": label,
-    oninput: () => show(most),
-    onkeydown: (event) => event.key === "Enter" && event.preventDefault(),
-  });
-  const show = (count) => {
+export function searchable(things, { most, label, textOf, draw }) {
+  const list = h("div");
+  const footer = quiet();
+  const search = h("input", { type: "search", placeholder: label, "aria-label": label, oninput: () => show(most) });
+
+  function show(count) {
     const query = search.value.trim().toLowerCase();
     const found = things.filter((thing) => textOf(thing).toLowerCase().includes(query));
-    const more = () => {
-      show(count + MORE);
-      const next = list.children[count];
-      (next.querySelector("input, select") ?? next).focus();
-    };
-    const text = `Show ${Math.min(found.length - count, MORE)} more`;
+    const hidden = found.length - count;
     fill(list, found.slice(0, count).map(draw));
-    fill(rest, found.length > count && button(text, more, { class: "link" }), !found.length && "No match.");
-  };
+    if (hidden > 0) fill(footer, link(`Show ${Math.min(hidden, MORE)} more`, () => showMore(count)));
+    else fill(footer, found.length === 0 && "No match.");
+  }
+
+  function showMore(count) {
+    show(count + MORE);
+    const firstNew = list.children[count];
+    (firstNew.querySelector("input, select") ?? firstNew).focus();
+  }
+
   show(most);
-  return things.length <= most ? list : [search, list, rest];
+  return things.length <= most ? list : [search, list, footer];
 }

@@ -1,65 +1,64 @@
-// Numbers, answers and reasons as a person reads them.
+// Numbers, answers and predictions as a person reads them.
+
+// Every column takes this answer. It is billed, and it is no evidence.
+export const DECLINED = "Prefer not to say";
+export const STD_MEANING = "± is one standard deviation: about two in three true values lie that close.";
 
 export function amount(value) {
-  const small = value !== 0 && Math.abs(value) < 1;
-  const digits = small ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 };
+  const isSmall = value !== 0 && Math.abs(value) < 1;
+  const digits = isSmall ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 };
   return value.toLocaleString("en", digits);
 }
 
+function withDecimals(value, decimals) {
+  return value.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+}
+
 export function price(value) {
-  const cents = !Number.isInteger(value) && value >= 0.1;
-  return cents ? value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 }) : amount(value);
+  const hasCents = !Number.isInteger(value) && value >= 0.1;
+  return hasCents ? withDecimals(value, 2) : amount(value);
 }
 
 export function percent(share) {
   if (share > 0.995 && share < 1) return ">99%";
-  return share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+  if (share > 0 && share < 0.005) return "<1%";
+  return `${Math.round(100 * share)}%`;
 }
 
-export const spelt = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : String(value));
+export function spelled(value) {
+  if (typeof value !== "boolean") return String(value);
+  return value ? "Yes" : "No";
+}
 
-// The keys of `proba` are the classes as Python writes them.
+export function answerText(column, value) {
+  return typeof value === "number" && column.unit ? `${value} ${column.unit}` : spelled(value);
+}
+
+// The keys of `proba` are the classes as Python writes them, such as "True" and "1.0".
 export function chanceOf(proba, label) {
-  const key = typeof label === "boolean" ? (label ? "True" : "False") : String(label);
-  return proba[Object.hasOwn(proba, key) ? key : Object.keys(proba).find((other) => Number(other) === label)];
+  if (typeof label === "boolean") return proba[label ? "True" : "False"];
+  if (Object.hasOwn(proba, label)) return proba[label];
+  return proba[Object.keys(proba).find((key) => Number(key) === label)];
 }
 
-// A number and its deviation, to the digits that the deviation leaves meaningful.
-export function estimate({ prediction, std }) {
-  const digits = Math.min(Math.max(1 - Math.floor(Math.log10(std || 1e-3)), 0), 12);
-  const places = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return [prediction, std].map((value) => value.toLocaleString("en", places));
+// One target's prediction and how certain it is. A number gets the digits that its deviation leaves meaningful.
+export function figuresOf({ prediction, proba, std }) {
+  if (proba) return { value: spelled(prediction), certainty: percent(chanceOf(proba, prediction)) };
+  const magnitude = Math.floor(Math.log10(std || 1));
+  const decimals = Math.min(Math.max(1 - magnitude, 0), 12);
+  return { value: withDecimals(prediction, decimals), certainty: `± ${withDecimals(std, decimals)}` };
 }
 
-export function verdict(fields) {
-  if (!fields.proba) return estimate(fields).join(" ± ");
-  return `${spelt(fields.prediction)} (${percent(chanceOf(fields.proba, fields.prediction))})`;
+export function verdict(target) {
+  const { value, certainty } = figuresOf(target);
+  return target.proba ? `${value} (${certainty})` : `${value} ${certainty}`;
 }
 
-export const STOPS = {
-  confident: "Stopped because the prediction is confident enough.",
-  no_gain: "Stopped because nothing more is worth its price.",
-  exhausted: "Stopped because nothing is left to ask.",
-  budget: "Stopped because nothing more fits the budget.",
-};
-
-const ORDERS = {
-  static: "It comes next in the fixed order.",
-  random: "It was drawn at random.",
-  thompson: "It was drawn by chance, with better odds for early steps that tell much.",
-  consecutive: "It is the next step in time.",
-};
-const METHODS = {
-  panel: "It comes next in the fixed panel.",
-  tree: "The decision tree branches on it here.",
-};
-
-export function reason({ model, advice, policy }, offer) {
-  if (offer.item !== advice.item) {
-    return advice.item === null ? "You chose to go on." : `You chose it. The advice was: ${advice.question}`;
-  }
-  if (offer.cost === 0) return "It costs nothing.";
-  const among = advice.ranking[0].item === offer.item ? "is left" : "fits the budget";
-  const best = `Of all that ${among}, it promises the most information for its price.`;
-  return ORDERS[policy.order] ?? METHODS[model.method] ?? best;
+export function zoneSentence(zone, { positive, rule_out: ruleOut, rule_in: ruleIn }) {
+  const chance = positive == null ? "the chance" : `the chance of “${spelled(positive)}”`;
+  if (zone === "low") return `Low risk: ${chance} is at most ${amount(100 * ruleOut)}%.`;
+  if (zone === "high") return `High risk: ${chance} is at least ${amount(100 * ruleIn)}%.`;
+  const above = ruleOut != null && `above ${amount(100 * ruleOut)}%`;
+  const below = ruleIn != null && `below ${amount(100 * ruleIn)}%`;
+  return `Undecided: ${chance} is ${[above, below].filter(Boolean).join(" and ")}.`;
 }
