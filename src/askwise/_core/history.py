@@ -7,7 +7,7 @@ import numpy as np
 
 from askwise._core.checks import warn_of_suspects
 from askwise._core.conditions import warn_of_conditions
-from askwise._core.gating import Gating, find_gating
+from askwise._core.gating import NEVER, Gating, find_gating
 from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
 from askwise._core.settings import Settings
 from askwise._utils.arrays import Bools, Floats, Ints
@@ -49,6 +49,18 @@ class History:
     @lazy
     def gating(self) -> dict[int, Gating]:
         return find_gating(self.values, self.schema.levels, self.gaps)
+
+    @property
+    def summable(self) -> Bools:
+        """The columns that may be terms of a keyed sum: numbers, and pairs of categories.
+
+        A column that some kind of case never had is left out, since the sum cannot be checked there.
+        """
+        ruled_out = np.isnan(self.values) & ~self.gaps
+        summable = (self.schema.levels <= 2) & ~ruled_out.any(axis=0)
+        for column, gating in self.gating.items():
+            summable[column] &= NEVER not in gating.regime
+        return summable
 
 
 def read_history(

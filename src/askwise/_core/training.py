@@ -109,28 +109,28 @@ def _baseline_names(settings: Settings) -> list[str]:
 
 def _fit(history: History, plan: _Plan) -> Fitted:
     schema = history.schema
-    task = history.outcomes.task
+    outcomes = history.outcomes
+    task = outcomes.task
     is_table = not isinstance(schema, ImageSchema)
     rng = np.random.default_rng(plan.seed)
     fingerprints = _fingerprints(history.values, rng)
     values = history.values
     if is_table:
-        values = completed(
-            values, schema.levels, history.gaps, history.gating, task, history.outcomes.target, rng
-        )
-    fold = task.folds(history.outcomes.target, _FOLDS, rng, history.outcomes.groups)
+        task = task.with_keyed_sums(values, history.summable, outcomes.target, outcomes.weights)
+        values = completed(values, schema.levels, history.gaps, history.gating, task, outcomes.target, rng)
+    fold = task.folds(outcomes.target, _FOLDS, rng, outcomes.groups)
     problem = Problem(
         layout_of(schema, task, history.catalog, plan.horizon, plan.ordered),
         values,
-        history.outcomes.target,
+        outcomes.target,
         train=np.flatnonzero(fold > 0),
         valid=np.flatnonzero(fold == 0),
         effort=plan.effort,
         seed=plan.seed,
         device=plan.device,
         options=plan.options if is_table else plan.options | {"image": schema.to_record()},
-        weights=history.outcomes.weights,
-        groups=history.outcomes.groups,
+        weights=outcomes.weights,
+        groups=outcomes.groups,
     )
 
     def fit_baselines() -> dict[str, Advisor]:

@@ -114,8 +114,18 @@ class Task(ABC):
     def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
         """(rows,): each row's fold. Folds keep the spread of the target, and a group stays in one fold."""
 
+    def with_keyed_sums(
+        self, values: Floats, candidates: Bools, target: Any, weights: Floats | None
+    ) -> "Task":
+        """The task, aware of each target that is exactly a keyed sum of the `candidates` among the columns."""
+        return self
+
+    def without_keyed_sums(self) -> "Task":
+        """The task for a model whose answers must stay as they are written down."""
+        return self
+
     def constrain(self, prediction: Floats, values: Floats) -> Floats:
-        """A method's `prediction` from `values`, moved to within what the target can be."""
+        """A method's `prediction` from `values`, corrected by a keyed sum and kept above a floor."""
         return prediction
 
     # The user's terms

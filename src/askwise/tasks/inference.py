@@ -51,7 +51,7 @@ def task_from_record(record: Record) -> Task:
     if "parts" in record:
         return SeveralTasks([task_from_record(part) for part in record["parts"]], record["weights"])
     if record.get("dtype") is None:
-        return NumberTask(record["name"], record["mean"], record["scale"], record.get("floor"))
+        return NumberTask.from_record(record)
     return ClassTask(record["name"], np.array(record["labels"], dtype=record["dtype"]))
 
 

@@ -1,30 +1,35 @@
 """A target that is a number. Methods see it with its mean removed and its variance scaled to 1."""
 
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.splits import number_folds
 from askwise.errors import AskwiseError
 from askwise.schema.bins import bins_of, edges_of
 from askwise.schema.columns import Number
 from askwise.tasks.base import Task, as_series, check_filled
+from askwise.tasks.keyed_sum import KeyedSum
 
 _STRATA = 5
+_DIGITS = 10
 
 
+@dataclass(frozen=True, eq=False)
 class NumberTask(Task):
     is_numeric = True
 
-    def __init__(self, name: str, mean: float = 0.0, scale: float = 1.0, floor: float | None = None) -> None:
-        self.name = name
-        self.mean = mean
-        self.scale = scale
-        self.floor = floor
-        """No prediction is below this, in the target's units."""
+    name: str
+    mean: float = 0.0
+    scale: float = 1.0
+    floor: float | None = None
+    """No prediction is below this, in the target's units."""
+    keyed_sum: KeyedSum | None = None
 
     @classmethod
     def infer(cls, cells: pd.Series, name: str, weights: Floats | None = None) -> Self:
@@ -49,11 +54,19 @@ class NumberTask(Task):
     def prior(self, target: Any, weights: Floats | None = None) -> Floats:
         return np.array(_mean_and_std(target, weights))
 
+    def with_keyed_sums(self, values: Floats, candidates: Bools, target: Any, weights: Floats | None) -> Self:
+        return replace(self, keyed_sum=KeyedSum.find(values, candidates, target, weights))
+
+    def without_keyed_sums(self) -> Self:
+        return replace(self, keyed_sum=None)
+
     def constrain(self, prediction: Floats, values: Floats) -> Floats:
-        if self.floor is None:
-            return prediction
-        lowest = (self.floor - self.mean) / self.scale
-        return np.maximum(prediction, (lowest, 0.0))
+        if self.keyed_sum is not None:
+            prediction = self.keyed_sum.apply(prediction, values)
+        if self.floor is not None:
+            lowest_mean = (self.floor - self.mean) / self.scale
+            prediction = np.maximum(prediction, (lowest_mean, 0.0))
+        return prediction
 
     def loss(self, prediction: Floats, target: Any) -> Floats:
         return (prediction[..., 0] - target) ** 2
@@ -80,10 +93,11 @@ class NumberTask(Task):
 
     def decode(self, target: Any) -> NDArray[Any]:
         numbers = target * self.scale + self.mean
-        if self.floor is None:
+        if self.floor is None and self.keyed_sum is None:
             return numbers
-        # Rounding must not take a number that is at the floor just below it.
-        return np.where(np.abs(numbers - self.floor) < 1e-12 * self.scale, self.floor, numbers)
+        # The error of standardising must not take an exact score, or one at a bound, just past it.
+        decimals = _DIGITS - math.floor(math.log10(self.scale))
+        return np.round(np.asarray(numbers, float), decimals) + 0.0
 
     def decide(self, prediction: Floats) -> NDArray[Any]:
         return prediction[..., 0]
@@ -96,7 +110,13 @@ class NumberTask(Task):
         return {name: float(column[0]) for name, column in self.result_columns(prediction, decision).items()}
 
     def to_record(self) -> Record:
-        return {"name": self.name, "mean": self.mean, "scale": self.scale, "floor": self.floor}
+        return vars(self) | {"keyed_sum": self.keyed_sum and self.keyed_sum.to_record()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """A record of format 1 has neither a floor nor a keyed sum."""
+        keyed_sum = KeyedSum(**record["keyed_sum"]) if record.get("keyed_sum") else None
+        return cls(record["name"], record["mean"], record["scale"], record.get("floor"), keyed_sum)
 
 
 def _mean_and_std(numbers: Floats, weights: Floats | None) -> tuple[float, float]:

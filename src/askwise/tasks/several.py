@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.errors import AskwiseError, listing
 from askwise.tasks.base import Task
 
@@ -75,6 +75,16 @@ class SeveralTasks(Task):
         """Those of the target that counts most."""
         main = self.weights.argmax()
         return self.parts[main].folds(target[:, main], count, rng, groups)
+
+    def with_keyed_sums(self, values: Floats, candidates: Bools, target: Any, weights: Floats | None) -> Task:
+        parts = [
+            part.with_keyed_sums(values, candidates, column, weights)
+            for part, column in self._by_column(target)
+        ]
+        return SeveralTasks(parts, self.weights.tolist())
+
+    def without_keyed_sums(self) -> Task:
+        return SeveralTasks([part.without_keyed_sums() for part in self.parts], self.weights.tolist())
 
     def constrain(self, prediction: Floats, values: Floats) -> Floats:
         blocks = [part.constrain(block, values) for part, block in self._by_block(prediction)]
