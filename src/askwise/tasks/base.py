@@ -117,7 +117,7 @@ class Task(ABC):
     def with_keyed_sums(
         self, values: Floats, candidates: Bools, target: Any, weights: Floats | None
     ) -> "Task":
-        """The task, aware of each target that is exactly a keyed sum of the `candidates` among the columns."""
+        """The task, aware of each target that is exactly a keyed sum of some of the `candidates`."""
         return self
 
     def without_keyed_sums(self) -> "Task":
