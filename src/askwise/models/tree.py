@@ -1,127 +1,164 @@
 """`tree`: one decision tree, which asks for the split at the case's node."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.threads import in_threads
 from askwise.catalog.situation import SLACK, Situation
+from askwise.errors import AskwiseError
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
+from askwise.tasks import Task
 
-_FAINT = 0.04
-"""Past a split that is not known a case goes both ways, until its share falls to this."""
+_LEAF_SIZES = (50, 20, 5, 1)
+"""The smallest number of rows in a leaf is chosen from these, on validation rows."""
+_LEAST_SHARE = 0.04
+"""At a split whose column is not known a case goes both ways, until its share falls to this."""
 _LEAST_DEPTH = 10
 """Where the horizon takes in every item it is no limit, and a tree may split the same few columns again."""
-_PARENT = 3.0
+_PARENT_ROWS = 3.0
 """A node's estimate counts its parent's as this many rows."""
+_MOST_CATEGORIES = 64
+"""Only the commonest categories of a column are split on."""
+_MOST_LOG_LOSS = -np.log(1e-3)
+"""For each target, so that one confident mistake does not decide the size of the leaves."""
+
+
+class _Visits(NamedTuple):
+    """Each entry is a share of one case at one node."""
+
+    case: Ints
+    node: Ints
+    share: Floats
 
 
 @dataclass(frozen=True)
 class Tree(Model):
-    """Arrays are by node. A leaf has column -1."""
+    """Arrays are by node, and a node comes before its children."""
 
+    options: ClassVar[Record] = {"max_leaves": None}
     takes_ordered = False
+    takes_weights = True
+    takes_several = True
 
     layout: Layout
     column: Ints
+    """The column that is split on, or -1 at a leaf."""
     threshold: Floats
     """A case goes right if its number is above this, or its category is this."""
     children: Ints
+    """(nodes, 2): left and right."""
     left_share: Floats
     moments: Floats
-    """The share of each class, or the mean and the mean square."""
+    """(nodes, width): for each target, the share of each class, or the mean and the mean square."""
     gain: Floats
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
-        def loss(leaf: int) -> float:
-            target = problem.target[problem.valid]
-            predicted = cls._grown(problem, problem.train, leaf).predict(problem.values[problem.valid])
-            if problem.layout.classes:
-                return -np.log(predicted[np.arange(len(target)), target].clip(1e-3)).mean()
-            return ((predicted[:, 0] - target) ** 2).mean()
+        most = problem.options.get("max_leaves")
+        if most is not None and not (isinstance(most, Integral) and most >= 2):
+            raise AskwiseError(f"max_leaves must be a whole number, 2 or more, not {most!r:.40}.")
+        train, valid = problem.subset(problem.train), problem.subset(problem.valid)
 
-        leaves = (50, 20, 5, 1)
-        return cls._grown(
-            problem, np.arange(len(problem.target)), leaves[np.argmin(in_threads(loss, leaves))]
-        )
+        def validation_loss(leaf_size: int) -> float:
+            prediction = cls._grown(train, leaf_size).predict(valid.values)
+            losses = problem.task.loss(prediction, valid.target)
+            if not problem.task.is_numeric:
+                losses = losses.clip(max=_MOST_LOG_LOSS * problem.task.weights.sum())
+            return float(np.average(losses, weights=valid.weights))
+
+        best = np.argmin(in_threads(validation_loss, _LEAF_SIZES))
+        return cls._grown(problem, _LEAF_SIZES[best])
 
     @classmethod
-    def _grown(cls, problem: Problem, rows: Ints, leaf: int) -> Self:
-        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    def _grown(cls, problem: Problem, leaf_size: int) -> Self:
+        task = problem.task
+        feature_column, feature_category = _features(problem.values, problem.layout.levels)
+        table = problem.values[:, feature_column].astype(np.float32)
+        table = np.where((feature_category < 0) | np.isnan(table), table, table == feature_category)
+        learner = _fitted_learner(problem, table, leaf_size)
 
-        layout, target = problem.layout, problem.target[rows]
-        rows_kept = problem.values[rows]
-        source, level = _questions(rows_kept, layout.levels)
-        table = rows_kept[:, source].astype(np.float32)
-        table = np.where((level < 0) | np.isnan(table), table, table == level)
-        depth = layout.horizon if layout.horizon < len(layout.catalog) else max(layout.horizon, _LEAST_DEPTH)
-        size = {"max_depth": depth, "min_samples_leaf": leaf, "random_state": problem.seed % 2**32}
-        grower = (
-            DecisionTreeClassifier(criterion="entropy", **size)
-            if layout.classes
-            else DecisionTreeRegressor(**size)
+        tree = learner.tree_
+        children = np.c_[tree.children_left, tree.children_right]
+        is_split = tree.children_left >= 0
+        size = tree.weighted_n_node_samples
+        row_moments = _moments_of(task, problem.target)
+        if problem.weights is not None:
+            row_moments = row_moments * problem.weights[:, None]
+        moments = learner.decision_path(table).T @ row_moments / size[:, None]
+
+        uncertainty = task.uncertainty(_prediction_from(task, moments))
+        after_split = (size * uncertainty)[children].sum(axis=1) / size
+        for node in np.flatnonzero(is_split):
+            below = children[node]
+            rows = size[below, None]
+            moments[below] = (rows * moments[below] + _PARENT_ROWS * moments[node]) / (rows + _PARENT_ROWS)
+
+        feature = tree.feature.clip(0)
+        category = feature_category[feature]
+        return cls(
+            problem.layout,
+            column=np.where(is_split, feature_column[feature], -1),
+            threshold=np.where(category < 0, tree.threshold, category),
+            children=children,
+            left_share=size[tree.children_left] / size,
+            moments=moments,
+            gain=(uncertainty - after_split).clip(0) * is_split,
         )
-        tree = grower.fit(table, target).tree_
-        splits, asked = tree.children_left >= 0, tree.feature.clip(0)
-        children, count = np.c_[tree.children_left, tree.children_right], tree.weighted_n_node_samples
-        moments = _moments(tree, grower, layout.classes)
-        spread = special.entr(moments).sum(axis=1) if layout.classes else tree.impurity
-        gain = (spread - (count * spread)[children].sum(axis=1) / count).clip(0) * splits
-        for node in np.flatnonzero(splits):
-            weight = count[children[node], None]
-            moments[children[node]] = (weight * moments[children[node]] + _PARENT * moments[node]) / (
-                weight + _PARENT
-            )
-        threshold = np.where(level[asked] < 0, tree.threshold, level[asked])
-        column = np.where(splits, source[asked], -1)
-        return cls(layout, column, threshold, children, count[children[:, 0]] / count, moments, gain)
 
     def predict(self, values: Floats) -> Floats:
-        case, node, share = self._descend(values, np.zeros(values.shape, bool))
+        ends = self._descend(values, waits_at=np.zeros(values.shape, bool))
         moments = np.zeros((len(values), self.moments.shape[1]))
-        np.add.at(moments, case, share[:, None] * self.moments[node])
-        if self.layout.classes:
-            return moments / moments.sum(axis=1, keepdims=True)
-        return np.c_[moments[:, 0], np.sqrt((moments[:, 1] - moments[:, 0] ** 2).clip(1e-12))]
+        np.add.at(moments, ends.case, ends.share[:, None] * self.moments[ends.node])
+        return _prediction_from(self.layout.task, moments)
 
     def assess(self, values: Floats, situation: Situation) -> Assessment:
         catalog = situation.catalog
-        open_columns = catalog.columns_of(situation.remaining) & ~known_in(values)
-        case, node, share = self._descend(values, open_columns)
-        waiting = (self.column[node] >= 0) & open_columns[case, self.column[node]]
-        gain, wanted = np.zeros(situation.offer.shape), np.zeros(situation.offer.shape, bool)
-        for column in np.unique(self.column[node[waiting]]):
-            here = waiting & (self.column[node] == column)
-            items = np.arange(len(catalog)) == np.c_[catalog.sources[column]]
-            leads = np.flatnonzero(catalog.with_prerequisites(items).any(axis=0))
-            np.add.at(gain, (case[here, None], leads), (share * self.gain[node])[here, None])
-            wanted[case[here, None], leads] = True
+        obtainable = catalog.columns_of(situation.remaining) & ~known_in(values)
+        ends = self._descend(values, waits_at=obtainable)
+        end_column = self.column[ends.node]
+        waiting = (end_column >= 0) & obtainable[ends.case, end_column]
+        end_gain = ends.share * self.gain[ends.node]
+
+        gain = np.zeros(situation.offer.shape)
+        wanted = np.zeros(situation.offer.shape, bool)
+        for column in np.unique(end_column[waiting]):
+            here = waiting & (end_column == column)
+            sources = np.arange(len(catalog)) == np.c_[catalog.sources[column]]
+            needed = np.flatnonzero(catalog.with_prerequisites(sources).any(axis=0))
+            cells = (ends.case[here, None], needed)
+            np.add.at(gain, cells, end_gain[here, None])
+            wanted[cells] = True
         greedy = Assessment.greedy(gain, situation)
         return replace(greedy, score=greedy.score + SLACK * wanted, wanted=wanted)
 
-    def _descend(self, values: Floats, halts: Bools) -> tuple[Ints, Ints, Floats]:
-        """The nodes where each case ends, and its share in each. It waits at a column in `halts`."""
-        case, node, share = np.arange(len(values)), np.zeros(len(values), int), np.ones(len(values))
-        ends = [(case[:0], node[:0], share[:0])]
+    def _descend(self, values: Floats, waits_at: Bools) -> _Visits:
+        """The nodes where each case ends: leaves, and splits on the unknown columns that it `waits_at`."""
+        case = np.arange(len(values))
+        node = np.zeros(len(values), int)
+        share = np.ones(len(values))
+        ends = [_Visits(case[:0], node[:0], share[:0])]
         while len(case):
             column = self.column[node]
-            value, threshold = values[case, column], self.threshold[node]
+            value = values[case, column]
             unknown = np.isnan(value)
-            ended = (column < 0) | (unknown & (halts[case, column] | (share < _FAINT)))
-            ends.append((case[ended], node[ended], share[ended]))
-            right = np.where(
-                self.layout.levels[column] > 0, value == threshold, value.astype(np.float32) > threshold
-            )
-            left = np.where(unknown, self.left_share[node], ~right)
+            stops_here = waits_at[case, column] | (share < _LEAST_SHARE)
+            ended = (column < 0) | (unknown & stops_here)
+            ends.append(_Visits(case[ended], node[ended], share[ended]))
+
+            threshold = self.threshold[node]
+            is_category = self.layout.levels[column] > 0
+            goes_right = np.where(is_category, value == threshold, value.astype(np.float32) > threshold)
+            left = np.where(unknown, self.left_share[node], ~goes_right)
             shares = np.c_[left, 1 - left] * (share * ~ended)[:, None]
             going, side = np.nonzero(shares)
-            case, node, share = case[going], self.children[node[going], side], shares[going, side]
-        case, node, share = map(np.concatenate, zip(*ends, strict=True))
-        return case, node, share
+            case = case[going]
+            node = self.children[node[going], side]
+            share = shares[going, side]
+        return _Visits(*map(np.concatenate, zip(*ends, strict=True)))
 
     def to_record(self) -> Record:
         return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
@@ -131,23 +168,55 @@ class Tree(Model):
         return cls(layout, **record)
 
 
-def _questions(values: Floats, levels: Ints) -> tuple[Ints, Ints]:
-    """The column of each possible question, and its category or -1. Only the 64 commonest are asked about."""
-    source, level = [], []
+def _features(values: Floats, levels: Ints) -> tuple[Ints, Ints]:
+    """What can be split on: each feature's column, and its category or -1 for the column's number."""
+    columns: list[int] = []
+    categories: list[int] = []
     for column, count in enumerate(levels):
-        seen = values[:, column][~np.isnan(values[:, column])].astype(int) if count else None
-        asked = [-1] if seen is None else np.argsort(-np.bincount(seen, minlength=count), kind="stable")[:64]
-        source += [column] * len(asked)
-        level += list(asked)
-    return np.array(source), np.array(level)
+        offered = [-1]
+        if count:
+            cells = values[:, column]
+            frequency = np.bincount(cells[~np.isnan(cells)].astype(int), minlength=count)
+            offered = np.argsort(-frequency, kind="stable")[:_MOST_CATEGORIES].tolist()
+        columns += [column] * len(offered)
+        categories += offered
+    return np.array(columns), np.array(categories)
 
 
-def _moments(tree: Any, grower: Any, classes: int) -> Floats:
-    if not classes:
-        return np.c_[tree.value[:, 0, 0], tree.impurity + tree.value[:, 0, 0] ** 2]
-    shares = np.zeros((tree.node_count, classes))
-    shares[:, grower.classes_] = tree.value[:, 0]
-    return shares
+def _fitted_learner(problem: Problem, table: Floats, leaf_size: int) -> Any:
+    """scikit-learn's tree. It weighs no targets, so several are scaled and split by squared error."""
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    layout, task = problem.layout, problem.task
+    is_limited = layout.horizon < len(layout.catalog)
+    settings = {
+        "max_depth": layout.horizon if is_limited else max(layout.horizon, _LEAST_DEPTH),
+        "max_leaf_nodes": problem.options.get("max_leaves"),
+        "min_samples_leaf": leaf_size,
+        "random_state": problem.seed % 2**32,
+    }
+    if task.classes is not None:
+        learner = DecisionTreeClassifier(criterion="entropy", **settings)
+        return learner.fit(table, problem.target, problem.weights)
+    by_target = zip(task.parts, task.split_target(problem.target), task.weights, strict=True)
+    outputs = [part.outputs(column) * np.sqrt(weight) for part, column, weight in by_target]
+    return DecisionTreeRegressor(**settings).fit(table, np.hstack(outputs), problem.weights)
+
+
+def _moments_of(task: Task, target: Any) -> Floats:
+    """(rows, width): each row's class indicators, or each of its numbers and its square."""
+    outputs = task.outputs(target)
+    if not task.is_numeric:
+        return outputs
+    return np.stack([outputs, outputs**2], axis=-1).reshape(len(outputs), task.width)
+
+
+def _prediction_from(task: Task, moments: Floats) -> Floats:
+    if not task.is_numeric:
+        return np.hstack([shares / shares.sum(axis=1, keepdims=True) for shares in task.split(moments)])
+    mean = moments[:, 0::2]
+    variance = (moments[:, 1::2] - mean**2).clip(1e-12)
+    return np.stack([mean, np.sqrt(variance)], axis=-1).reshape(moments.shape)
 
 
 METHOD = Tree

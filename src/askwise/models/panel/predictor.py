@@ -1,0 +1,76 @@
+"""The model of one target at one stage: boosted trees, which for a number start from a linear fit."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import lightgbm as lgb
+import numpy as np
+
+from askwise._utils.arrays import Bools, Floats, Record
+from askwise.models._trees import boosting
+from askwise.models.base import Problem
+from askwise.models.panel.linear import LinearStart, linear_start
+from askwise.tasks import Task
+
+_MOST_ROWS = 60_000
+_FOLDS = 5
+_ENOUGH_ROWS = 1500
+"""With this many rows at full effort, one held-out fold is enough to tune on."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    booster: lgb.Booster
+    start: LinearStart | None
+    """If there is one, the trees predict its residual."""
+    loss: float
+    """On held-out rows."""
+
+    def outputs(self, values: Floats, task: Task) -> Floats:
+        """(cases, classes) of probabilities, or (cases, 1) of means."""
+        outputs = boosting.outputs(self.booster, values, task.class_count)
+        return outputs if self.start is None else outputs + self.start.predict(values)[:, None]
+
+    def to_record(self) -> Record:
+        start = None if self.start is None else vars(self.start)
+        return {"booster": boosting.packed(self.booster), "start": start, "loss": self.loss}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        start = None if record["start"] is None else LinearStart(**record["start"])
+        return cls(boosting.unpacked(record["booster"]), start, float(record["loss"]))
+
+
+def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
+    """For each target, choose the size and number of trees on held-out rows, then fit on all rows.
+
+    Some rows come a second time with cells hidden, so that an empty cell is read as no evidence.
+    """
+    task = problem.task
+    rng = np.random.default_rng(problem.seed)
+    rows = rng.permutation(len(problem.target))[: int(_MOST_ROWS * max(problem.effort, 0.1))]
+    count = len(rows)
+    repeated = rng.integers(count, size=count // 5 if columns.sum() > 1 else 0)
+    source = np.r_[np.arange(count), repeated]
+
+    values = problem.values[np.ix_(rows[source], columns)]
+    hidden_share = rng.uniform(0.1, 0.6, (len(repeated), 1))
+    values[count:][rng.random(values[count:].shape) < hidden_share] = np.nan
+    weights = None if problem.weights is None else problem.weights[rows[source]]
+    weights_once = None if weights is None else weights[:count]
+    levels = problem.layout.levels[columns]
+
+    fold = problem.folds(min(_FOLDS, count), rng, rows)
+    is_small = count < _ENOUGH_ROWS * min(1.0, problem.effort)
+    held_folds = np.unique(fold) if is_small else [0]
+    folds = [(np.flatnonzero(fold[source] != held), np.flatnonzero(fold == held)) for held in held_folds]
+
+    def fit(part: Task, target: Any) -> Predictor:
+        start = linear_start(part, values[:count], target[:count], levels, weights_once)
+        residual = target if start is None else target - start.predict(values)
+        data = boosting.dataset(values, residual, levels, weight=weights)
+        settings, rounds, loss = boosting.tuned(data, folds, part.class_count, problem.seed, problem.effort)
+        return Predictor(lgb.train(settings, data, rounds), start, loss)
+
+    targets = task.split_target(problem.target[rows[source]])
+    return [fit(part, target) for part, target in zip(task.parts, targets, strict=True)]
