@@ -12,8 +12,10 @@ from askwise.models.base import Problem
 from askwise.models.panel.linear import LinearStart, linear_start
 from askwise.tasks import Task
 
+MANY_CLASSES = 5
 _MOST_ROWS = 60_000
 _FOLDS = 5
+_COSTLY_EFFORT = 0.4
 _ENOUGH_ROWS = 1500
 """With this many rows at full effort, one held-out fold is enough to tune on."""
 
@@ -69,7 +71,13 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
         start = linear_start(part, values[:count], target[:count], levels, weights_once)
         residual = target if start is None else target - start.predict(values)
         data = boosting.dataset(values, residual, levels, weight=weights)
-        settings, rounds, loss = boosting.tuned(data, folds, part.class_count, problem.seed, problem.effort)
+        # Each class has trees of its own, so many classes get coarser and fewer of them.
+        is_costly = part.class_count > MANY_CLASSES
+        effort = problem.effort * (_COSTLY_EFFORT if is_costly else 1.0)
+        coarser = {"max_bin": 31} if is_costly and columns.sum() > 3 else {}
+        settings, rounds, loss = boosting.tuned(
+            data, folds, part.class_count, problem.seed, effort, **coarser
+        )
         return Predictor(lgb.train(settings, data, rounds), start, loss)
 
     targets = task.split_target(problem.target[rows[source]])

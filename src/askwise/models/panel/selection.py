@@ -36,7 +36,7 @@ def select(problem: Problem) -> tuple[Ints, Floats]:
         remaining = Situation.of(catalog, catalog.columns_of(chosen), chosen).remaining[0]
         if not remaining.any():
             break
-        width = trials.width if step < problem.layout.horizon else max(1, trials.width // 4)
+        width = _shortlist_length(problem, step)
         importance = trials.importance(chosen[0], current.residual) if remaining.sum() > width else 1.0
         promise = importance / np.maximum(catalog.prices(chosen)[0], SLACK)
         shortlist = [item for item in np.argsort(-promise, kind="stable") if remaining[item]][:width]
@@ -57,6 +57,12 @@ def select(problem: Problem) -> tuple[Ints, Floats]:
 
     rest = [item for item in np.argsort(-promise, kind="stable") if not chosen[0, item]]
     return np.array(order + rest, int), gains
+
+
+def _shortlist_length(problem: Problem, step: int) -> int:
+    """The first steps matter to every case and are quick to try. Those past the horizon are neither."""
+    at_full_effort = 12 if step < 3 else 8 if step < problem.layout.horizon else 2
+    return max(2, int(at_full_effort * min(1.0, problem.effort) ** 0.5))
 
 
 def _in_turn(catalog: Catalog, items: Bools) -> list[int]:

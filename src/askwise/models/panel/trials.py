@@ -9,10 +9,10 @@ from askwise._utils.arrays import Bools, Floats, Record
 from askwise.models._trees import boosting
 from askwise.models.base import Problem
 from askwise.models.panel.linear import linear_start
+from askwise.models.panel.predictor import MANY_CLASSES
 from askwise.tasks import Task
 
 _SMALL = 4000
-_MANY_CLASSES = 5
 _MOST_DIRECTIONS = 6
 _MOST_LOG_LOSS = -np.log(1e-4)
 
@@ -31,7 +31,7 @@ class Trials:
         task = problem.task
         rng = np.random.default_rng(problem.seed)
         classes = max(part.class_count for part in task.parts)
-        many_classes = classes > _MANY_CLASSES
+        many_classes = classes > MANY_CLASSES
         scale = min(1.0, problem.effort) ** 0.5
 
         count = max(500, int(scale * (5000 if many_classes else 10_000)))
@@ -47,8 +47,6 @@ class Trials:
         self.held_folds = [fold == number for number in (np.unique(fold) if uses_every_fold else [0])]
         self.scored = np.flatnonzero(np.any(self.held_folds, axis=0))
 
-        self.width = max(2, int(scale * (4 if many_classes else 8)))
-        """How many items are tried at each step."""
         self.rounds = max(5, int(scale * (10 if many_classes else 25)))
         self.settings: Record = {
             "learning_rate": 0.3 if many_classes else 0.2,
