@@ -12,7 +12,7 @@ from askwise._utils.progress import track
 from askwise._utils.threads import in_threads
 from askwise.catalog.situation import Situation
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
-from askwise.models.panel.predictor import Predictor, fit_predictors
+from askwise.models.panel.predictor import MANY_CLASSES, Predictor, fit_predictors
 from askwise.models.panel.selection import select, selected_length
 
 _LACK_PENALTY = 0.3
@@ -120,14 +120,19 @@ def _from_format_1(record: Record, layout: Layout) -> Record:
 
 
 def _stage_lengths(problem: Problem) -> list[int]:
-    """Every length up to the horizon, close steps as far as items were selected, wider ones, then all."""
+    """Every length as far as items were selected, then wider and wider steps, then all the items.
+
+    With many classes a stage is slow to fit, so the steps widen from the horizon on.
+    """
     catalog = problem.layout.catalog
     items = len(catalog)
     free = int(catalog.given_free.sum())
-    lengths = list(range(max(1, free), min(items, free + problem.layout.horizon) + 1))
+    selected = free + selected_length(problem)
+    is_costly = any(part.class_count > MANY_CLASSES for part in problem.task.parts)
+    one_by_one = free + problem.layout.horizon if is_costly else selected
+    lengths = list(range(max(1, free), min(items, one_by_one) + 1))
     wide_growth = 1.3 if items <= 32 else 2.0 if items <= 200 else 4.0
     while lengths[-1] < items:
-        growth = 1.2 if lengths[-1] < free + selected_length(problem) else wide_growth
-        length = math.ceil(lengths[-1] * growth)
+        length = math.ceil(lengths[-1] * (1.2 if lengths[-1] < selected else wide_growth))
         lengths.append(length if length < 0.9 * items else items)
     return lengths

@@ -74,7 +74,7 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
         # Each class has trees of its own, so many classes get coarser and fewer of them.
         is_costly = part.class_count > MANY_CLASSES
         effort = problem.effort * (_COSTLY_EFFORT if is_costly else 1.0)
-        coarser = {"max_bin": 31} if is_costly and columns.sum() > 3 else {}
+        coarser = {"max_bin": 63} if is_costly and columns.sum() > 3 else {}
         settings, rounds, loss = boosting.tuned(
             data, folds, part.class_count, problem.seed, effort, **coarser
         )
