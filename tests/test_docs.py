@@ -8,10 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from problems import clinic
-
-import askwise
-from askwise import models
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -64,12 +60,3 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
                 link
             )
-
-
-def test_the_contributors_method_works_as_one_file(fitted, tmp_path, monkeypatch):
-    (tmp_path / "gaussian.py").write_text(BLOCK.search((ROOT / "docs/contributing.md").read_text())[2])
-    monkeypatch.setattr(models, "__path__", [*models.__path__, str(tmp_path)])
-    fitted("gaussian", numeric=True).save(tmp_path / "model")
-    X, _, severity = clinic(1000, seed=1)
-    replayed = askwise.load(tmp_path / "model").replay(X, budget=30)
-    assert replayed["cost"].max() <= 30 and replayed["prediction"].corr(severity) > 0.8

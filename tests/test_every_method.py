@@ -125,9 +125,12 @@ def test_acquire_goes_on_after_a_failed_fetch(fitted, method):
 
 
 def test_it_learns_classes_and_an_empty_case_gets_the_prior(fitted, method):
+    """The prior is the share in the 400 training rows, to within two standard errors of such a share."""
     cases, disease, _ = clinic(300, seed=3)
     assert fitted(method).score(cases, disease) > 0.78
-    assert fitted(method).advise({}).proba["yes"] == pytest.approx(0.5, abs=0.15)
+    share = (clinic(400, empty=0.05)[1] == "yes").mean()
+    standard_error = np.sqrt(share * (1 - share) / 400)
+    assert fitted(method).advise({}).proba["yes"] == pytest.approx(share, abs=2 * standard_error)
 
 
 def test_it_learns_numbers_and_stops_on_their_deviation(fitted, method):

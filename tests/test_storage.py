@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from problems import CLINIC_PRICES, clinic
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 import askwise
 from askwise._core import model_file
@@ -26,6 +28,45 @@ def test_a_model_saved_by_a_release_gives_the_same_advice(path):
         answer = [advice.prediction, advice.std] if advice.proba is None else list(advice.proba.values())
         assert answer == pytest.approx(case.get("proba") or case["mean_and_std"], rel=1e-4, abs=1e-4)
         assert {row.item: row.gain for row in advice.ranking} == pytest.approx(case["gains"], abs=1e-4)
+
+
+def test_a_model_of_format_1_is_whole_after_it_is_saved_again(tmp_path):
+    old = askwise.load(SAVED / "auto-number-calibrated.askwise")
+    old.save(tmp_path / "model")
+    new = askwise.load(tmp_path / "model")
+    assert new.info() | {"id": None} == old.info() | {"id": None}
+    assert new.advise({"age": 60}) == old.advise({"age": 60})
+    assert list(askwise.load(SAVED / "tree.askwise").fitted_.baselines) == ["panel"]
+
+
+def test_a_pickle_holds_the_bytes_of_the_model_file(fitted):
+    assert model_file.to_bytes(fitted("tree").fitted_) in pickle.dumps(fitted("tree"))
+
+
+def test_new_prices_for_some_items_keep_the_certified_prices_of_the_others():
+    """The model was trained with pain at 1, and certified with pain at 3."""
+    model = pickle.loads((SAVED / "regressor-calibrated.pickle").read_bytes())
+    with pytest.warns(askwise.AskwiseWarning, match="no longer applies"):
+        assert model.advise({"pain": "dull", "smoker": True}, catalog={"smoker": 2}).spent == 5
+    assert model.advise({}, catalog={"smoker": 1}).guarantee == model.advise({}).guarantee
+
+
+def test_the_id_follows_the_model_and_no_other(fitted, tmp_path):
+    model = fitted("tree")
+    model.save(tmp_path / "model")
+    cases, disease, _ = clinic(100, seed=1)
+    calibrated = model.calibrate(cases, disease, coverage=0.8)
+    assert askwise.load(tmp_path / "model").info()["id"] == model.info()["id"] != calibrated.info()["id"]
+
+
+@pytest.mark.slow
+def test_fitting_the_baselines_on_another_thread_gives_the_same_file():
+    cases, disease, _ = clinic(100)
+    model, ids = askwise.Classifier(CLINIC_PRICES, "dime", horizon=2, effort=0.01), set()
+    for threads in (1, 2):
+        with threadpool_limits(threads, "openmp"):
+            ids.add(model.fit(cases, disease).info()["id"])
+    assert len(ids) == 1
 
 
 def test_every_method_has_a_saved_model(method):
