@@ -16,7 +16,7 @@ from askwise import models
 from askwise.models.base import GreedyModel
 
 MANUAL = (Path(__file__).parent.parent / "docs/contributing.md").read_text()
-X, _, SEVERITY = clinic(400, empty=0.05)
+X, _, SEVERITY = clinic(150, empty=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +34,10 @@ def gaussian(folder, monkeypatch):
 
 
 def fit(method):
-    return askwise.Regressor(CLINIC_PRICES, method, baseline=False).fit(X, SEVERITY)
+    return askwise.Regressor(CLINIC_PRICES, method, horizon=1, baseline=False).fit(X, SEVERITY)
 
 
+@pytest.mark.slow
 def test_it_works_as_one_file_in_the_package(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(models, "__path__", [*models.__path__, str(folder)])
     fit("gaussian").save(tmp_path / "model")

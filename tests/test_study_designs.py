@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import TABLE_METHODS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,7 +22,11 @@ def case_control(rows=600):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "method", [name for name in TABLE_METHODS if method_named(name).takes_weights] + ["eddi"]
+)
 def test_weights_restore_the_prevalence(method):
+    """eddi stands for the methods that are given resampled rows."""
     model = askwise.Classifier(method=method, effort=0.05, baseline=False).fit(*case_control())
     assert model.advise({}).proba[True] == pytest.approx(0.2, abs=0.05)
     assert model.advise({"test": True}).proba[True] == pytest.approx(0.5, abs=0.1)
