@@ -36,6 +36,8 @@ class Settings:
         check_effort(self.effort)
         if self.horizon is not None and not (isinstance(self.horizon, Integral) and self.horizon >= 1):
             raise AskwiseError(f"horizon must be a whole number of items, 1 or more, not {self.horizon!r}.")
+        if not isinstance(self.target_weights, Mapping | None):
+            raise AskwiseError("target_weights must be a dict from each target's name to its weight.")
         if isinstance(self.random_state, Integral):
             check_seed(self.random_state)
         if not method_named(self.method).takes_ordered and self.ordered:
