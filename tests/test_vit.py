@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from pictures import as_folder, spotted, tiny_backbone
+from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
 import askwise
@@ -158,6 +159,43 @@ def test_on_a_whole_image_the_backbone_is_the_published_one(kind, channels, tmp_
             patches, torch.arange(16)[None], torch.ones(1, 16, dtype=bool)
         )
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_a_checkpoint_whose_keys_do_not_match_is_refused(tmp_path):
+    folder, file = tiny_backbone(tmp_path), tmp_path / "model.safetensors"
+    weights = {name.replace("layer.1.", "block.1."): weight for name, weight in load_file(file).items()}
+    save_file({name: weight.clone() for name, weight in weights.items()}, file, {"format": "pt"})
+    with pytest.raises(AskwiseError, match=r"does not match.*no weights for .*\.1\."):
+        pretrained(folder, Grid(3, 3, 8, 3), None)
+
+
+def test_a_checkpoint_with_a_classifier_and_no_pooler_is_taken(tmp_path):
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(tiny_backbone(tmp_path, "ViT"))
+    source = transformers.ViTForImageClassification(config)
+    source.save_pretrained(tmp_path)
+    copied = pretrained(str(tmp_path), Grid(3, 3, 8, 3), None).blocks[0].expand.weight
+    assert any(torch.equal(copied, weight) for weight in source.parameters())
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "mean", "std"),
+    [
+        ("Dinov2", None, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+        ("ViT", None, [0.5] * 3, [0.5] * 3),
+        ("Dinov2", {"image_mean": 0, "image_std": 0.3}, [0.0] * 3, [0.3] * 3),
+        ("Dinov2", {"do_normalize": False, "image_mean": 0.4, "image_std": 0.3}, [0.0] * 3, [1.0] * 3),
+    ],
+)
+def test_a_folder_is_normalised_as_its_checkpoint_expects(kind, settings, mean, std, tmp_path):
+    folder, patch = tiny_backbone(tmp_path, kind), torch.rand(4, 4, 3)
+    if settings:
+        (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    projection = load_file(tmp_path / "model.safetensors")["embeddings.patch_embeddings.projection.weight"]
+    expected = torch.einsum("dcij,ijc->d", projection, (patch - torch.tensor(mean)) / torch.tensor(std))
+    found = pretrained(folder, Grid(4, 4, 4, 3), None).embed(patch.flatten() - 0.5)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_training_moves_the_grid_by_whole_pixels_and_pads_with_nothing(backbone):

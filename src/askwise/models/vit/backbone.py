@@ -27,9 +27,12 @@ class Block(nn.Module):
     def __init__(self, width: int, hidden: int, heads: int, eps: float) -> None:
         super().__init__()
         self.heads = heads
-        self.before_attention, self.before_perceptron = nn.LayerNorm(width, eps), nn.LayerNorm(width, eps)
-        self.qkv, self.merge = Dense(width, 3 * width), Dense(width, width)
-        self.expand, self.contract = Dense(width, hidden), Dense(hidden, width)
+        self.before_attention = nn.LayerNorm(width, eps)
+        self.before_perceptron = nn.LayerNorm(width, eps)
+        self.qkv = Dense(width, 3 * width)
+        self.merge = Dense(width, width)
+        self.expand = Dense(width, hidden)
+        self.contract = Dense(hidden, width)
         self.scales = nn.Parameter(torch.ones(2, width))
 
     def forward(self, tokens: Tensor, present: Tensor | None) -> Tensor:
@@ -76,7 +79,8 @@ class Backbone(nn.Module):
         lead = len(self.leading)
         tokens = self.embed(patches - 0.5) + functional.embedding(places, self.positions)
         tokens = torch.cat([self.leading.expand(len(tokens), -1, -1), tokens], dim=1)
-        mask = None if present.all() else functional.pad(present, (lead, 0), value=True)[:, None, None]
+        unpadded = present.is_cpu and present.all()  # On a GPU, asking would stall the queue.
+        mask = None if unpadded else functional.pad(present, (lead, 0), value=True)[:, None, None]
         for block in self.blocks:
             tokens = block(tokens, mask)
         tokens = self.norm(tokens)

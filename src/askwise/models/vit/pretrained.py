@@ -1,26 +1,33 @@
 """Copies a ViT from Hugging Face, or from a folder in its format, into a `Backbone`."""
 
 import inspect
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from askwise.errors import AskwiseError, require
+from askwise._utils.arrays import Record
+from askwise.errors import AskwiseError, listing, require
 from askwise.models.vit.backbone import Backbone, Shape
 from askwise.schema.image_grid import Grid
+
+_UNUSED_WEIGHTS = ("pooler.", "embeddings.mask_token")
+_IMAGENET: Record = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_HALVES: Record = {"image_mean": 0.5, "image_std": 0.5}
+_WHAT_TO_GIVE = (
+    "Set the option 'backbone' to a model on Hugging Face, or to a folder that holds its config.json, "
+    "preprocessor_config.json and model.safetensors."
+)
 
 
 @torch.no_grad()
 def pretrained(name: str, grid: Grid, overview: Grid | None) -> Backbone:
     """The backbone called `name`, made to read the patches of `grid` and then the tiles of `overview`."""
-    source, mean, spread = _download(name)
+    source = _load(name)
     try:
         backbone = _copy(source, grid)
         _check(source, backbone, grid)
@@ -29,7 +36,8 @@ def pretrained(name: str, grid: Grid, overview: Grid | None) -> Backbone:
             f"The backbone {name!r} is a {type(source).__name__}, which askwise cannot use. Choose a plain "
             "ViT, DINO or DINOv2 model with a class token, such as 'facebook/dinov2-small'."
         ) from error
-    backbone.embed = _reader(_projection(source), grid, mean, spread)
+    mean, std = _normalisation(name, source.config.model_type)
+    backbone.embed = _patch_embedding(_projection(source), grid, mean, std)
     if overview:
         tiles = _blank_tokens(source, overview)[-len(overview) :]
         backbone.positions = nn.Parameter(torch.cat([backbone.positions, tiles]))
@@ -37,26 +45,37 @@ def pretrained(name: str, grid: Grid, overview: Grid | None) -> Backbone:
     return backbone
 
 
-def _download(name: str) -> tuple[Any, Tensor, Tensor]:
-    """The model, and the mean and standard deviation that it expects to be taken out of each channel."""
+def _load(name: str) -> Any:
     transformers = require("transformers", "vision")
     try:
         with _quiet(transformers.logging):
-            source = transformers.AutoModel.from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False
+            source, report = transformers.AutoModel.from_pretrained(
+                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
             )
-            file = transformers.utils.cached_file(
-                name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False
-            )
-            settings = json.loads(Path(file).read_bytes()) if file else {}
     except Exception as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise AskwiseError(f"The backbone {name!r} could not be loaded ({cause}). {_WHAT_TO_GIVE}") from error
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith(_UNUSED_WEIGHTS))
+    if missing:
         raise AskwiseError(
-            f"The backbone {name!r} could not be loaded ({cause}). Set the option 'backbone' to a model on "
-            "Hugging Face, or to a folder that holds its config.json and model.safetensors."
-        ) from error
-    mean, spread = (torch.tensor(settings.get(key) or 0.5) for key in ("image_mean", "image_std"))
-    return source.eval(), mean, spread
+            f"The checkpoint of the backbone {name!r} does not match its config.json: it has no weights "
+            f"for {listing(missing)}. {_WHAT_TO_GIVE}"
+        )
+    return source.eval()
+
+
+def _normalisation(name: str, model_type: str) -> tuple[Tensor, Tensor]:
+    """The mean and standard deviation that the checkpoint expects to be taken out of each channel.
+
+    They come from its preprocessor settings. Without those, they are what its family was trained with.
+    """
+    transformers = require("transformers", "vision")
+    settings = _IMAGENET if model_type.startswith(("dinov2", "deit")) else _HALVES
+    with suppress(OSError):
+        settings = settings | transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+    if not settings.get("do_normalize", True):
+        return torch.tensor(0.0), torch.tensor(1.0)
+    return torch.tensor(settings["image_mean"]), torch.tensor(settings["image_std"])
 
 
 @contextmanager
@@ -97,7 +116,9 @@ def _blank_tokens(source: Any, grid: Grid) -> Tensor:
 
 def _copy(source: Any, grid: Grid) -> Backbone:
     """Parts are found by type and order, because their names change between versions of transformers."""
-    layers, blank, config = _parts(source, nn.ModuleList)[0], _blank_tokens(source, grid), source.config
+    layers = _parts(source, nn.ModuleList)[0]
+    blank = _blank_tokens(source, grid)
+    config = source.config
     projection = _projection(source).weight.flatten(1)
     shape = Shape(
         patches=len(grid),
@@ -135,26 +156,28 @@ def _check(source: Any, backbone: Backbone, grid: Grid) -> None:
     image, output = _run(source, grid, torch.randn)
     side = _projection(source).kernel_size
     patches = functional.unfold(image, side, stride=side).transpose(1, 2)
-    _, tokens = backbone(
-        patches + 0.5, torch.arange(len(grid))[None], torch.ones(1, len(grid), dtype=torch.bool)
-    )
+    places = torch.arange(len(grid))[None]
+    _, tokens = backbone(patches + 0.5, places, torch.ones_like(places, dtype=torch.bool))
     expected = output.last_hidden_state[:, -len(grid) :]
     if backbone.shape.leading < 1 or not (tokens - expected).norm() < 0.01 * expected.norm():
         raise ValueError("The copy differs from its source.")
 
 
-def _reader(projection: Any, grid: Grid, mean: Tensor, spread: Tensor) -> nn.Linear:
+def _patch_embedding(projection: Any, grid: Grid, mean: Tensor, std: Tensor) -> nn.Linear:
     """One linear map that resizes a patch to the source's own, normalises it and projects it."""
-    down, across = (
-        functional.interpolate(
-            torch.eye(grid.patch)[None, None], (side, grid.patch), mode="bicubic", antialias=True
-        )
-        for side in projection.kernel_size
-    )
-    weight = torch.einsum("dcpq,pi,qj->dijc", projection.weight, down[0, 0], across[0, 0]) / spread
+    height, width = projection.kernel_size
+    down = _resizing(grid.patch, height)
+    across = _resizing(grid.patch, width)
+    weight = torch.einsum("dcpq,pi,qj->dijc", projection.weight, down, across) / std
     bias = (weight * (0.5 - mean)).sum(dim=(1, 2, 3))
     if weight.shape[-1] != grid.channels:
         weight = weight.sum(dim=-1, keepdim=True).expand(-1, -1, -1, grid.channels) / grid.channels
-    reader = nn.Linear(grid.numbers, len(weight))
-    reader.load_state_dict({"weight": weight.flatten(1), "bias": bias})
-    return reader
+    embedding = nn.Linear(grid.numbers, len(weight))
+    embedding.load_state_dict({"weight": weight.flatten(1), "bias": bias})
+    return embedding
+
+
+def _resizing(old: int, new: int) -> Tensor:
+    """(new, old): bicubic resizing of a line of pixels, as a matrix."""
+    identity = torch.eye(old)[None, None]
+    return functional.interpolate(identity, (new, old), mode="bicubic", antialias=True)[0, 0]
