@@ -91,10 +91,10 @@ def test_a_mistake_names_its_cause(old, new, message, tmp_path):
 
 def test_new_prices_change_only_the_items_named(tmp_path):
     catalog, _ = read(tmp_path, CLEAN)
-    cheaper = repriced(catalog, {"Biopsy": "$20", "blood_draw": 1})
+    cheaper = repriced(catalog, {"Biopsy": "$20", "blood_draw": 1}, SCHEMA)
     assert [entry.cost for entry in cheaper.entries] == [0, 1, 5.17, 9, 20]
-    assert repriced(cheaper, tmp_path / "prices.csv").entries == catalog.entries == ENTRIES
+    assert repriced(cheaper, tmp_path / "prices.csv", SCHEMA).entries == catalog.entries == ENTRIES
     with pytest.raises(AskwiseError, match="Did you mean 'biopsy'"):
-        repriced(catalog, {"biopsey": 1})
+        repriced(catalog, {"biopsey": 1}, SCHEMA)
     with pytest.raises(AskwiseError, match="negative"):
-        repriced(catalog, {"biopsy": -1})
+        repriced(catalog, {"biopsy": -1}, SCHEMA)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from askwise._core.fitted import Fitted
-from askwise._core.live import Inquiry, advise_together, as_mapping, forgone
+from askwise._core.inquiry import Inquiry, as_mapping
+from askwise._core.live import advise_together, forgone
 from askwise._utils.arrays import Bools
 from askwise.errors import AskwiseError, listing
 from askwise.policy.advice import Advice
@@ -28,7 +29,7 @@ def acquire(
 
     Whatever is raised on the way gets `progress`, the arguments with which to go on from there.
     """
-    catalog, known, free = policy.catalog, dict(as_mapping(known)), names_in(free, "free")
+    catalog, known, free = policy.catalog, dict(as_mapping(known)), names_in(free, "free", policy.catalog)
     closed = entries_named(catalog, unavailable, "unavailable")
     case = fitted.schema.case(known, strict=False)
     while True:

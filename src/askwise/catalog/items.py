@@ -1,49 +1,63 @@
-"""What can be bought: items, the columns that they reveal, their fees and prerequisites."""
+"""What can be bought: items, the columns that they reveal, their fees, prerequisites and conditions."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from graphlib import CycleError, TopologicalSorter
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
+from askwise.catalog.conditions import Conditions
+from askwise.catalog.entry import Entry
 from askwise.catalog.incidence import Incidence
-from askwise.errors import AskwiseError
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One row of a catalog. An entry that reveals no column is a fee."""
-
-    name: str
-    cost: float
-    columns: tuple[int, ...] = ()
-    requires: tuple[str, ...] = ()
-    question: str = ""
+from askwise.catalog.requirements import in_order, required_names, usual_source
 
 
 class Catalog:
     """The entries as arrays over a batch of cases.
 
-    Items are numbered in the order of their rows, fees apart. No operation costs the square of
+    Items are numbered in the order of their rows, and so are fees. No operation costs the square of
     the number of items.
     """
 
-    def __init__(self, entries: Sequence[Entry], width: int) -> None:
+    def __init__(self, entries: Sequence[Entry], width: int, empty_columns: Iterable[int] = ()) -> None:
         self.entries = tuple(entries)
         self.width = width
+        """The number of columns."""
+        self.empty_columns = tuple(map(int, empty_columns))
+        """The columns that were empty in every training row. No item is offered for their sake."""
         self.items = tuple(entry for entry in entries if entry.columns)
         self.fees = tuple(entry for entry in entries if not entry.columns)
         self.names = [item.name for item in self.items]
         self.index = {name: number for number, name in enumerate(self.names)}
+        self.fee_index = {fee.name: number for number, fee in enumerate(self.fees)}
         self.costs = np.array([item.cost for item in self.items], dtype=float)
         self.fee_costs = np.array([fee.cost for fee in self.fees], dtype=float)
-        self.fees_of, self.prerequisites_of = self._resolve()
+        self.always = np.array([item.always for item in self.items], dtype=bool)
+        self.has_always = bool(self.always.any())
+        self.each_round = np.array([fee.each_round for fee in self.fees], dtype=bool)
+        self.repeated_fees: list[int] = np.flatnonzero(self.each_round).tolist()
+        self.has_delays = any(entry.delay is not None for entry in self.entries)
         self._reveals = Incidence.of([item.columns for item in self.items], width)
-        self._requires = Incidence.of(self.prerequisites_of, len(self))
+
+        required = required_names(entries)
+        self.fees_of = [_numbers(required[name], self.fee_index) for name in self.names]
         self.needs_fee: Bools = Incidence.of(self.fees_of, len(self.fees)).matrix.toarray() > 0
+        """(items, fees)."""
+        self.required_items = [_numbers(required[name], self.index) for name in self.names]
+        """For each item, the items under its `requires`."""
+        self._requires = Incidence.of(self.required_items, len(self))
+        self.conditions = Conditions(
+            [
+                [clause for entry in self._with_fees(item) for clause in entry.clauses]
+                for item in range(len(self))
+            ]
+        )
+        self.prerequisites_of = self._with_condition_sources() if self.conditions else self.required_items
+        """For each item, those that a plan must buy first: also the items behind its condition's columns."""
         self.has_prerequisites = any(self.prerequisites_of)
+
         self.given_free: Bools = (self.costs == 0) & ~self.needs_fee.any(axis=1)
         """Prior information. Among ordered items it stands outside time."""
         self.is_flat = not self.fees and len(set(self.costs[self.costs > 0])) <= 1
@@ -59,25 +73,16 @@ class Catalog:
     def __len__(self) -> int:
         return len(self.items)
 
-    def _resolve(self) -> tuple[list[list[int]], list[list[int]]]:
-        """Each item's fees and real prerequisites. What a fee requires passes to the items that need it."""
-        requires = {entry.name: entry.requires for entry in self.entries}
-        fee_index = {fee.name: number for number, fee in enumerate(self.fees)}
-        try:
-            order = list(TopologicalSorter(requires).static_order())
-        except CycleError as error:
-            raise AskwiseError(
-                f"The catalog's prerequisites form a cycle: {' -> '.join(error.args[1])}. "
-                "Remove one of these from the 'requires' column."
-            ) from None
-        needs: dict[str, list[str]] = {}
-        for name in order:
-            chains = [[*needs[other], other] if other in fee_index else [other] for other in requires[name]]
-            needs[name] = list(dict.fromkeys(other for chain in chains for other in chain))
-        return (
-            [[fee_index[other] for other in needs[name] if other in fee_index] for name in self.names],
-            [[self.index[other] for other in needs[name] if other in self.index] for name in self.names],
-        )
+    def entry_named(self, name: str) -> Entry | None:
+        """The item or fee with this name, or else with this name in another letter case."""
+        return self._by_name.get(name) or self._by_name.get(name.strip().casefold())
+
+    @lazy
+    def _by_name(self) -> dict[str, Entry]:
+        folded = {entry.name.casefold(): entry for entry in self.entries}
+        return folded | {entry.name: entry for entry in self.entries}
+
+    # Columns
 
     def columns_of(self, items: Bools) -> Bools:
         """The columns that `items` reveal: (cases, items) to (cases, columns)."""
@@ -91,51 +96,129 @@ class Catalog:
         """Every column that each of `items` reveals, as its position in `items` and the column."""
         return self._reveals.cells(items)
 
+    @lazy
+    def sources(self) -> list[list[int]]:
+        """For each column, the items that reveal it."""
+        return self._reveals.transposed.matrix.tolil().rows.tolist()
+
+    def informative(self, known: Bools) -> Bools:
+        """(cases, items): the items that would reveal a column that is not `known` and not always empty."""
+        unknown = ~known
+        if not self.empty_columns:
+            return self.touched(unknown)
+        compulsory = self.touched(unknown) & self.always
+        unknown[:, list(self.empty_columns)] = False
+        return self.touched(unknown) | compulsory
+
+    # Prerequisites and conditions
+
     def waiting_on(self, items: Bools) -> Bools:
-        """The items that have a direct prerequisite among `items`."""
+        """The items that directly require one of `items`."""
         return self._requires.touched(items)
 
     def required_by(self, items: Bools) -> Bools:
-        """The direct prerequisites of `items`."""
+        """The items that `items` directly require."""
         return self._requires.transposed.touched(items)
 
     def with_prerequisites(self, items: Bools) -> Bools:
-        """`items` and all that must be bought before them."""
-        while self.has_prerequisites and (more := self.required_by(items) & ~items).any():
+        """`items` and all that must be bought before them, to meet their conditions too."""
+        while self.has_prerequisites and (more := self._planned_before.touched(items) & ~items).any():
             items = items | more
         return items
+
+    def ruled_out(self, values: Floats) -> Bools:
+        """(cases, columns): the cells that cannot be had, because a condition is known to be false."""
+        items = self.conditions.refuted(values, ~np.isnan(values))
+        while True:
+            columns = ~self.columns_of(~items)
+            more = (self.conditions.naming(columns) | self.waiting_on(items)) & ~items
+            if not more.any():
+                return columns
+            items |= more
 
     def passed(self, reached: Bools) -> Bools:
         """The time steps up to and including the last one `reached`."""
         steps = reached & ~self.given_free
         return np.logical_or.accumulate(steps[:, ::-1], axis=1)[:, ::-1] & ~self.given_free
 
+    @lazy
+    def _planned_before(self) -> Incidence:
+        return Incidence.of(self.prerequisites_of, len(self)).transposed
+
+    def _with_fees(self, item: int) -> list[Entry]:
+        return [self.items[item], *(self.fees[fee] for fee in self.fees_of[item])]
+
+    def _with_condition_sources(self) -> list[list[int]]:
+        needs = {}
+        for number, item in enumerate(self.items):
+            names = [self.names[other] for other in self.required_items[number]]
+            for clause in self.conditions.clauses_of[number]:
+                sources = [self.items[other] for other in self.sources[clause.column]]
+                names.append(usual_source(sources, item).name)
+            needs[item.name] = list(dict.fromkeys(names))
+        in_order(needs, "An item's 'only_if' cannot depend on what the item itself reveals or leads to.")
+        return [_numbers(needs[name], self.index) for name in self.names]
+
+    # Time
+
+    @lazy
+    def delays(self) -> Floats:
+        """(items,): how long each result takes, with its fees. NaN where the catalog does not say."""
+        given = ([entry.delay for entry in self._with_fees(item)] for item in range(len(self)))
+        return np.array([max((d for d in delays if d is not None), default=np.nan) for delays in given])
+
+    @lazy
+    def immediate(self) -> Bools:
+        """(items,): the items with a delay of 0, which use no round."""
+        return (self.delays == 0) & [item.delay is not None for item in self.items]
+
+    # Prices
+
     def fees_paid(self, bought: Bools) -> Bools:
         """(cases, fees): the fees that came with `bought`."""
         return bought @ self.needs_fee
 
-    def prices(self, bought: Bools) -> Floats:
-        """(cases, items): what each item would add to the bill, unpaid fees included."""
+    def fees_due(self, bought: Bools, items: Bools) -> Bools:
+        """(cases, fees): the fees to pay for a round of `items`, after `bought`."""
+        return self.fees_paid(items) & (self.each_round | ~self.fees_paid(bought))
+
+    def prices(self, bought: Bools, in_round: Bools | None = None) -> Floats:
+        """(cases, items): what each item would add to the bill, unpaid fees included.
+
+        A fee that is due each round counts as paid only if it came with the items `in_round`.
+        """
         if not self.fees:
             return self.costs[None] if len(bought) == 1 else np.broadcast_to(self.costs, bought.shape)
-        return self.costs + (~self.fees_paid(bought) * self.fee_costs) @ self.needs_fee.T
+        unpaid = ~self.fees_paid(bought) | self.each_round
+        if in_round is not None:
+            unpaid &= ~self.fees_paid(in_round)
+        return self.costs + (unpaid * self.fee_costs) @ self.needs_fee.T
 
-    def bill(self, bought: Bools) -> Floats:
-        """(cases,): the cost of `bought`, each fee once, rounded so that sums of cents are exact."""
-        total = bought @ self.costs
-        return (total + self.fees_paid(bought) @ self.fee_costs if self.fees else total).round(10)
-
-    def receipt(self, path: Sequence[int] | Ints) -> list[str]:
-        """The names of the items on `path`, each fee before the first item that needs it."""
+    def total(self, bought: Bools, payments: Ints | None = None) -> Floats:
+        """(cases,): the cost of `bought`. `payments` counts how often each fee was paid, by default once."""
         if not self.fees:
-            return [self.names[item] for item in path]
-        lines = ([*(self.fees[fee].name for fee in self.fees_of[item]), self.names[item]] for item in path)
-        return list(dict.fromkeys(name for line in lines for name in line))
+            return bought @ self.costs
+        return (
+            bought @ self.costs + (self.fees_paid(bought) if payments is None else payments) @ self.fee_costs
+        )
 
-    @lazy
-    def sources(self) -> list[list[int]]:
-        """For each column, the items that reveal it."""
-        return self._reveals.transposed.matrix.tolil().rows.tolist()
+    def bill(self, bought: Bools, payments: Ints | None = None) -> Floats:
+        """The same, rounded so that sums of cents are exact."""
+        return self.total(bought, payments).round(self.decimals)
+
+    def receipt(self, rounds: Iterable[Iterable[int]]) -> list[str]:
+        """The names of the items of each round. A fee comes before the item with which it is paid."""
+        if not self.fees:
+            return [self.names[item] for items in rounds for item in items]
+        names = []
+        paid: set[int] = set()
+        for items in rounds:
+            paid = {fee for fee in paid if not self.fees[fee].each_round}
+            for item in items:
+                names += [self.fees[fee].name for fee in self.fees_of[item] if fee not in paid]
+                names.append(self.names[item])
+                paid.update(self.fees_of[item])
+        return names
 
     @lazy
     def typical_cost(self) -> float:
@@ -143,20 +226,37 @@ class Catalog:
         prices = self.prices(np.zeros((1, len(self)), bool))
         return float(prices[prices > 0].mean()) if prices.any() else 1.0
 
+    @lazy
+    def least_cost(self) -> float:
+        """The lowest price above 0."""
+        return min((entry.cost for entry in self.entries if entry.cost > 0), default=1.0)
+
+    @lazy
+    def decimals(self) -> int:
+        """The decimals to which bills are rounded: ten, or more where prices are very small."""
+        return min(300, max(10, 6 - math.floor(math.log10(self.least_cost))))
+
     def same_prices(self, other: "Catalog") -> bool:
         return self is other or self.entries == other.entries
 
     def repriced(self, costs: dict[str, float]) -> "Catalog":
         entries = [replace(entry, cost=costs.get(entry.name, entry.cost)) for entry in self.entries]
-        return Catalog(entries, self.width)
+        return Catalog(entries, self.width, self.empty_columns)
+
+    def with_empty_columns(self, columns: Iterable[int]) -> "Catalog":
+        return Catalog(self.entries, self.width, columns)
+
+    # Storage
 
     def to_record(self) -> Record:
-        return {"entries": [asdict(entry) for entry in self.entries], "width": self.width}
+        entries = [entry.to_record() for entry in self.entries]
+        return {"entries": entries, "width": self.width, "empty_columns": list(self.empty_columns)}
 
     @classmethod
     def from_record(cls, record: Record) -> "Catalog":
-        entries = [
-            Entry(row["name"], row["cost"], tuple(row["columns"]), tuple(row["requires"]), row["question"])
-            for row in record["entries"]
-        ]
-        return cls(entries, record["width"])
+        entries = [Entry.from_record(row) for row in record["entries"]]
+        return cls(entries, record["width"], record.get("empty_columns", ()))
+
+
+def _numbers(names: Iterable[str], index: dict[str, int]) -> list[int]:
+    return [index[name] for name in names if name in index]

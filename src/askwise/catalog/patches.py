@@ -1,6 +1,7 @@
 """The catalog of an image model."""
 
-from askwise.catalog.items import Catalog, Entry
+from askwise.catalog.entry import Entry
+from askwise.catalog.items import Catalog
 from askwise.schema.images import OVERVIEW, ImageSchema
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from askwise.errors import AskwiseError
+from askwise.policy.option_schema import FIELDS, Takes, marker
 
 Command = Callable[..., None]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, from `askwise fit`.")]
@@ -19,18 +20,6 @@ DataPath = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_POLICY = {
-    "budget": (float, "Never spend more than this on one case."),
-    "confidence": (float, "Stop once the top class has this probability."),
-    "max_std": (float, "For a number: stop once its standard deviation is this small."),
-    "min_gain": (float, "Stop when nothing gains this much for each unit of cost."),
-    "error_costs": (str, 'The price of each mistake, as JSON or a JSON file: {"true": {"predicted": cost}}.'),
-    "order": (str, "dynamic (the default), static or random; for time steps also thompson or consecutive."),
-    "seed": (int, "Varies the orders random and thompson."),
-    "temperature": (float, "Below 1, thompson follows the gains more and time less."),
-    "graph": (Path, "An edge list (parent,child). Items d-separated from the target are not scored."),
-    "catalog": (Path, "New prices for the same items."),
-}
 _READING: dict[str, tuple[type, str]] = {
     "separator": (str, "What parts the cells, such as ';' or 'tab'. Found from the file if not given."),
     "decimal": (str, "The decimal mark, '.' or ','. Found from the file if not given."),
@@ -40,19 +29,32 @@ _READING: dict[str, tuple[type, str]] = {
 }
 
 
-def _group(
-    name: str, options: dict[str, tuple[type, str]], build: Callable[..., Any]
+class PolicyFlags(dict[str, Any]):
+    """The policy options that were given on the command line."""
+
+    files: tuple[Path, ...] = ()
+    """The files that they were read from, which no command may write over."""
+
+
+def option_group(
+    name: str, flags: dict[str, tuple[Any, str]], build: Callable[..., Any]
 ) -> Callable[[Command], Command]:
-    """A decorator that shows `options` to the user, and hands the command `build` of them as `name`."""
+    """A decorator that adds `flags`, each a type and its help, and passes `build` of them as `name`.
+
+    A flag that the command declares itself stays the command's own.
+    """
 
     def decorate(command: Command) -> Command:
+        declared = inspect.signature(command).parameters
+        options = {option: flag for option, flag in flags.items() if option not in declared}
+
         @functools.wraps(command)
         def wrapper(**given: Any) -> None:
             chosen = {option: value for option in options if (value := given.pop(option)) is not None}
             command(**given, **{name: build(**chosen)})
 
         only = inspect.Parameter.KEYWORD_ONLY
-        own = [p.replace(kind=only) for p in inspect.signature(command).parameters.values() if p.name != name]
+        own = [p.replace(kind=only) for p in declared.values() if p.name != name]
         added = [
             inspect.Parameter(
                 option, only, default=None, annotation=Annotated[kind | None, typer.Option(help=text)]
@@ -66,10 +68,23 @@ def _group(
     return decorate
 
 
-def _policy(**options: Any) -> dict[str, Any]:
-    if "error_costs" in options:
-        options["error_costs"] = json_from(options["error_costs"], "--error-costs")
-    return options
+def _policy_flags() -> dict[str, tuple[Any, str]]:
+    flags = {}
+    for name, field in FIELDS.items():
+        takes = marker(name, Takes)
+        assert takes is not None and field.description is not None
+        flags[name] = (takes.flag, field.description)
+    kind, text = flags["error_costs"]
+    return flags | {"error_costs": (kind, f"{text} Or the name of a JSON file.")}
+
+
+def _policy(**options: Any) -> PolicyFlags:
+    policy = PolicyFlags(options)
+    policy.files = tuple(value for value in options.values() if isinstance(value, Path))
+    if (costs := options.get("error_costs")) is not None:
+        policy["error_costs"] = json_from(costs, "--error-costs")
+        policy.files += () if _is_json(costs) else (Path(costs),)
+    return policy
 
 
 def _reading(**options: Any) -> Any:
@@ -78,16 +93,20 @@ def _reading(**options: Any) -> Any:
     return Reading(**options)
 
 
-with_policy = _group("policy", _POLICY, _policy)
-"""The command takes `policy`, a dict of the policy options that were given."""
-with_reading = _group("reading", _READING, _reading)
+with_policy = option_group("policy", _policy_flags(), _policy)
+"""The command takes `policy`, a `PolicyFlags`."""
+with_reading = option_group("reading", _READING, _reading)
 """The command takes `reading`, a `Reading`."""
+
+
+def _is_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "["))
 
 
 def json_from(text: str, option: str) -> Any:
     """JSON that is given in place, or in a file."""
     try:
-        return json.loads(text if text.lstrip().startswith(("{", "[")) else Path(text).read_bytes())
+        return json.loads(text if _is_json(text) else Path(text).read_bytes())
     except OSError as error:
         raise AskwiseError(
             f"{option} takes JSON in braces, or a JSON file. {text:.80}: {error.strerror}."

@@ -5,7 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import DataPath, ModelPath, refuse_to_overwrite, with_policy, with_reading
+from askwise.cli.options import (
+    DataPath,
+    ModelPath,
+    PolicyFlags,
+    refuse_to_overwrite,
+    with_policy,
+    with_reading,
+)
 
 
 @with_reading
@@ -14,7 +21,7 @@ def run(
     model: ModelPath,
     data: DataPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .csv, .tsv or .parquet to write.")],
-    policy: dict[str, Any],
+    policy: PolicyFlags,
     reading: Any,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A column to copy, such as an id. Repeatable.")
@@ -27,7 +34,7 @@ def run(
     from askwise._utils.files import check_writable
 
     check_writable(output)
-    refuse_to_overwrite(output, model, data, policy.get("catalog"), policy.get("graph"))
+    refuse_to_overwrite(output, model, data, *policy.files)
 
     from askwise._core import model_file
     from askwise.cli.inputs import priced

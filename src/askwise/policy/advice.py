@@ -1,7 +1,10 @@
 """What a user is told about one case."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+_ALWAYS_SHOWN = ("item", "question", "stop")
+_NOT_IN_REPR = ("ranking", "columns", "fees", "model_id")
 
 
 class Fields(dict[str, Any]):
@@ -16,39 +19,103 @@ class Fields(dict[str, Any]):
 
 @dataclass(frozen=True, repr=False)
 class Advice:
-    """What to find out next for one case, or why to stop, and the prediction so far."""
+    """What to find out next for one case, or why to stop, and the prediction so far.
+
+    With several targets, `prediction`, `proba`, `std`, `prediction_set` and `interval` are dicts by target.
+
+    Attributes
+    ----------
+    item : str or None
+        What to get next, or None once stopped.
+    columns : list of str
+        What `item` reveals.
+    question : str or None
+        What a person is asked for `item`.
+    ranking : list of dict
+        The items on offer, best first, each with `item`, `gain`, `score` and `cost`.
+    prediction : object
+        The class or the number.
+    bought : list of str
+        Every item taken, free ones and fees too.
+    spent : float
+        The bill for `bought`.
+    stop : str or None
+        "confident", "no_gain", "exhausted", "budget" or "rounds".
+    proba : dict, optional
+        The probability of each class.
+    std : float, optional
+        The standard deviation of a number.
+    prediction_set, interval : list, optional
+        From a model that is calibrated for coverage.
+    guarantee : str, optional
+        What a calibrated model promises, or why the promise does not apply to this case.
+    explanation : list of dict, optional
+        On request, the likely answers to `item`, each with its `answer`, `label` and `chance`, and the
+        `prediction` and `proba` or `std` that it would lead to.
+    items : list of str
+        This round's items, of which `item` is the first. Without rounds it is `item` alone.
+    fees : list of str
+        The fees that are paid with `items`.
+    next_round : int, optional
+        With rounds, the `round` to give once `items` are done.
+    zone : str, optional
+        With `rule_out` or `rule_in`: "low", "high" or "undecided".
+    audited : bool, optional
+        With `audit`, whether this case buys everything.
+    warnings : list of str
+        A sentence for each value that lies far outside what training saw.
+    model_id : str
+        The id of the model that gave the advice.
+
+    Examples
+    --------
+    >>> import askwise, pandas as pd
+    >>> cases = pd.DataFrame({"fever": [0, 1] * 20, "age": [30, 30, 60, 60] * 10})
+    >>> model = askwise.Classifier(method="tree", baseline=False).fit(cases, ["well", "ill"] * 20)
+    >>> model.advise({}).items
+    ['fever']
+    >>> advice = model.advise({"fever": 1}, confidence=0.9)
+    >>> advice.prediction, advice.stop, advice.spent
+    ('ill', 'confident', 1.0)
+    """
 
     item: str | None
-    """None once stopped."""
     columns: list[str]
     question: str | None
     ranking: list[Fields]
-    """The items on offer, best first, each with `item`, `gain`, `score` and `cost`."""
     prediction: Any
     bought: list[str]
-    """Every item taken, free ones and fees too."""
     spent: float
     stop: str | None
-    proba: dict[Any, float] | None = None
-    std: float | None = None
-    prediction_set: list[Any] | None = None
-    interval: list[float] | None = None
-    """Like `prediction_set`, only from a model that is calibrated for coverage."""
+    proba: dict[Any, Any] | None = None
+    std: Any = None
+    prediction_set: Any = None
+    interval: Any = None
     guarantee: str | None = None
-    """What a calibrated model promises, or that the promise no longer applies."""
     explanation: list[Fields] | None = None
-    """On request, the likely answers to `item`, each with its `answer`, `label` and `chance`,
-    and the `prediction` and `proba` or `std` that it would lead to."""
+    items: list[str] = field(default_factory=list)
+    fees: list[str] = field(default_factory=list)
+    next_round: int | None = None
+    zone: str | None = None
+    audited: bool | None = None
+    warnings: list[str] = field(default_factory=list)
+    model_id: str | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as JSON types. Those that this model does not fill are left out."""
-        always = ("item", "question", "stop")
-        fields = {name: value for name, value in vars(self).items() if value is not None or name in always}
-        return _plain(fields | {"ranking": []}) | {"ranking": list(map(dict, self.ranking))}
+        """The fields as JSON types. Those that this model and policy do not fill are left out."""
+        filled = {
+            name: value for name, value in vars(self).items() if value is not None or name in _ALWAYS_SHOWN
+        }
+        # The ranking is long and already plain, so it is spared the recursion.
+        return _plain(filled | {"ranking": []}) | {"ranking": list(map(dict, self.ranking))}
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in vars(self).items() if value is not None or name == "item"}
-        parts = (f"{name}={value!r}" for name, value in shown.items() if name not in ("ranking", "columns"))
+        if len(self.items) <= 1:
+            del shown["items"]
+        if not self.warnings:
+            del shown["warnings"]
+        parts = (f"{name}={value!r}" for name, value in shown.items() if name not in _NOT_IN_REPR)
         return f"Advice({', '.join(parts)})"
 
 

@@ -1,37 +1,48 @@
-"""Which items a live case has had, given what the user says of it."""
+"""Which items and fees a live case has had, given what the user says of it."""
 
+from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from askwise._utils.arrays import Bools
 from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, suggestion
 
+_SPARE_NAMES = 1000
+"""A list may repeat names, up to this many beyond what a case could need."""
 
-def names_in(given: Any, field: str) -> list[Any]:
+
+def names_in(given: Any, field: str, catalog: Catalog) -> list[Any]:
     """A list of names, from a collection or from a single name."""
-    if given is None or isinstance(given, str):
-        return [] if given is None else [given]
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return [given]
     if not isinstance(given, Iterable):
         raise AskwiseError(f"{field} must be a list of names, not {given!r:.40}.", (field,))
-    return list(given)
+    most = _SPARE_NAMES + catalog.width + len(catalog.entries) * (1 + len(catalog.repeated_fees))
+    names = list(islice(given, most + 1))
+    if len(names) > most:
+        raise AskwiseError(f"{field} lists more than {most:,} names. List each one once.", (field,))
+    return names
 
 
 def entries_named(catalog: Catalog, given: Any, field: str) -> list[str]:
-    """The catalog's own spelling of each item or fee in `given`, once each."""
+    """The catalog's own spelling of each item or fee in `given`. Only an `each_round` fee repeats."""
     found = []
-    for name in map(str, names_in(given, field)):
-        if name not in catalog.index:
-            spellings = {entry.name.casefold(): entry.name for entry in catalog.entries}
-            if name.strip().casefold() not in spellings:
-                hint = suggestion(name, spellings.values())
-                raise AskwiseError(f"{field} names {name!r:.60}, which is not an item. {hint}", (field,))
-            name = spellings[name.strip().casefold()]
-        found.append(name)
-    return list(dict.fromkeys(found))
+    seen = set()
+    for name in map(str, names_in(given, field, catalog)):
+        entry = catalog.entry_named(name)
+        if entry is None:
+            hint = suggestion(name, (entry.name for entry in catalog.entries))
+            raise AskwiseError(f"{field} names {name!r:.60}, which is not an item. {hint}", (field,))
+        if entry.each_round or entry.name not in seen:
+            found.append(entry.name)
+            seen.add(entry.name)
+    return found
 
 
 def closed_by(catalog: Catalog, names: list[str]) -> Bools:
@@ -43,34 +54,40 @@ def closed_by(catalog: Catalog, names: list[str]) -> Bools:
     return closed
 
 
-def cheapest_cover(catalog: Catalog, columns: Iterable[int], path: list[int], closed: Bools) -> list[int]:
-    """`path`, then the cheapest further items that reveal those of `columns` that it does not.
+def receipt_of(catalog: Catalog, path: list[int], listed: list[str], rounds: int | None) -> list[str]:
+    """The items of `path` with their fees, for a case whose `bought` is `listed`.
 
-    Items that are `closed` are used only for a column that has no other source.
+    A fee that is due each round is paid as often as it is listed, and at least as often as it must have
+    been in `rounds` rounds. With `rounds` None, each item was a round of its own.
     """
-    covered = {column for item in path for column in catalog.items[item].columns}
-    choices = [catalog.sources[column] for column in columns if column not in covered]
-    choices = [[item for item in sources if not closed[item]] or sources for sources in choices]
-    forced = {sources[0] for sources in choices if len(sources) == 1}
-    open_choices = [sources for sources in choices if forced.isdisjoint(sources)]
-    if open_choices:
-        forced |= _solve_cover(catalog, open_choices, [*path, *forced])
-    return path + sorted(forced)
+    if not catalog.repeated_fees:
+        return catalog.receipt([path])
+    repeated = {catalog.fees[fee].name: fee for fee in catalog.repeated_fees}
+    unlisted = Counter({name: _fewest_payments(catalog, fee, path, rounds) for name, fee in repeated.items()})
+    unlisted.subtract(name for name in listed if name in repeated)
+    lines = [name for name in listed if name in catalog.index or name in repeated]
+    lines += [catalog.names[item] for item in path[sum(name in catalog.index for name in listed) :]]
+
+    receipt = []
+    paid = set()
+    for name in lines:
+        if name in repeated:
+            paid.add(name)
+        else:
+            fees = [catalog.fees[fee].name for fee in catalog.fees_of[catalog.index[name]]]
+            due = [fee for fee in fees if fee not in paid and (fee not in repeated or unlisted[fee] > 0)]
+            receipt += due
+            unlisted.subtract(due)
+            paid.update(due)
+            if rounds is None:
+                paid -= repeated.keys() & fees
+        receipt.append(name)
+    return receipt + list(unlisted.elements())
 
 
-def _solve_cover(catalog: Catalog, choices: list[list[int]], paid: list[int]) -> set[int]:
-    """Weighted set cover with shared fees, as an integer program over the items and then the fees."""
-    items = sorted({item for sources in choices for item in sources})
-    fee_costs = np.where(catalog.needs_fee[paid].any(axis=0), 0.0, catalog.fee_costs)
-    costs = np.r_[catalog.costs[items], fee_costs]
-    # Among equal bills, fewer and earlier items win.
-    costs = costs / (costs.max() or 1.0) * 1e4 + 1e-3 * (1 + np.arange(len(costs)) / len(costs))
-    unit = np.eye(len(costs))
-    covers = [np.r_[np.isin(items, sources), np.zeros(len(fee_costs))] for sources in choices]
-    needs = [
-        unit[len(items) + fee] - unit[n] for n, item in enumerate(items) for fee in catalog.fees_of[item]
-    ]
-    constraint = optimize.LinearConstraint(np.array(covers + needs), [1] * len(covers) + [0] * len(needs))
-    options = {"mip_rel_gap": 0.0}
-    solved = optimize.milp(costs, integrality=1, bounds=(0, 1), constraints=constraint, options=options)
-    return {item for item, share in zip(items, solved.x, strict=False) if share > 0.5}
+def _fewest_payments(catalog: Catalog, fee: int, path: list[int], rounds: int | None) -> int:
+    needs = catalog.needs_fee[path, fee]
+    if rounds is None:
+        return int(needs.sum())
+    could_fill_a_round = ~needs & ~catalog.given_free[path] & ~catalog.immediate[path]
+    return int(min(needs.sum(), max(1, rounds - could_fill_a_round.sum())))

@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.tasks import Task, unnamed_task
 
 _LEAST_WORTH = 1e-12
-"""Where a method sees no gain at all, doubt alone decides who goes on."""
+"""Where a method sees no gain at all, uncertainty alone decides which cases go on."""
 
 
 @dataclass(frozen=True)
@@ -18,41 +19,45 @@ class Cutoffs:
     flag_at: float = 0.5
     """Predict the class `flagged` from this probability up, and the likeliest other class below it."""
     pivot: float = 0.5
-    """The probability of `flagged` at which a case is most in doubt."""
-    set_at: float | None = None
-    """A set holds the classes with at least this probability; an interval, this many deviations."""
+    """The probability of `flagged` at which a case is most uncertain."""
+    set_at: float | tuple[float, ...] | None = None
+    """A set holds the classes with at least this probability, which may be given for each class.
+    An interval reaches this many standard deviations to each side."""
 
-    def settled(self, prediction: Floats, worth: Floats, classes: bool) -> Bools:
-        return self.urgency(prediction, worth, classes) < (self.stop_at or 0.0)
+    def settled(self, prediction: Floats, worth: Floats, task: Task) -> Bools:
+        return self.urgency(prediction, worth, task) < (self.stop_at or 0.0)
 
-    def urgency(self, prediction: Floats, worth: Floats, classes: bool) -> Floats:
-        """Doubt about the answer, times the gain per unit of cost of going on.
+    def urgency(self, prediction: Floats, worth: Floats, task: Task) -> Floats:
+        """The uncertainty of the answer, times the gain per unit of cost of going on.
 
-        Doubt alone would spend the most on cases that nothing can settle.
+        Uncertainty alone would spend the most on cases that nothing can settle.
         """
-        if not classes:
-            doubt = prediction[..., 1]
-        elif self.flagged is None:
-            doubt = 1 - prediction.max(axis=-1)
+        if isinstance(task, bool):
+            task = unnamed_task(prediction.shape[-1] if task else 0)
+        if self.flagged is None:
+            uncertainty = task.expected_error(prediction)
         else:
             proba = prediction[..., self.flagged]
-            doubt = np.minimum(proba / self.pivot, (1 - proba) / (1 - self.pivot))
-        return np.maximum(doubt, 0.0) * np.maximum(worth, _LEAST_WORTH)
+            uncertainty = np.minimum(proba / self.pivot, (1 - proba) / (1 - self.pivot))
+        return np.maximum(uncertainty, 0.0) * np.maximum(worth, _LEAST_WORTH)
 
     def decide(self, proba: Floats) -> Ints:
+        """The class to predict, for a single target."""
         if self.flagged is None:
             return proba.argmax(axis=1)
-        others = np.where(np.arange(proba.shape[1]) == self.flagged, -1.0, proba).argmax(axis=1)
-        return np.where(proba[:, self.flagged] >= self.flag_at, self.flagged, others)
+        is_flagged = np.arange(proba.shape[1]) == self.flagged
+        likeliest_other = np.where(is_flagged, -1.0, proba).argmax(axis=1)
+        return np.where(proba[:, self.flagged] >= self.flag_at, self.flagged, likeliest_other)
 
     def sets(self, proba: Floats) -> Bools:
-        """(cases, classes). A set always holds the likeliest class."""
+        """(cases, classes), for one target's block. A set always holds the likeliest class."""
         assert self.set_at is not None
-        return proba >= np.minimum(self.set_at, proba.max(axis=1, keepdims=True))
+        return (proba >= self.set_at) | (proba == proba.max(axis=1, keepdims=True))
 
     def to_record(self) -> Record:
         return asdict(self)
 
     @classmethod
     def from_record(cls, record: Record) -> "Cutoffs":
-        return cls(**record)
+        set_at = record["set_at"]
+        return cls(**record | {"set_at": tuple(set_at) if isinstance(set_at, list) else set_at})

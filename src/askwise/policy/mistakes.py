@@ -11,7 +11,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import SLACK, Situation
 from askwise.errors import AskwiseError
 from askwise.models.base import Assessment
-from askwise.tasks.target import Target
+from askwise.tasks import Task as Target
 
 _FIELD = ("error_costs",)
 _FORM = 'Give {true class: {predicted class: cost}}, as in {"yes": {"no": 500}, "no": {"yes": 50}}.'

@@ -1,72 +1,93 @@
-"""The policy options, checked once for Python, the command line and requests alike."""
+"""A user's options, read against a model, as the policy that the step follows."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from askwise._utils.arrays import Floats
-from askwise._utils.limits import check_seed
 from askwise.catalog.items import Catalog
 from askwise.catalog.price_list import repriced
-from askwise.errors import AskwiseError, suggestion
+from askwise.errors import AskwiseError, listing, warn
+from askwise.io.spelling import fold
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.mistakes import read_error_costs
+from askwise.policy.option_schema import (
+    FIELDS,
+    ORDERS,
+    TIME_ORDERS,
+    OnlyFor,
+    PolicyOptions,
+    checked,
+    marker,
+)
 from askwise.schema.cases import Schema
 from askwise.structure.graph import Graph
-from askwise.tasks.target import Target
+from askwise.tasks import Task
 
-ORDERS = ("dynamic", "static", "random", "thompson", "consecutive")
-TIME_ORDERS = ("thompson", "consecutive")
-STOPPING_RULES = ("confidence", "max_std", "min_gain", "error_costs")
-OPTIONS = ("budget", *STOPPING_RULES, "order", "seed", "temperature", "graph", "catalog")
+__all__ = ["ORDERS", "TIME_ORDERS"]
+OPTIONS = tuple(FIELDS)
+_THRESHOLDS = ("confidence", "max_std", "rule_out", "rule_in", "min_gain")
+STOPPING_RULES = (*_THRESHOLDS, "error_costs")
+_KEEP_THE_GUARANTEE = ("seed", "audit")
+_VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
+_PLAINLY_POSITIVE = ("1", "1.0", "true", "yes", "positive")
 
 
 @dataclass(frozen=True)
-class Policy:
-    catalog: Catalog
+class Policy(PolicyOptions):
+    """The fields of `PolicyOptions`, with files read and names resolved, and what calibration adds."""
+
+    catalog: Catalog = field()
     """At today's prices."""
-    budget: float = math.inf
-    confidence: float | None = None
-    max_std: float | None = None
-    """In the target's own units."""
-    min_gain: float | None = None
-    error_costs: Floats | None = None
+    budget: float = field(default=math.inf, kw_only=True)
+    error_costs: Floats | None = field(default=None, kw_only=True)
     """(true class, predicted class)."""
-    order: str = "dynamic"
-    seed: int = 0
-    temperature: float = 1.0
-    graph: Graph | None = None
+    graph: Graph | None = field(default=None, kw_only=True)
+    positive_class: int | None = None
+    """The number of the class `positive`."""
     cutoffs: Cutoffs = Cutoffs()
     void: str | None = None
     """If it departs from a calibrated policy, the sentence that takes the guarantee's place."""
 
+    @property
+    def in_rounds(self) -> bool:
+        """Whether several items may be advised at once."""
+        return self.rounds is not None or self.per_round is not None
+
+    @property
+    def has_zones(self) -> bool:
+        return self.rule_out is not None or self.rule_in is not None
+
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether a case stops once its prediction is sure enough."""
+        return self.confidence is not None or self.max_std is not None or self.has_zones
+
     @classmethod
-    def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, target: Target) -> "Policy":
+    def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, task: Task) -> "Policy":
         """Check a user's options. One that is None is not set."""
-        found: dict[str, Any] = {"catalog": layout.catalog}
-        for name, value in options.items():
-            if name not in OPTIONS:
-                raise AskwiseError(f"There is no option {name!r}. {suggestion(name, OPTIONS)}", (name,))
-            if value is None:
-                continue
-            _check_target(name, target)
-            if name == "catalog":
-                found[name] = repriced(layout.catalog, value)
-            elif name == "graph":
-                found[name] = Graph.read(value, schema, target.name)
-            elif name == "error_costs":
-                found[name] = read_error_costs(value, target)
-            elif name == "order":
-                found[name] = _order(value, layout.ordered)
-            elif name == "seed":
-                check_seed(value)
-                found[name] = int(value)
-            else:
-                found[name] = _amount(name, value)
-        return cls(**found)
+        given = _resolved(options, layout.catalog, layout, schema)
+        return cls(**{"catalog": layout.catalog} | given)._completed(task)
+
+    def overridden(self, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
+        """`options` on top of this calibrated policy. A change to it voids the guarantee.
+
+        New prices replace only those that they name. A new stopping rule replaces all the calibrated ones.
+        """
+        given = _resolved(options, self.catalog, layout, schema)
+        if not given:
+            return self
+        policy = replace(self, **given)
+        before, after = self.to_options(), policy.to_options()
+        changed = [name for name in given if before.get(name) != after.get(name)]
+        if any(name in STOPPING_RULES for name in changed):
+            thresholds: dict[str, Any] = {name: given.get(name) for name in _THRESHOLDS}
+            policy = replace(policy, cutoffs=replace(policy.cutoffs, stop_at=None), **thresholds)
+        if voiding := [name for name in changed if name not in _KEEP_THE_GUARANTEE]:
+            policy = replace(policy, void=_VOID.format(" and ".join(voiding)))
+        return policy._completed(layout.task)
 
     def to_options(self) -> dict[str, Any]:
         """The options as JSON types, which `read` takes back. The cutoffs are not among them."""
@@ -78,33 +99,81 @@ class Policy:
         }
         return {name: value for name, value in options.items() if value is not None}
 
+    def _completed(self, task: Task) -> "Policy":
+        """With the positive class settled, once the options have been checked against each other."""
+        if self.rule_out is not None and self.rule_in is not None and self.rule_out >= self.rule_in:
+            raise AskwiseError(
+                f"rule_out ({self.rule_out:g}) must be below rule_in ({self.rule_in:g}). Both are "
+                "probabilities of the positive class, as in rule_out=0.02 and rule_in=0.8.",
+                ("rule_out",),
+            )
+        if self.positive is None and not self.has_zones:
+            return self
+        positive = _plainly_positive(task) if self.positive is None else self.positive
+        return replace(self, positive=positive, positive_class=task.class_number(positive))
 
-def _check_target(name: str, target: Target) -> None:
-    if target.classes is None and name in ("confidence", "error_costs"):
-        raise AskwiseError(f"{name} is for classes, and {target.name!r} is a number. Use max_std.", (name,))
-    if target.classes is not None and name == "max_std":
+
+def suits(name: str, task: Task) -> bool:
+    """Whether an option makes sense for this kind of target."""
+    only_for = marker(name, OnlyFor)
+    if only_for is None:
+        return True
+    if only_for.models == "one class target" and task.is_several:
+        return False
+    return task.is_numeric == (only_for.models == "numbers")
+
+
+def _resolved(options: Mapping[str, Any], prices: Catalog, layout: Layout, schema: Schema) -> dict[str, Any]:
+    """The options that are set, as the fields of a `Policy`. New prices are laid over `prices`."""
+    task = layout.task
+    given = checked(options)
+    for name in given:
+        if not suits(name, task):
+            raise _unsuited(name, task)
+    if given.get("order") in TIME_ORDERS and not layout.ordered:
         raise AskwiseError(
-            f"max_std is for numbers, and {target.name!r} is a class. Use confidence.", (name,)
+            f"The order {given['order']!r} is for time steps. Fit the model with ordered=True (--ordered).",
+            ("order",),
+        )
+    if "confidence" in given:
+        _warn_if_always_met(given["confidence"], task)
+    if "catalog" in given:
+        given["catalog"] = repriced(prices, given["catalog"], schema)
+    if "graph" in given:
+        given["graph"] = Graph.read(given["graph"], schema, task.name)
+    if "error_costs" in given:
+        given["error_costs"] = read_error_costs(given["error_costs"], task)
+    if "positive" in given:
+        given["positive"] = task.labels[task.class_number(given["positive"], ("positive",))]
+    return given
+
+
+def _unsuited(name: str, task: Task) -> AskwiseError:
+    if task.is_numeric:
+        message = f"{name} is for classes, and {task.name!r} is a number. Use max_std."
+    elif name == "max_std":
+        message = f"max_std is for numbers, and {task.name!r} is a class. Use confidence."
+    else:
+        message = f"{name} is for a single target, and this model has {len(task.parts)}. Use confidence."
+    return AskwiseError(message, (name,))
+
+
+def _warn_if_always_met(confidence: float, task: Task) -> None:
+    classes = max(part.class_count for part in task.parts)
+    if confidence <= 1 / classes:
+        warn(
+            f"Among {classes} classes the top one always has a probability of {confidence:g} or more, so "
+            "this confidence stops every case at once. To stop when the risk of one class is low, use "
+            "rule_out (--rule-out) with positive."
         )
 
 
-def _amount(name: str, value: Any) -> float:
-    most = {"confidence": 1.0, "budget": math.inf}.get(name, 1e300)
-    least = 1e-6 if name == "temperature" else 0.0
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_number or not least <= value <= most or (isinstance(value, int) and value > 1e300):
-        allowed = {"confidence": "from 0 to 1, such as 0.9", "temperature": "above 0"}.get(
-            name, "of 0 or more"
-        )
-        raise AskwiseError(f"{name} must be a number {allowed}, not {value!r:.40}.", (name,))
-    return float(value)
-
-
-def _order(value: Any, ordered: bool) -> str:
-    if value not in ORDERS:
-        raise AskwiseError(f"There is no order {value!r:.40}. {suggestion(value, ORDERS)}", ("order",))
-    if value in TIME_ORDERS and not ordered:
+def _plainly_positive(task: Task) -> Any:
+    """Of two classes, the one that is called yes, true, positive or 1. Codes 1 and 2 say nothing."""
+    found = [label for label in task.labels if fold(label) in _PLAINLY_POSITIVE]
+    if task.labels == [1, 2] or len(task.labels) != 2 or len(found) != 1:
         raise AskwiseError(
-            f"The order {value!r} is for time steps. Fit the model with ordered=True (--ordered).", ("order",)
+            f"Name the class to rule out or in, as positive (--positive): one of {listing(task.labels)}.",
+            ("positive",),
         )
-    return str(value)
+    return found[0]

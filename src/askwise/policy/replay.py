@@ -1,13 +1,17 @@
 """Run the step over recorded cases, revealing only what is bought."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.policy.case_ids import is_audited, seeds_of
 from askwise.policy.options import Policy
-from askwise.policy.step import GOING, Advisor, State, Step
+from askwise.policy.rounds import next_round
+from askwise.policy.state import State
+from askwise.policy.step import GOING, Advisor, Step
 from askwise.schema.cases import Cases
 
 Watcher = Callable[[Step, Ints, Ints], None]
@@ -16,34 +20,43 @@ Watcher = Callable[[Step, Ints, Ints], None]
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where each case stopped."""
+    """Where each case stopped. Arrays are (cases,) unless they say otherwise."""
 
     prediction: Floats
-    """In the model's own scale."""
+    """(cases, width), in the model's own scale."""
     cost: Floats
     stop: Ints
     """Positions in `step.STOPS`."""
     path: Ints
-    """(cases, most steps): the items in the order bought, then -1."""
+    """(cases, most items): the items in the order bought, then -1."""
+    turn: Ints
+    """(cases, most items): items of the path that were ordered together have the same number here."""
     missed: Bools
     """(cases, items): wanted, but not recorded."""
+    fees: Ints
+    """(cases, fees): how often each fee was paid."""
+    rounds: Ints
+    """How many rounds were used. Without `rounds` or `per_round`, each item that needs one uses its own."""
+    wait: Floats
+    """The longest delay of each round, summed."""
+    audited: Bools
     trace: Floats | None = None
-    """(cases, most steps + 1, ...): the prediction after each number of items, then the last again."""
 
     @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        steps = max(part.path.shape[1] for part in parts)
-        short = [((0, 0), (0, steps - part.path.shape[1])) for part in parts]
-        pairs = list(zip(parts, short, strict=True))
-        traces = [np.pad(part.trace, (*pad, (0, 0)), "edge") for part, pad in pairs if part.trace is not None]
-        return cls(
-            np.concatenate([part.prediction for part in parts]),
-            np.concatenate([part.cost for part in parts]),
-            np.concatenate([part.stop for part in parts]),
-            np.concatenate([np.pad(part.path, pad, constant_values=-1) for part, pad in pairs]),
-            np.concatenate([part.missed for part in parts]),
-            np.concatenate(traces) if traces else None,
-        )
+        longest = max(part.path.shape[1] for part in parts)
+
+        def joined(name: str) -> Any:
+            arrays = [getattr(part, name) for part in parts]
+            if name == "trace":
+                if arrays[0] is None:
+                    return None
+                arrays = [np.pad(a, ((0, 0), (0, longest + 1 - a.shape[1]), (0, 0)), "edge") for a in arrays]
+            if name in ("path", "turn"):
+                arrays = [np.pad(a, ((0, 0), (0, longest - a.shape[1])), constant_values=-1) for a in arrays]
+            return np.concatenate(arrays)
+
+        return cls(*(joined(field.name) for field in fields(cls)))
 
 
 def replay(
@@ -53,61 +66,148 @@ def replay(
     first_row: int = 0,
     trace: bool = False,
     watch: Watcher | None = None,
+    case_ids: Sequence[Any] | None = None,
+    audited: Bools | None = None,
 ) -> Outcome:
-    """Row number `n`, counted over all `parts` from `first_row`, gets the policy's seed plus `n`."""
-    size, outcomes = advisor.model.batch, []
+    """Follow the policy on each case of `parts`. Rows are numbered over all of them, from `first_row`.
+
+    A case's seed, and whether it is audited, come from its entry in `case_ids`. Without ids, row number `n`
+    gets the policy's seed plus `n`, and is audited as the id `n` would be. `audited` overrules both.
+    """
+    size = advisor.model.batch
+    outcomes = []
+    done = 0
     for cases in parts:
         for start in range(0, max(len(cases), 1), size):
-            outcomes.append(
-                _replay(advisor, cases[start : start + size], policy, first_row + start, trace, watch)
-            )
-        first_row += len(cases)
+            batch = cases[start : start + size]
+            here = slice(done, done + len(batch))
+            rows = first_row + np.arange(here.start, here.stop)
+            if case_ids is None:
+                seeds = rows.astype(np.uint64) + np.uint64(policy.seed)
+            else:
+                seeds = seeds_of(case_ids[here], policy.seed)
+            if audited is not None:
+                in_audit = audited[here]
+            elif policy.audit:
+                in_audit = is_audited(rows if case_ids is None else case_ids[here], policy.audit)
+            else:
+                in_audit = np.zeros(len(batch), bool)
+            outcomes.append(_Replay(advisor, batch, policy, seeds, in_audit).run(rows, watch, trace))
+            done = here.stop
     return Outcome.joined(outcomes)
 
 
-def _replay(
-    advisor: Advisor, cases: Cases, policy: Policy, first_row: int, tracing: bool, watch: Watcher | None
-) -> Outcome:
-    catalog, count = policy.catalog, len(cases)
-    recorded = catalog.touched(cases.answered)
-    bought, missed = np.zeros((2, *recorded.shape), bool)
-    seeds = np.uint64(policy.seed) + np.arange(first_row, first_row + count, dtype=np.uint64)
-    values, (had, closed, given) = np.full_like(cases.values, np.nan), np.zeros((3, *recorded.shape), bool)
-    state = State(values, np.zeros_like(cases.answered), had, closed, given, seeds)
-    prediction = np.empty((count, advisor.model.layout.classes or 2))
-    stop, taken = np.zeros((2, count), int)
-    path = np.full(recorded.shape, -1, np.int32)
-    visits: list[tuple[Ints, Ints, Floats]] = []
-    rows = np.arange(count)
-    while len(rows):
-        step = Step(advisor, state, policy)
-        if watch is not None:
-            watch(step, first_row + rows, taken[rows])
-        if tracing:
-            visits.append((rows, taken[rows], step.prediction))
-        item, done = step.item, step.stop != GOING
-        if done.any():
-            prediction[rows[done]], stop[rows[done]] = step.prediction_of(done), step.stop[done]
-            rows, item, state = rows[~done], item[~done], state[~done]
-        had = recorded[rows, item]
-        missed[rows[~had], item[~had]] = bought[rows[had], item[had]] = True
-        path[rows[had], taken[rows[had]]] = item[had]
-        taken[rows[had]] += 1
-        _reveal(state, cases, rows, item, had, advisor)
-    steps = taken.max(initial=0)
-    trace = np.repeat(prediction[:, None], steps + 1, axis=1) if tracing else None
-    for visited, position, predicted in visits:
-        trace[visited, position] = predicted  # type: ignore[index]
-    return Outcome(prediction, catalog.bill(bought), stop, path[:, :steps].copy(), missed, trace)
+class _Replay:
+    """One batch. `state` holds only the cases that are still going, and `going` has their positions."""
 
+    def __init__(self, advisor: Advisor, cases: Cases, policy: Policy, seeds: Ints, audited: Bools) -> None:
+        self.advisor = advisor
+        self.cases = cases
+        self.policy = policy
+        self.catalog = policy.catalog
+        self.recorded = self.catalog.touched(cases.answered)
+        """(cases, items): the items that have a cell that is not empty."""
+        self.going = np.arange(len(cases))
+        self.taken = np.zeros(len(cases), int)
+        """How many items each case has bought."""
+        self.state = State(
+            values=np.full_like(cases.values, np.nan),
+            answered=np.zeros_like(cases.answered),
+            bought=np.zeros_like(self.recorded),
+            closed=np.zeros_like(self.recorded),
+            given=np.zeros_like(self.recorded),
+            payments=np.zeros((len(cases), len(self.catalog.fees)), int),
+            rounds=np.zeros(len(cases), int),
+            audited=audited,
+            seeds=seeds,
+        )
+        self.outcome = Outcome(
+            prediction=np.empty((len(cases), advisor.model.layout.task.width)),
+            cost=np.zeros(len(cases)),
+            stop=np.zeros(len(cases), int),
+            path=np.full(self.recorded.shape, -1, np.int32),
+            turn=np.full(self.recorded.shape, -1, np.int32),
+            missed=np.zeros_like(self.recorded),
+            fees=np.zeros_like(self.state.payments),
+            rounds=np.zeros(len(cases), int),
+            wait=np.zeros(len(cases)),
+            audited=audited,
+        )
 
-def _reveal(state: State, cases: Cases, rows: Ints, item: Ints, had: Bools, advisor: Advisor) -> None:
-    layout = advisor.model.layout
-    tried = np.zeros_like(state.bought)
-    tried[np.arange(len(rows)), item] = True
-    state.bought[:] |= tried & had[:, None]
-    # Waiting for a time step that does not come still lets the earlier ones go by.
-    state.closed[:] |= tried | layout.catalog.passed(tried) if layout.ordered else tried
-    case, column = np.nonzero(layout.catalog.columns_of(tried))
-    state.values[case, column] = cases.values[rows[case], column]
-    state.answered[case, column] = cases.answered[rows[case], column]
+    def run(self, row_numbers: Ints, watch: Watcher | None, tracing: bool) -> Outcome:
+        visits = []
+        while len(self.going):
+            step = Step(self.advisor, self.state, self.policy)
+            if watch is not None:
+                watch(step, row_numbers[self.going], self.taken[self.going])
+            if tracing:
+                visits.append((self.going, self.taken[self.going], step.prediction))
+            items = next_round(step).items
+            uses_round = step.uses_round
+            stopped = step.stop != GOING
+            if stopped.any():
+                self._finish(step, stopped)
+                items = items[~stopped]
+                uses_round = uses_round[~stopped]
+            self._buy(items, uses_round)
+        longest = self.taken.max(initial=0)
+        trace = np.repeat(self.outcome.prediction[:, None], longest + 1, axis=1) if tracing else None
+        for visited, position, predicted in visits:
+            trace[visited, position] = predicted  # type: ignore[index]
+        outcome = self.outcome
+        return replace(
+            outcome, path=outcome.path[:, :longest].copy(), turn=outcome.turn[:, :longest].copy(), trace=trace
+        )
+
+    def _finish(self, step: Step, stopped: Bools) -> None:
+        cases = self.going[stopped]
+        outcome = self.outcome
+        outcome.prediction[cases] = step.prediction_of(stopped)
+        outcome.cost[cases] = step.situation.spent[stopped]
+        outcome.stop[cases] = step.stop[stopped]
+        outcome.fees[cases] = self.state.payments[stopped]
+        outcome.rounds[cases] = self.state.rounds[stopped]
+        self.going = self.going[~stopped]
+        self.state = self.state[~stopped]
+
+    def _buy(self, items: Ints, uses_round: Bools) -> None:
+        """Order each going case's round. A round in which nothing could be had is not counted."""
+        state = self.state
+        catalog = self.catalog
+        before = state.bought.copy()
+        turn = self.taken[self.going]
+        for item in items.T:
+            self._try(item, turn)
+        had = state.bought & ~before
+        state.payments[:] += catalog.fees_due(before, had)
+        state.rounds[:] += (had & uses_round).any(axis=1)
+        if catalog.has_delays:
+            self.outcome.wait[self.going] += (had * np.nan_to_num(catalog.delays)).max(axis=1)
+
+    def _try(self, item: Ints, turn: Ints) -> None:
+        """Reveal one item for each going case, or none where it is -1. One that is not recorded is closed."""
+        state = self.state
+        catalog = self.catalog
+        positions = np.flatnonzero(item >= 0)
+        if catalog.has_prerequisites:
+            # A prerequisite from the same round may have failed.
+            is_ready = ~catalog.waiting_on(~state.bought)[positions, item[positions]]
+            positions = positions[is_ready]
+        item = item[positions]
+        cases = self.going[positions]
+        is_recorded = self.recorded[cases, item]
+        self.outcome.missed[cases, item] = ~is_recorded
+        state.bought[positions, item] = is_recorded
+        state.closed[positions, item] = ~is_recorded
+        if self.advisor.model.layout.ordered:
+            # Waiting for a time step that does not come still lets the earlier ones go by.
+            state.closed[:] |= catalog.passed(state.closed)
+
+        buyers = cases[is_recorded]
+        self.outcome.path[buyers, self.taken[buyers]] = item[is_recorded]
+        self.outcome.turn[buyers, self.taken[buyers]] = turn[positions[is_recorded]]
+        self.taken[buyers] += 1
+
+        which, columns = catalog.cells(item)
+        state.values[positions[which], columns] = self.cases.values[cases[which], columns]
+        state.answered[positions[which], columns] = self.cases.answered[cases[which], columns]

@@ -1,7 +1,7 @@
 """The one step: for a batch of cases, the next item or the reason to stop."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -10,14 +10,24 @@ from askwise._utils.lazy import lazy
 from askwise.catalog.situation import Situation
 from askwise.models.base import Assessment, Model
 from askwise.policy import orders
-from askwise.policy.mistakes import buying_pays, least_costly
+from askwise.policy.mistakes import buying_pays
 from askwise.policy.options import Policy
+from askwise.policy.state import State
 from askwise.policy.step_calibration import StepCalibration
+from askwise.policy.thresholds import confident, decide  # noqa: F401
 
-STOPS = ("confident", "no_gain", "exhausted", "budget")
-CONFIDENT, NO_GAIN, EXHAUSTED, BUDGET = range(len(STOPS))
+STOPS = ("confident", "no_gain", "exhausted", "budget", "rounds")
+CONFIDENT, NO_GAIN, EXHAUSTED, BUDGET, ROUNDS = range(len(STOPS))
 GOING = -1
 NEAR_TIE = 1e-5
+"""Scores that differ by less than this share are a tie, since their last digits depend on the batch."""
+
+
+class Simulator(Protocol):
+    """A model of the training table, by which a round is chosen without seeing its results."""
+
+    def draw(self, values: Floats, count: int) -> Floats:
+        """(cases, count, columns): likely values of the unknown columns, the same in any batch."""
 
 
 @dataclass(frozen=True)
@@ -27,142 +37,228 @@ class Advisor:
     model: Model
     static_order: Ints
     scale: float = 1.0
-    """The standard deviation of a numeric target."""
     calibration: StepCalibration | None = None
-
-
-@dataclass(frozen=True)
-class State:
-    """What is known of each case. It never holds a value that was not bought."""
-
-    values: Floats
-    answered: Bools
-    """(cases, columns)."""
-    bought: Bools
-    """(cases, items), like `closed` and `given`."""
-    closed: Bools
-    """Cannot be had."""
-    given: Bools
-    """Had without a bill."""
-    seeds: Ints
-
-    def __getitem__(self, rows: Ints | Bools) -> "State":
-        return State(*(part[rows] for part in vars(self).values()))
-
-    @classmethod
-    def joined(cls, states: Sequence["State"]) -> "State":
-        if len(states) == 1:
-            return states[0]
-        return cls(*map(np.concatenate, zip(*(vars(state).values() for state in states), strict=True)))
+    simulator: Simulator | None = None
 
 
 class Step:
-    """`item` and `stop` for each case. The model is asked only for what the policy or the caller needs."""
+    """`item` and `stop` for each case. The model is asked only for what the policy or the caller needs.
 
-    def __init__(self, advisor: Advisor, state: State, policy: Policy) -> None:
-        self.advisor, self.state, self.policy = advisor, state, policy
-        self.ordered = advisor.model.layout.ordered
-        self.situation = Situation.of(
-            policy.catalog,
-            state.answered,
-            state.bought,
-            closed=state.closed,
-            given=state.given,
-            budget=policy.budget,
-            ordered=self.ordered,
-            min_gain=policy.min_gain or 0.0,
-        )
-        offer = self.situation.offer
-        self.free = offer & (self.situation.price == 0)
-        if policy.graph is not None:
-            kept = self.free | policy.graph.relevant(state.answered, self.situation, advisor.model.plans)
-            self.situation = replace(
-                self.situation, offer=offer & kept, remaining=self.situation.remaining & kept
-            )
-        self.item, self.stop = self._choose(offer)
+    While a round is being put together, `in_round` marks the items that it has so far. They count as bought
+    in `state`, whose values then hold imagined results for them.
+    """
 
-    @lazy
+    def __init__(self, advisor: Advisor, state: State, policy: Policy, in_round: Bools | None = None) -> None:
+        self.advisor = advisor
+        self.state = state
+        self.policy = policy
+        self.layout = advisor.model.layout
+        self.follows_protocol = advisor.model.is_protocol and policy.order == "dynamic"
+        self._in_round = in_round
+        self._assessment: Assessment | None = None
+        self._prediction: Floats | None = None
+
+        whole = self._whole_situation()
+        self.due: Bools = whole.offer & ((whole.price == 0) | policy.catalog.always)
+        """(cases, items): the free and the `always` items on offer. They come before any stopping rule."""
+        self.must_go_on: Bools = self._must_go_on()
+        """(cases,): audited, or short of `min_items`."""
+        self.situation = self._pruned(self._within_rounds(whole))
+        """What the model is asked about."""
+        self.wanted = self._wanted()
+        """(cases, items): on offer, and not refused by the model."""
+        self.item, self.stop = self._choose(whole)
+        """(cases,): the next item or -1, and `GOING` or a position in `STOPS`."""
+
+    @property
+    def free(self) -> Bools:
+        return self.due
+
+    @property
+    def may_stop(self) -> Bools:
+        """(cases,): whether a threshold on the prediction or on the gain could end the case here."""
+        return ~(self.due.any(axis=1) | self.must_go_on | self.follows_protocol)
+
+    @property
+    def uses_round(self) -> Bools:
+        """(cases, items): the items that are neither free nor immediate."""
+        return (self.situation.price > 0) & ~self.policy.catalog.immediate
+
+    @property
+    def assessment(self) -> Assessment:
+        if self._assessment is None:
+            self._assessment = self.advisor.model.assess(self.state.values, self.situation)
+        return self._assessment
+
+    @property
     def prediction(self) -> Floats:
-        said = self.assessment.prediction if "assessment" in vars(self) else None
-        return predict(self.advisor, self.state, self.policy, said)
+        """(cases, width). An assessment that has been made may have brought it along."""
+        if self._prediction is None:
+            at_hand = None if self._assessment is None else self._assessment.prediction
+            self._prediction = predict(self.advisor, self._expected_state(), self.policy, at_hand)
+        return self._prediction
 
     def prediction_of(self, cases: Bools) -> Floats:
-        if "prediction" in vars(self):
-            return self.prediction[cases]
+        """The prediction of some cases, without paying for that of the others."""
+        if self._prediction is not None:
+            return self._prediction[cases]
         return predict(self.advisor, self.state[cases], self.policy)
-
-    @lazy
-    def assessment(self) -> Assessment:
-        return self.advisor.model.assess(self.state.values, self.situation)
 
     @lazy
     def score(self) -> Floats:
         """(cases, items), by the policy's order."""
+        score = self._score_by_order()
+        if self.layout.ordered and self.state.audited.any():
+            # A time step that is skipped is lost, so an audit takes them as they come.
+            return np.where(self.state.audited[:, None], orders.consecutive_scores(self.situation), score)
+        return score
+
+    def _score_by_order(self) -> Floats:
         match self.policy.order:
             case "static":
-                return orders.static_scores(self.advisor.static_order, self.situation, self.ordered)
+                return orders.static_scores(self.advisor.static_order, self.situation, self.layout.ordered)
             case "random":
                 return orders.random_scores(self.state.seeds, len(self.policy.catalog))
             case "consecutive":
                 return orders.consecutive_scores(self.situation)
             case "thompson":
-                gain, temperature = self.assessment.gain, self.policy.temperature
-                return orders.thompson_scores(gain, self.situation, self.state.seeds, temperature)
+                gain = self.assessment.gain
+                return orders.thompson_scores(gain, self.situation, self.state.seeds, self.policy.temperature)
         return self.assessment.score
 
-    def _choose(self, unpruned: Bools) -> tuple[Ints, Ints]:
-        wanted = self.situation.offer
-        if self.policy.order == "dynamic" and self.assessment.wanted is not None:
-            wanted = wanted & self.assessment.wanted
-        fitting = wanted & self.situation.affordable
-        scores = np.where(fitting, self.score, -np.inf)
-        best = scores.max(axis=1, keepdims=True)
-        item = (scores >= best - NEAR_TIE * np.abs(best)).argmax(axis=1)
-        fits = np.asarray(fitting.any(axis=1))
+    # What is on offer
+
+    def _whole_situation(self) -> Situation:
+        state = self.state
+        budget: float | Floats = self.policy.budget
+        if np.count_nonzero(state.audited):
+            budget = np.where(state.audited, np.inf, budget)
+        return Situation.of(
+            self.policy.catalog,
+            state.answered,
+            state.bought,
+            values=state.values,
+            closed=state.closed,
+            given=state.given,
+            payments=state.payments,
+            in_round=self._in_round,
+            budget=budget,
+            ordered=self.layout.ordered,
+            min_gain=self.policy.min_gain or 0.0,
+        )
+
+    def _expected_state(self) -> State:
+        """The state with the round's imagined results counted as answers."""
+        if self._in_round is None:
+            return self.state
+        return replace(
+            self.state, answered=self.state.answered | self.policy.catalog.columns_of(self._in_round)
+        )
+
+    def _must_go_on(self) -> Bools:
+        state = self.state
+        if not self.policy.min_items or self.follows_protocol:
+            return state.audited
+        return state.audited | ((state.bought | state.given).sum(axis=1) < self.policy.min_items)
+
+    def _within_rounds(self, situation: Situation) -> Situation:
+        """After the last round, only what is due or needs no round is left."""
+        if self.policy.rounds is None:
+            return situation
+        has_round = (self.state.rounds < self.policy.rounds) | self.state.audited
+        needs_none = (situation.price == 0) | self.policy.catalog.immediate
+        return _narrowed(situation, has_round[:, None] | needs_none | self.due)
+
+    def _pruned(self, situation: Situation) -> Situation:
+        graph = self.policy.graph
+        if graph is None:
+            return situation
+        known = self._expected_state().answered
+        relevant = self.due | graph.relevant(known, situation, self.advisor.model.plans)
+        return _narrowed(situation, self._or_anything(relevant, situation))
+
+    def _wanted(self) -> Bools:
+        situation = self.situation
+        if self.policy.order != "dynamic" or self.assessment.wanted is None:
+            return situation.offer
+        return situation.offer & self._or_anything(self.assessment.wanted, situation)
+
+    def _or_anything(self, preferred: Bools, situation: Situation) -> Bools:
+        """`preferred`, or every item for a case that must go on and can get none of those."""
+        is_stuck = self.must_go_on & ~(preferred & situation.affordable).any(axis=1)
+        return preferred | (is_stuck | self.state.audited)[:, None]
+
+    # The choice
+
+    def _choose(self, whole: Situation) -> tuple[Ints, Ints]:
+        """A later reason to stop replaces an earlier one, and what is due replaces them all."""
+        eligible = self.wanted & (self.situation.affordable | self.due)
+        item = best_items(self.score, eligible)
+        fits = np.asarray(eligible.any(axis=1))
         stop = np.where(fits, GOING, BUDGET)
-        stop[self._not_worth_it(fits)] = NO_GAIN
+        has_rules = not self.follows_protocol
+        if has_rules:
+            stop[self._not_worth_it(fits) & ~self.must_go_on] = NO_GAIN
         if np.count_nonzero(fits) < len(fits):
-            stop[~wanted.any(axis=1)] = NO_GAIN
-            stop[~unpruned.any(axis=1)] = EXHAUSTED
-        stop[self._confident()] = CONFIDENT
-        if np.count_nonzero(self.free):
-            has_free = self.free.any(axis=1)
-            item = np.where(has_free, self.free.argmax(axis=1), item)
-            stop[has_free] = GOING
+            stop[~self.wanted.any(axis=1)] = NO_GAIN
+            stop[~whole.offer.any(axis=1) & (has_rules | self.state.audited)] = EXHAUSTED
+        if self.policy.rounds is not None:
+            stop[(stop != GOING) & self._out_of_rounds(whole)] = ROUNDS
+        if has_rules and self.policy.has_thresholds:
+            stop[confident(self.prediction, self.policy, self.layout.task) & ~self.must_go_on] = CONFIDENT
+        if has_rules and np.count_nonzero(self.due):
+            has_due = self.due.any(axis=1)
+            item = np.where(has_due, self._first_due(), item)
+            stop[has_due] = GOING
         return np.where(stop == GOING, item, -1), stop
 
-    def _confident(self) -> Bools:
-        policy, confident = self.policy, np.zeros(len(self.state.seeds), bool)
-        if policy.confidence is not None:
-            confident |= self.prediction.max(axis=1) >= policy.confidence
-        if policy.max_std is not None:
-            confident |= self.prediction[:, 1] * self.advisor.scale <= policy.max_std
-        return confident
+    def _first_due(self) -> Ints:
+        """In the catalog's order, with those that need no round first."""
+        return best_items(np.where(self.uses_round, 1.0, 2.0), self.due)
+
+    def _out_of_rounds(self, whole: Situation) -> Bools:
+        """Whether something could be had but for the limit on rounds."""
+        offer = whole.offer
+        if self.follows_protocol and self.assessment.wanted is not None:
+            offer = offer & self.assessment.wanted
+        is_last = (self.state.rounds >= self.policy.rounds) & ~self.state.audited
+        return is_last & (offer & self.uses_round).any(axis=1)
 
     def _not_worth_it(self, fits: Bools) -> Bools:
-        policy, situation, poor = self.policy, self.situation, np.zeros(len(fits), bool)
+        policy = self.policy
+        situation = self.situation
+        poor = np.zeros(len(fits), bool)
         if policy.min_gain is not None:
-            beyond = np.where(situation.offer, situation.per_cost(self.assessment.gain), 0.0).max(axis=1)
-            poor |= np.where(fits, self.assessment.worth, beyond) < policy.min_gain
+            best_at_any_price = np.where(situation.offer, situation.per_cost(self.assessment.gain), 0.0).max(
+                axis=1
+            )
+            poor |= np.where(fits, self.assessment.worth, best_at_any_price) < policy.min_gain
         if policy.error_costs is not None:
-            poor |= fits & ~buying_pays(self.prediction, policy.error_costs, self.assessment, situation)
+            assessment = self.assessment
+            poor |= fits & ~buying_pays(self.prediction, policy.error_costs, assessment, situation)
         if policy.cutoffs.stop_at is not None:
-            classes = self.advisor.model.layout.classes > 0
-            poor |= fits & policy.cutoffs.settled(self.prediction, self.assessment.worth, classes)
+            worth = self.assessment.worth
+            poor |= fits & policy.cutoffs.settled(self.prediction, worth, self.layout.task)
         return poor
 
 
-def predict(advisor: Advisor, state: State, policy: Policy, said: Floats | None = None) -> Floats:
-    """`said` is the model's own prediction, if it is already at hand."""
-    prediction = (advisor.model.predict(state.values) if said is None else said).astype(float, copy=False)
+def best_items(scores: Floats, eligible: Bools) -> Ints:
+    """(cases,): the `eligible` item with the highest score. Of those that tie, the first."""
+    scores = np.where(eligible, scores, -np.inf)
+    best = scores.max(axis=1, keepdims=True)
+    return (eligible & (scores >= best - NEAR_TIE * np.abs(best))).argmax(axis=1)
+
+
+def predict(advisor: Advisor, state: State, policy: Policy, at_hand: Floats | None = None) -> Floats:
+    """The prediction that the user is shown. `at_hand` is the model's own, if it has been computed."""
+    layout = advisor.model.layout
+    own = advisor.model.predict(state.values) if at_hand is None else at_hand
+    prediction = layout.task.constrain(own.astype(float, copy=False), state.values)
     if advisor.calibration is None or policy.order != "consecutive":
         return prediction
-    catalog = advisor.model.layout.catalog
-    return advisor.calibration.apply(prediction, catalog.passed(catalog.touched(state.answered)).sum(axis=1))
+    steps = layout.catalog.passed(layout.catalog.touched(state.answered)).sum(axis=1)
+    return advisor.calibration.apply(prediction, steps)
 
 
-def decide(proba: Floats, policy: Policy) -> Ints:
-    """The class to predict."""
-    if policy.error_costs is not None and policy.cutoffs.flagged is None:
-        return least_costly(proba, policy.error_costs)
-    return policy.cutoffs.decide(proba)
+def _narrowed(situation: Situation, kept: Bools) -> Situation:
+    return replace(situation, offer=situation.offer & kept, remaining=situation.remaining & kept)

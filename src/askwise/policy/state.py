@@ -1,0 +1,47 @@
+"""What is known of each case in a batch, and what it has had."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from askwise._utils.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class State:
+    """It never holds a value that was not bought."""
+
+    values: Floats
+    """(cases, columns), NaN where there is no evidence."""
+    answered: Bools
+    """(cases, columns). An answer such as "Prefer not to say" counts here, and its value is NaN."""
+    bought: Bools
+    """(cases, items)."""
+    closed: Bools
+    """(cases, items): cannot be had."""
+    given: Bools
+    """(cases, items): had without a bill."""
+    payments: Ints
+    """(cases, fees): how often each fee was paid."""
+    rounds: Ints
+    """(cases,): how many rounds are done."""
+    audited: Bools
+    """(cases,): whether the case buys everything."""
+    seeds: Ints
+    """(cases,), for the random orders."""
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> "State":
+        return State(*(getattr(self, name)[rows] for name in _PARTS))
+
+    @classmethod
+    def joined(cls, states: Sequence["State"]) -> "State":
+        if len(states) == 1:
+            return states[0]
+        return cls(*(np.concatenate([getattr(state, name) for state in states]) for name in _PARTS))
+
+
+_PARTS = [field.name for field in fields(State)]
