@@ -62,16 +62,18 @@ class Tree(Model):
         if most is not None and not (isinstance(most, Integral) and most >= 2):
             raise AskwiseError(f"max_leaves must be a whole number, 2 or more, not {most!r:.40}.")
         train, valid = problem.subset(problem.train), problem.subset(problem.valid)
+        predictions = in_threads(lambda size: cls._grown(train, size).predict(valid.values), _LEAF_SIZES)
+        best = np.argmin([_mean_loss(prediction, valid) for prediction in predictions])
+        tree = cls._grown(problem, _LEAF_SIZES[best])
+        return tree._widened(predictions[best], valid) if problem.task.is_numeric else tree
 
-        def validation_loss(leaf_size: int) -> float:
-            prediction = cls._grown(train, leaf_size).predict(valid.values)
-            losses = problem.task.loss(prediction, valid.target)
-            if not problem.task.is_numeric:
-                losses = losses.clip(max=_MOST_LOG_LOSS * problem.task.weights.sum())
-            return float(np.average(losses, weights=valid.weights))
-
-        best = np.argmin(in_threads(validation_loss, _LEAF_SIZES))
-        return cls._grown(problem, _LEAF_SIZES[best])
+    def _widened(self, prediction: Floats, valid: Problem) -> Self:
+        """With the error that the spread within leaves did not account for, on validation rows."""
+        squared_error = (prediction[:, 0::2] - valid.task.outputs(valid.target)) ** 2
+        shortfall = np.average(squared_error - prediction[:, 1::2] ** 2, axis=0, weights=valid.weights)
+        moments = self.moments.copy()
+        moments[:, 1::2] += shortfall.clip(0)
+        return replace(self, moments=moments)
 
     @classmethod
     def _grown(cls, problem: Problem, leaf_size: int) -> Self:
@@ -201,6 +203,13 @@ def _fitted_learner(problem: Problem, table: Floats, leaf_size: int) -> Any:
     by_target = zip(task.parts, task.split_target(problem.target), task.weights, strict=True)
     outputs = [part.outputs(column) * np.sqrt(weight) for part, column, weight in by_target]
     return DecisionTreeRegressor(**settings).fit(table, np.hstack(outputs), problem.weights)
+
+
+def _mean_loss(prediction: Floats, problem: Problem) -> float:
+    losses = problem.task.loss(prediction, problem.target)
+    if not problem.task.is_numeric:
+        losses = losses.clip(max=_MOST_LOG_LOSS * problem.task.weights.sum())
+    return float(np.average(losses, weights=problem.weights))
 
 
 def _moments_of(task: Task, target: Any) -> Floats:
