@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from askwise.cli.next import Free, Known, Unavailable
+from askwise.cli.next import CaseId, Free, Known, Unavailable
 from askwise.cli.options import ModelPath, json_from, with_policy
 
 
@@ -13,6 +13,7 @@ def ask(
     known: Known = "{}",
     unavailable: Unavailable = None,
     free: Free = None,
+    case_id: CaseId = None,
 ) -> None:
     """Interview one case in the terminal."""
     answers = json_from(known, "--known")
@@ -20,4 +21,5 @@ def ask(
     from askwise._core import model_file
     from askwise.cli.interview import Interview
 
-    Interview(model_file.load(model), policy, free).run(answers, unavailable or [])
+    interview = Interview(model_file.load(model), policy)
+    interview.run(known=answers, unavailable=unavailable, free=free, case_id=case_id)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from askwise._core import live
+from askwise._core.acquisition import Acquisition
+from askwise._core.fetching import NO_RESULT
 from askwise._core.fitted import Fitted
+from askwise._core.inquiry import as_mapping
 from askwise._utils.text import amount
-from askwise.cli.printing import say, say_table, verdict
+from askwise.cli.printing import of_target, say, say_table, verdict
 from askwise.errors import AskwiseError
 from askwise.policy.advice import Advice
 from askwise.schema.images import ImageSchema
@@ -15,7 +17,9 @@ REASONS = {
     "no_gain": "nothing more is worth its price",
     "exhausted": "nothing is left to ask",
     "budget": "nothing more fits the budget",
+    "rounds": "the last round is done",
 }
+_MOST_CHOICES = 12
 
 
 class _Back(Exception):
@@ -23,69 +27,98 @@ class _Back(Exception):
 
 
 class Interview:
-    def __init__(self, fitted: Fitted, options: dict[str, Any], free: list[str] | None) -> None:
+    def __init__(self, fitted: Fitted, options: dict[str, Any]) -> None:
         if isinstance(fitted.schema, ImageSchema):
             raise AskwiseError("Patches cannot be typed in. Use `askwise run`, or `acquire` from Python.")
-        self.fitted, self.policy, self.free = fitted, fitted.policy(options), free
+        self.fitted = fitted
+        self.policy = fitted.policy(options)
         self.columns = {column["name"]: column for column in fitted.schema.describe()}
 
-    def run(self, known: dict[str, Any], unavailable: list[str]) -> None:
-        history: list[dict[str, Any]] = [{"known": known, "bought": [], "unavailable": unavailable}]
-        advice = self._advise(history[-1])
+    def run(self, **case: Any) -> None:
+        """`case` is what is known at the start, as `Acquisition` takes it."""
+        self.fitted.schema.case(as_mapping(case["known"]))  # A category that is typed wrongly is refused.
+        acquisition = Acquisition(self.fitted, self.policy, **case)
+        advice = acquisition.advise(explain=True)
+        history = [acquisition.progress()]
+        shown: list[str] = []
         say("Leave an answer empty if it cannot be had. Type < to go back, and Ctrl-D to finish early.")
-        while advice.item is not None:
-            self._show(advice)
+        while advice.items:
+            self._show(advice, shown)
+            shown = advice.warnings
             try:
-                history.append(self._after(history[-1], advice))
+                self._ask_round(acquisition, advice)
+                history.append(acquisition.progress())
             except _Back:
-                history = history[:-1] or history
+                # In the middle of a round, going back starts that round again.
+                if acquisition.progress() == history[-1] and len(history) > 1:
+                    history.pop()
+                acquisition = Acquisition(self.fitted, self.policy, **history[-1])
             except EOFError:
                 say()
-                break
-            advice = self._advise(history[-1])
+                self._conclude(acquisition.advise())
+                return
+            advice = acquisition.advise(explain=True)
         self._conclude(advice)
 
-    def _advise(self, case: dict[str, Any]) -> Advice:
-        return live.advise(self.fitted, self.policy, free=self.free, explain=True, **case)
-
-    def _show(self, advice: Advice) -> None:
-        price = next(offer.cost for offer in advice.ranking if offer.item == advice.item)
+    def _show(self, advice: Advice, shown: list[str]) -> None:
+        for warning in advice.warnings:
+            if warning not in shown:
+                say(f"Warning: {warning} Type < to correct it.")
         say(f"\nSo far: {verdict(vars(advice))}, with {amount(advice.spent)} spent.")
-        say(f"Next: {advice.question} (costs {amount(price)})")
+        catalog = self.policy.catalog
+        entries = [entry for name in advice.fees + advice.items if (entry := catalog.entry_named(name))]
+        price = amount(sum(entry.cost for entry in entries))
+        if len(advice.items) > 1:
+            say(f"Next, together: {', '.join(advice.items)} (cost {price})")
+            return
+        say(f"Next: {advice.question} (costs {price})")
         if advice.explanation:
             rows = ((answer.label, f"{answer.chance:.0%}", verdict(answer)) for answer in advice.explanation)
             say_table(("if the answer is", "chance", "the prediction becomes"), rows, right=[1])
 
-    def _after(self, case: dict[str, Any], advice: Advice) -> dict[str, Any]:
-        assert advice.item is not None
+    def _ask_round(self, acquisition: Acquisition, advice: Advice) -> None:
+        catalog = self.policy.catalog
         schema = self.fitted.schema
-        answered = schema.case(case["known"]).answered[0]
-        asked = [name for name in advice.columns if not answered[schema.number_of(name)]]
-        answers = {name: answer for name in asked if (answer := self._answer(name))}
-        if asked and not answers:
-            return case | {"unavailable": [*case["unavailable"], *live.forgone(self.fitted, advice.item)]}
-        return case | {"known": case["known"] | answers, "bought": [*advice.bought, advice.item]}
+        while ready := acquisition.ready():
+            item = catalog.items[catalog.index[ready[0]]]
+            if len(advice.items) > 1 and item.question:
+                say(item.question)
+            answered = schema.case(acquisition.known).answered[0]
+            asked = [schema.names[column] for column in item.columns if not answered[column]]
+            answers = {name: self._answer(name) for name in asked}
+            # A prerequisite whose columns are all known has nothing to ask, and is still billed.
+            acquisition.record(item.name, answers if asked else NO_RESULT)
 
     def _answer(self, name: str) -> str:
         """Ask until the answer can be read. An empty one means that it cannot be had."""
-        choices = [str(choice) for choice in self.columns[name].get("categories", [])]
-        hint = f" [{' / '.join(choices[:12])}{' / ...' if len(choices) > 12 else ''}]" if choices else ""
+        choices = [str(choice) for choice in self.columns.get(name, {}).get("categories", [])]
+        shown = choices[:_MOST_CHOICES] + ["..."] * (len(choices) > _MOST_CHOICES)
+        prompt = f"{name} [{' / '.join(shown)}]: " if choices else f"{name}: "
         while True:
-            answer = input("".join(filter(str.isprintable, f"{name}{hint}: "))).strip()
+            answer = input("".join(filter(str.isprintable, prompt))).strip()
             if answer == "<":
                 raise _Back
             try:
-                return answer if self.fitted.schema.case({name: answer}).answered.any() else ""
+                self.fitted.schema.case({name: answer})
+                return answer
             except AskwiseError as error:
                 say(str(error))
 
     def _conclude(self, advice: Advice) -> None:
-        say(f"\n{self.fitted.target.name}: {verdict(vars(advice))}")
-        if advice.prediction_set is not None:
-            say(f"Prediction set: {', '.join(map(str, advice.prediction_set))}")
-        if advice.interval is not None:
-            say(f"Interval: {' to '.join(map(amount, advice.interval))}")
+        say()
+        task = self.fitted.task
+        for part in task.parts:
+            fields = of_target(vars(advice), part.name) if task.is_several else vars(advice)
+            say(f"{part.name}: {verdict(fields)}")
+            if fields.get("prediction_set") is not None:
+                say(f"Prediction set: {', '.join(map(str, fields['prediction_set']))}")
+            if fields.get("interval") is not None:
+                say(f"Interval: {' to '.join(map(amount, fields['interval']))}")
+        if advice.zone is not None and advice.proba is not None:
+            say(f"Risk of {self.policy.positive}: {advice.proba[self.policy.positive]:.1%} ({advice.zone}).")
         say(f"Stopped ({advice.stop}): {REASONS[advice.stop]}." if advice.stop else "Finished early.")
         say(f"Spent {amount(advice.spent)} on: {', '.join(advice.bought) or 'nothing'}.")
+        for warning in advice.warnings:
+            say(f"Warning: {warning}")
         if advice.guarantee:
             say(advice.guarantee)
