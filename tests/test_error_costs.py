@@ -4,7 +4,7 @@ import pytest
 from screening import Screening
 
 from askwise import AskwiseError
-from askwise.policy.mistakes import read_error_costs
+from askwise.policy.error_costs import read_error_costs
 from askwise.tasks.target import Target
 
 TWO = Screening([0.7, 0.3], [[0.3, 0.25, 0.2, 0.1, 0.05], [0.75, 0.8, 0.8, 0.9, 0.95]], [1, 1.5, 2, 4, 9])

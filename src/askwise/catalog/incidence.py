@@ -10,7 +10,7 @@ from askwise._utils.arrays import Bools, Ints
 from askwise._utils.lazy import lazy
 
 _SMALL = 20_000
-"""A dense product of up to this many terms is done before a sparse one has started."""
+"""Up to this many terms, a dense product is faster than a sparse one, which has a high fixed cost."""
 
 
 class Incidence:

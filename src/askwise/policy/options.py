@@ -12,7 +12,7 @@ from askwise.errors import AskwiseError, listing, warn
 from askwise.io.spelling import fold
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
-from askwise.policy.mistakes import read_error_costs
+from askwise.policy.error_costs import read_error_costs
 from askwise.policy.option_schema import (
     FIELDS,
     ORDERS,
@@ -66,10 +66,10 @@ class Policy(PolicyOptions):
         return self.confidence is not None or self.max_std is not None or self.has_zones
 
     @classmethod
-    def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, task: Task) -> "Policy":
+    def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, task: Any = None) -> "Policy":
         """Check a user's options. One that is None is not set."""
         given = _resolved(options, layout.catalog, layout, schema)
-        return cls(**{"catalog": layout.catalog} | given)._completed(task)
+        return cls(**{"catalog": layout.catalog} | given)._completed(layout.task)
 
     def overridden(self, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
         """`options` on top of this calibrated policy. A change to it voids the guarantee.

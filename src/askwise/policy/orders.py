@@ -1,9 +1,11 @@
 """The scores by which each order ranks items."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from askwise._utils.arrays import Floats, Ints
-from askwise.catalog.situation import SLACK, Situation
+from askwise.catalog.situation import Situation
 from askwise.models.base import Model
 
 _PRIOR_WEIGHT = 10
@@ -15,22 +17,25 @@ def fit_static_order(model: Model, values: Floats) -> Ints:
     catalog = model.layout.catalog
     bought = np.zeros((len(values), len(catalog)), bool)
     order: list[int] = []
-    mean = np.zeros(len(catalog))
-    for _ in range(min(len(catalog), model.layout.horizon + int(catalog.given_free.sum()))):
+    mean_score = np.zeros(len(catalog))
+    length = min(len(catalog), model.layout.horizon + int(catalog.given_free.sum()))
+    for _ in range(length):
         known = catalog.columns_of(bought)
         situation = Situation.of(catalog, known, bought)
         offer = situation.offer[0]
         if not offer.any():
             break
-        if (free := offer & (situation.price[0] == 0)).any():
-            order.append(int(free.argmax()))
+        due = offer & ((situation.price[0] == 0) | catalog.always)
+        if due.any():
+            order.append(int(due.argmax()))
         else:
             seen = values.copy()
             seen[~known] = np.nan
-            mean = np.where(offer, model.assess(seen, situation).score.mean(axis=0), -np.inf)
-            order.append(int(mean.argmax()))
+            scores = model.assess(seen, replace(situation, values=seen)).score
+            mean_score = np.where(offer, scores.mean(axis=0), -np.inf)
+            order.append(int(mean_score.argmax()))
         bought[:, order[-1]] = True
-    rest = np.argsort(-mean, kind="stable")
+    rest = np.argsort(-mean_score, kind="stable")
     return np.r_[np.array(order, int), rest[~bought[0, rest]]]
 
 
@@ -41,7 +46,7 @@ def static_scores(order: Ints, situation: Situation, ordered: bool) -> Floats:
     if ordered:
         price = np.where(situation.remaining, situation.price, 0.0)[:, order]
         chosen = np.empty(scores.shape, bool)
-        chosen[:, order] = price.cumsum(axis=1) <= situation.left[:, None] + SLACK
+        chosen[:, order] = price.cumsum(axis=1) <= situation.limit[:, None]
         scores = np.where(chosen, 1 + consecutive_scores(situation), scores)
     return scores
 
@@ -52,8 +57,9 @@ def consecutive_scores(situation: Situation) -> Floats:
 
 def random_scores(seeds: Ints, items: int) -> Floats:
     """A fixed shuffle for each seed, from the SplitMix64 hash, so that no state is kept."""
-    mixed = _mix(np.add.outer(_mix(seeds.astype(np.uint64)), np.arange(items, dtype=np.uint64)))
-    return mixed / 2.0**64
+    starts = _mix(seeds.astype(np.uint64))
+    counters = np.add.outer(starts, np.arange(items, dtype=np.uint64))
+    return _mix(counters) / 2.0**64
 
 
 def _mix(counter: Ints) -> Ints:
@@ -70,9 +76,13 @@ def thompson_scores(gain: Floats, situation: Situation, seeds: Ints, temperature
     """
     scores = np.zeros(gain.shape)
     for case, offer in enumerate(situation.offer):
-        if count := int(offer.sum()):
-            rng = np.random.default_rng([int(seeds[case]), count])
-            weights = np.exp((gain[case, offer] - gain[case, offer].max()) / temperature, dtype=float)
-            draws = rng.multinomial(_DRAWS_PER_STEP * count, weights / weights.sum())
-            scores[case, offer] = rng.dirichlet(_PRIOR_WEIGHT * np.arange(count, 0, -1) + draws)
+        count = int(offer.sum())
+        if not count:
+            continue
+        rng = np.random.default_rng([int(seeds[case]), count])
+        gains = gain[case, offer]
+        weights = np.exp((gains - gains.max()) / temperature, dtype=float)
+        draws = rng.multinomial(_DRAWS_PER_STEP * count, weights / weights.sum())
+        prior = _PRIOR_WEIGHT * np.arange(count, 0, -1)
+        scores[case, offer] = rng.dirichlet(prior + draws)
     return scores

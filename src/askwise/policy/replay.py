@@ -42,6 +42,14 @@ class Outcome:
     audited: Bools
     trace: Floats | None = None
 
+    @property
+    def bought(self) -> Bools:
+        """(cases, items): the items of each path."""
+        bought = np.zeros_like(self.missed)
+        cases, places = np.nonzero(self.path >= 0)
+        bought[cases, self.path[cases, places]] = True
+        return bought
+
     @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
         longest = max(part.path.shape[1] for part in parts)
