@@ -6,15 +6,26 @@ from typing import TYPE_CHECKING, Any
 from askwise.errors import AskwiseError, AskwiseWarning
 
 if TYPE_CHECKING:
+    from askwise._core.fetching import NO_RESULT
     from askwise.discovery import learn_graph
     from askwise.estimators import Classifier, Regressor, load
     from askwise.policy.advice import Advice
 
 __version__ = "0.1.0"
-__all__ = ["Advice", "AskwiseError", "AskwiseWarning", "Classifier", "Regressor", "learn_graph", "load"]
+__all__ = [
+    "NO_RESULT",
+    "Advice",
+    "AskwiseError",
+    "AskwiseWarning",
+    "Classifier",
+    "Regressor",
+    "learn_graph",
+    "load",
+]
 
 # Loaded on first use, so that the command line starts at once.
 _HOMES = {
+    "NO_RESULT": "_core.fetching",
     "Advice": "policy.advice",
     "Classifier": "estimators",
     "Regressor": "estimators",

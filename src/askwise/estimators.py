@@ -35,10 +35,10 @@ class _Estimator(BaseEstimator):
 
     Parameters
     ----------
-    catalog : path, DataFrame or list of dicts, optional
+    catalog : path, DataFrame, list of dicts or dict, optional
         The price list. Without one, each column is an item of cost 1.
-    method : str
-        "auto", "dime", "acflow", "eddi", "panel", "tree" or "vit".
+    method : str or subclass of `askwise.models.base.Model`
+        "auto", "mixture", "dime", "acflow", "eddi", "panel", "tree", "vit", or a class of your own.
     horizon : int, optional
         The most items that a case is expected to use. Larger budgets still work.
     ordered : bool
@@ -54,7 +54,12 @@ class _Estimator(BaseEstimator):
     options : dict, optional
         Settings of the method, or of how images are read.
     baseline : bool
-        Whether to fit a fixed panel too, for `evaluate` to compare with.
+        Whether to fit the simple rivals too, for `evaluate` to compare with: the fixed panel, which is the
+        cascade when it stops early, and a decision tree.
+    codebook : path, DataFrame or list of dicts, optional
+        Each column's question, choices, range, unit and missing codes. It overrides what is inferred.
+    target_weights : dict, optional
+        With several targets, how much each one counts in an item's gain. The default is 1.
     """
 
     _numeric: ClassVar[bool]
@@ -88,7 +93,33 @@ class _Estimator(BaseEstimator):
         self.target_weights = target_weights
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from a table or images `X` and their outcomes `y`. Images on disk bring their own labels."""
+        """Learn from past cases.
+
+        Parameters
+        ----------
+        X : DataFrame, array or images
+            One row for each case. Cells may be empty.
+        y : Series, array or DataFrame, optional
+            The outcomes, with a column for each target. Images on disk bring their own.
+        sample_weight : array, optional
+            How many cases of the population each row stands for.
+        groups : array, optional
+            Marks rows that belong together, such as one patient's visits. No split parts a group.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import askwise
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> prices = {"alcohol": 1, "flavanoids": 8, "proline": 5}
+        >>> model = askwise.Classifier(prices, "tree", baseline=False).fit(X[list(prices)], y)
+        >>> model.classes_
+        array([0, 1, 2])
+        """
         settings = Settings(**self.get_params(deep=False))
         return self._holding(training.fit(X, y, settings, self._numeric, sample_weight, groups))
 
@@ -100,17 +131,46 @@ class _Estimator(BaseEstimator):
         unavailable: Iterable[str] | None = None,
         free: Iterable[str] | None = None,
         explain: bool = False,
+        round: int | None = None,
+        case_id: Any = None,
         **policy: Any,
     ) -> Advice:
-        """What to get next for one case, or why to stop. No state is kept between calls.
+        """Say what to get next for one case, or why to stop. No state is kept between calls.
 
-        `bought` lists the items taken; without it, the cheapest that reveal `known` are billed. Items in
-        `unavailable` are passed over, and columns in `free` are not billed. `explain` adds the item's likely
-        answers. The policy options are `budget`, `confidence`, `max_std`, `min_gain`, `error_costs`, `order`,
-        `seed`, `temperature`, `graph` and `catalog`.
+        Parameters
+        ----------
+        known : dict, optional
+            The values so far, by column.
+        bought : list of str, optional
+            The items taken. Without it, the cheapest items that reveal `known` are billed.
+        unavailable : list of str, optional
+            Items to pass over.
+        free : list of str, optional
+            Known columns that are not billed.
+        explain : bool
+            Whether to add the next item's likely answers, and the prediction that each leads to.
+        round : int, optional
+            With `rounds` or `per_round`, how many rounds are done.
+        case_id : str or int, optional
+            Decides whether the case is audited, and seeds the random orders.
+        **policy
+            The policy options, such as `budget`, `confidence`, `max_std`, `min_gain` and `rounds`.
+
+        Returns
+        -------
+        Advice
+
+        Examples
+        --------
+        >>> model.advise({}).item
+        'fever'
+        >>> advice = model.advise({"fever": True}, budget=1)
+        >>> advice.prediction, advice.spent, advice.stop
+        ('ill', 1.0, 'budget')
         """
         fitted = self._fitted
-        return live.advise(fitted, fitted.policy(policy), known, bought, unavailable, free, explain)
+        case = (known, bought, unavailable, free, explain, round, case_id)
+        return live.advise(fitted, fitted.policy(policy), *case)
 
     def acquire(
         self,
@@ -120,19 +180,110 @@ class _Estimator(BaseEstimator):
         bought: Iterable[str] | None = None,
         unavailable: Iterable[str] | None = None,
         free: Iterable[str] | None = None,
+        round: int | None = None,
+        case_id: Any = None,
         **policy: Any,
     ) -> Advice:
-        """Call `fetch(item)` for each item advised, until the policy stops.
+        """Call `fetch(item)` for each item that is advised, until the policy stops.
 
-        `fetch` returns ``{column: value}``, or None if the item cannot be had. If it raises, the exception
-        carries `progress`, and ``acquire(fetch, **error.progress)`` goes on without paying again.
+        If `fetch` raises, the exception carries `progress`, and ``acquire(fetch, **error.progress)`` goes on
+        without paying again.
+
+        Parameters
+        ----------
+        fetch : callable
+            Returns ``{column: value}``; None if the item cannot be had, which is not billed; or
+            `askwise.NO_RESULT` if the provider charged and found nothing.
+        known, bought, unavailable, free, round, case_id
+            Where the case starts from, as in `advise`.
+        **policy
+            The policy options.
+
+        Returns
+        -------
+        Advice
+            The last one, with the prediction, the bill and the reason to stop.
+
+        Examples
+        --------
+        >>> patient = {"fever": True, "swab": "positive"}
+        >>> advice = model.acquire(lambda item: {item: patient[item]}, confidence=0.9)
+        >>> advice.prediction, advice.bought, advice.spent
+        ('ill', ['fever', 'swab'], 6.0)
         """
         fitted = self._fitted
-        return acquisition.acquire(fitted, fitted.policy(policy), fetch, known, bought, unavailable, free)
+        case = (known, bought, unavailable, free, round, case_id)
+        return acquisition.acquire(fitted, fitted.policy(policy), fetch, *case)
 
-    def replay(self, X: Any, **policy: Any) -> pd.DataFrame:
-        """Run the policy on each recorded case, revealing only what it buys."""
-        return replay_table(self._fitted, X, self._fitted.policy(policy))
+    async def acquire_async(
+        self,
+        fetch: Callable[[str], Any],
+        *,
+        known: Mapping[Any, Any] | None = None,
+        bought: Iterable[str] | None = None,
+        unavailable: Iterable[str] | None = None,
+        free: Iterable[str] | None = None,
+        round: int | None = None,
+        case_id: Any = None,
+        timeout: float | None = None,
+        **policy: Any,
+    ) -> Advice:
+        """As `acquire`, for an async `fetch`. The items of a round are fetched at once.
+
+        Parameters
+        ----------
+        fetch : async callable
+            Returns what the `fetch` of `acquire` does.
+        known, bought, unavailable, free, round, case_id
+            Where the case starts from, as in `advise`.
+        timeout : float, optional
+            Seconds for the whole case. The `TimeoutError` carries `progress`, as a cancellation does.
+        **policy
+            The policy options.
+
+        Returns
+        -------
+        Advice
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> async def fetch(item):
+        ...     return {"fever": True, "swab": "negative"}[item]
+        >>> asyncio.run(model.acquire_async(fetch, confidence=0.9, timeout=60)).prediction
+        'well'
+        """
+        fitted = self._fitted
+        case = (known, bought, unavailable, free, round, case_id)
+        return await acquisition.acquire_async(fitted, fitted.policy(policy), fetch, *case, timeout=timeout)
+
+    def replay(self, X: Any, *, case_id: Any = None, **policy: Any) -> pd.DataFrame:
+        """Run the policy on each recorded case, revealing only what it buys.
+
+        Parameters
+        ----------
+        X : DataFrame, array or images
+            The cases. An item whose cells are empty cannot be had.
+        case_id : str or array, optional
+            The name of a column of ids, or one id for each case. See `advise`.
+        **policy
+            The policy options.
+
+        Returns
+        -------
+        DataFrame
+            For each case its prediction, `cost`, `items` and `stop`.
+
+        Examples
+        --------
+        >>> cases = [{"fever": False, "swab": "negative"}, {"fever": True, "swab": "positive"}]
+        >>> model.replay(cases, confidence=0.9)[["prediction", "cost", "items"]]
+          prediction  cost       items
+        0       well   1.0       fever
+        1        ill   6.0  fever|swab
+        """
+        fitted = self._fitted
+        return replay_table(fitted, X, fitted.policy(policy), case_id)
 
     def evaluate(
         self,

@@ -7,6 +7,7 @@ import numpy as np
 
 from askwise._core.gating import NEVER, Gating
 from askwise._utils.arrays import Bools, Floats
+from askwise.catalog.condition_text import quoted
 from askwise.catalog.items import Catalog
 from askwise.errors import warn
 from askwise.schema.cases import Schema
@@ -29,9 +30,9 @@ def warn_of_conditions(
 ) -> None:
     lines = {}
     for column, found in gating.items():
-        if (condition := _best_condition(schema, values, column, found)) is not None:
-            item = catalog.names[catalog.sources[column][0]]
-            lines.setdefault(item, f"  {item}: {condition}")
+        item = catalog.items[catalog.sources[column][0]]
+        if not item.only_if and (condition := _best_condition(schema, values, column, found)) is not None:
+            lines.setdefault(item.name, f"  {item.name}: {condition}")
     if not lines:
         return
     shown = list(lines.values())[:_MOST_SHOWN]
@@ -62,7 +63,7 @@ def _best_condition(schema: Schema, values: Floats, column: int, gating: Gating)
 
 def _conditions(schema: Schema, gate: int, answers: Floats, recorded: Bools) -> list[_Condition]:
     """The tightest conditions on the `answers` to `gate` that the `recorded` rows meet."""
-    name = schema.names[gate]
+    name = quoted(schema.names[gate])
     known = ~np.isnan(answers)
     seen, counts = np.unique(answers[known & recorded], return_counts=True)
     if not len(seen):
@@ -86,4 +87,4 @@ def _spelt(schema: Schema, column: int, value: float) -> str:
     answer = schema.spell(column, value)
     if isinstance(answer, bool):
         return "yes" if answer else "no"
-    return str(answer)
+    return quoted(str(answer))

@@ -3,6 +3,8 @@
 from askwise._core.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise.catalog.items import Catalog
+from askwise.catalog.name_lists import join_names
+from askwise.catalog.price_list import catalog_as_rows
 
 
 def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
@@ -11,7 +13,7 @@ def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
     task = fitted.task
     certificate = fitted.certificate
     catalog = fitted.policy({}).catalog if catalog is None else catalog
-    rows = _rows(fitted, catalog)
+    rows = [row | _unset_rules(row) for row in catalog_as_rows(catalog, fitted.schema.names)]
     targets = [
         {"name": part.name, "classes": list(part.labels) or None, "weight": weight}
         for part, weight in zip(task.parts, task.weights.tolist(), strict=True)
@@ -29,25 +31,18 @@ def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
         "items": [row for row in rows if row["columns"]],
         "fees": [row for row in rows if not row["columns"]],
         "columns": fitted.schema.describe(),
+        "baselines": list(fitted.baselines),
         "static_order": [catalog.names[item] for item in fitted.advisor.static_order],
         "guarantee": None if certificate is None else {"sentence": certificate.sentence, **certificate.facts},
     }
 
 
+def _unset_rules(row: Record) -> Record:
+    defaults = {"only_if": None, "always": False, "delay": None, "each_round": False}
+    return {name: value for name, value in defaults.items() if name not in row}
+
+
 def catalog_rows(fitted: Fitted) -> list[Record]:
     """The catalog of training, in the form that a user gives it."""
-    rows = _rows(fitted, fitted.layout.catalog)
-    return [row | {name: "|".join(row[name]) for name in ("columns", "requires")} for row in rows]
-
-
-def _rows(fitted: Fitted, catalog: Catalog) -> list[Record]:
-    return [
-        {
-            "item": entry.name,
-            "cost": entry.cost,
-            "columns": [fitted.schema.names[column] for column in entry.columns],
-            "requires": list(entry.requires),
-            "question": entry.question,
-        }
-        for entry in catalog.entries
-    ]
+    rows = catalog_as_rows(fitted.layout.catalog, fitted.schema.names)
+    return [row | {name: join_names(row[name]) for name in ("columns", "requires")} for row in rows]

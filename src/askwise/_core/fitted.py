@@ -14,7 +14,7 @@ from askwise.models import Method, method_named, method_names, name_of, restore_
 from askwise.models.base import Layout, Model
 from askwise.policy.answers import Answers
 from askwise.policy.cutoffs import Cutoffs
-from askwise.policy.options import STOPPING_RULES, Policy
+from askwise.policy.options import Policy
 from askwise.policy.step import Advisor
 from askwise.policy.step_calibration import StepCalibration
 from askwise.schema.cases import Cases, Schema
@@ -24,7 +24,7 @@ from askwise.tasks import Task, task_from_record
 
 _SAME = "same"
 """In a record, stands for a baseline that is the model itself."""
-_VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
+_IDLE_IN_A_PROTOCOL = ("confidence", "max_std", "rule_out", "rule_in", "min_gain", "min_items")
 _SCHEMAS: dict[str, type[Schema]] = {"table": TableSchema, "images": ImageSchema}
 
 
@@ -91,31 +91,20 @@ class Fitted:
         if policy.void:
             warn(policy.void)
         if self.advisor.model.is_protocol:
-            for name in ("confidence", "max_std", "min_gain"):
-                if options.get(name) is not None:
-                    warn(f"An exported protocol stops where its flowchart ends, so {name} has no effect.")
+            self._warn_of_idle_rules(options)
         return policy
 
     def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
-        """`options` on top of the calibrated policy."""
-        given = {name: value for name, value in options.items() if value is not None}
-        if self.certificate is None:
-            unset = dict.fromkeys(options)
-            return Policy.read(unset | self.standing_options | given, self.layout, self.schema, self.task)
-        if not options:
-            return self._calibrated
-        # New prices for some items leave the others at the prices that were certified.
-        layout = replace(self.layout, catalog=self._calibrated.catalog)
-        asked = Policy.read(options, layout, self.schema, self.task)
-        if not given:
-            return self._calibrated
-        policy = replace(self._calibrated, **{name: getattr(asked, name) for name in given})
-        before, after = self.certificate.options, policy.to_options()
-        changed = [name for name in given if name != "seed" and before.get(name) != after.get(name)]
-        if any(name in STOPPING_RULES for name in changed):
-            rules: dict[str, Any] = {name: getattr(asked, name) for name in STOPPING_RULES[:-1]}
-            policy = replace(policy, cutoffs=replace(policy.cutoffs, stop_at=None), **rules)
-        return replace(policy, void=_VOID.format(" and ".join(changed))) if changed else policy
+        """`options` on top of the calibrated policy, or else of the standing options."""
+        if self.certificate is not None:
+            return self._calibrated.overridden(options, self.layout, self.schema)
+        standing = {name: value for name, value in self.standing_options.items() if options.get(name) is None}
+        return Policy.read({**options, **standing}, self.layout, self.schema, self.task)
+
+    def _warn_of_idle_rules(self, options: Mapping[str, Any]) -> None:
+        for name in _IDLE_IN_A_PROTOCOL:
+            if options.get(name) not in (None, self.standing_options.get(name)):
+                warn(f"An exported protocol stops where its flowchart ends, so {name} does not stop it.")
 
     @lazy
     def _calibrated(self) -> Policy:
@@ -161,7 +150,7 @@ class Fitted:
         def restored(method: Method, part: Record, layout: Layout) -> Advisor:
             model = restore_method(method, part["model"], layout, isinstance(schema, ImageSchema))
             calibration = part["calibration"] and StepCalibration(**part["calibration"])
-            return Advisor(model, part["static_order"], task.scale, calibration)
+            return Advisor(model, part["static_order"], calibration=calibration)
 
         advisor = restored(method, record["advisor"], layout)
         baselines = {

@@ -8,6 +8,7 @@ import numpy as np
 from askwise._core.checks import warn_of_suspects
 from askwise._core.conditions import warn_of_conditions
 from askwise._core.gating import NEVER, Gating, find_gating
+from askwise._core.imputation import fill_gaps
 from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
 from askwise._core.settings import Settings
 from askwise._utils.arrays import Bools, Floats, Ints
@@ -44,11 +45,21 @@ class History:
     @lazy
     def gaps(self) -> Bools:
         """(rows, columns) of a table: the empty cells that could have been recorded."""
-        return np.isnan(self.values)
+        return np.isnan(self.values) & ~self.catalog.ruled_out(self.values)
 
     @lazy
     def gating(self) -> dict[int, Gating]:
         return find_gating(self.values, self.schema.levels, self.gaps)
+
+    def completed(self, rng: np.random.Generator) -> Floats:
+        """The values of a table, with draws in the gaps from which a method could learn something false."""
+        task = self.outcomes.task
+        target = self.outcomes.target
+        filled = fill_gaps(self.values, self.schema.levels, self.gaps, self.gating, task, target, rng)
+        if not self.catalog.conditions:
+            return filled
+        # An answer that was drawn may in turn rule out a cell that was drawn.
+        return np.where(self.gaps & self.catalog.ruled_out(filled), np.nan, filled)
 
     @property
     def summable(self) -> Bools:
@@ -110,6 +121,9 @@ def _read_table(frame: Any, outcomes: Outcomes, settings: Settings) -> History:
         catalog, columns = read_catalog(settings.catalog, schema)
         schema = schema.only(columns)
     cases = schema.encode(frame)
+    if not cases.answered.any():
+        raise AskwiseError("Every cell beside the target is empty, so there is nothing to learn from.")
+    catalog = catalog.with_empty_columns(np.flatnonzero(np.isnan(cases.values).all(axis=0)))
     warn_of_suspects(frame, schema, cases, outcomes.task, outcomes.target)
     history = History(schema, catalog, cases.values, outcomes)
     if not settings.ordered:

@@ -30,7 +30,7 @@ _OUTCOME_SCALE = 2
 """A larger feature is penalised less, and the link to the target is the one that must not shrink."""
 
 
-def completed(
+def fill_gaps(
     values: Floats,
     levels: Ints,
     gaps: Bools,

@@ -11,7 +11,6 @@ import numpy as np
 
 from askwise._core.fitted import Fitted, layout_of
 from askwise._core.history import History, Outcomes, read_history
-from askwise._core.imputation import completed
 from askwise._core.outcomes import recorded_labels as recorded_labels
 from askwise._core.settings import Settings, find_device
 from askwise._core.time_steps import fit_step_calibration
@@ -117,7 +116,7 @@ def _fit(history: History, plan: _Plan) -> Fitted:
     values = history.values
     if is_table:
         task = task.with_keyed_sums(values, history.summable, outcomes.target, outcomes.weights)
-        values = completed(values, schema.levels, history.gaps, history.gating, task, outcomes.target, rng)
+        values = history.completed(rng)
     fold = task.folds(outcomes.target, _FOLDS, rng, outcomes.groups)
     problem = Problem(
         layout_of(schema, task, history.catalog, plan.horizon, plan.ordered),
@@ -179,7 +178,7 @@ def _fit_advisor(method: Method, problem: Problem) -> Advisor:
         rows = rng.permutation(count)[:size]
     else:
         rows = rng.choice(count, size, p=problem.weights / problem.weights.sum())
-    return Advisor(model, fit_static_order(model, problem.values[np.sort(rows)]), problem.task.scale)
+    return Advisor(model, fit_static_order(model, problem.values[np.sort(rows)]))
 
 
 def _fit_baseline(name: str, problem: Problem) -> Advisor:

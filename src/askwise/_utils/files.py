@@ -1,9 +1,11 @@
 """Writing a file so that it is either whole or as it was."""
 
+import mimetypes
 import os
 import secrets
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +13,17 @@ from pathlib import Path
 from askwise.errors import AskwiseError
 
 _OPEN_FILES = Path("/proc/self/fd")
+
+
+def check_output(path: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> None:
+    """Raise now if `path` cannot be written, or if that would destroy one of a command's `inputs`.
+
+    Every command calls this for each of its outputs before it reads anything. An input may be a folder.
+    """
+    check_writable(path)
+    output = _resolve(path)
+    if output.exists() and any(_is_part_of(output, _resolve(given)) for given in inputs if given is not None):
+        raise AskwiseError(f"The output {path} is also an input, and would be lost. Choose another name.")
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -55,6 +68,17 @@ def _unnamed_until_whole(draft: Path) -> Iterator[Path]:
             shutil.copyfile(unnamed, draft)
     finally:
         os.close(handle)
+
+
+def _is_part_of(file: Path, given: Path) -> bool:
+    """Whether `file` is the input `given`. A folder's inputs are its images, or its usual kind of file."""
+    if not given.is_dir():
+        return given.exists() and file.samefile(given)
+    if not file.is_relative_to(given):
+        return False
+    suffixes = Counter(other.suffix.lower() for other in given.rglob("*") if other.is_file())
+    is_image = (mimetypes.guess_type(file)[0] or "").startswith("image/")
+    return is_image or suffixes[file.suffix.lower()] == max(suffixes.values())
 
 
 def _resolve(path: str | os.PathLike[str]) -> Path:
