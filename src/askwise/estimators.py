@@ -14,16 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 from askwise._core import acquisition, live, model_file, training
 from askwise._core.description import catalog_rows, describe
 from askwise._core.fitted import Fitted
-from askwise._core.outcomes import recorded_labels, take
+from askwise._core.labelled import LabelledRows
 from askwise._core.results import replay_table
 from askwise._core.settings import Settings
-from askwise._utils.arrays import Floats, Ints
+from askwise._utils.arrays import Floats
 from askwise.errors import AskwiseError
 from askwise.models import Method
 from askwise.models.base import Model
 from askwise.policy.advice import Advice
-from askwise.schema.images import ImageSchema, is_images, open_images
-from askwise.schema.table import TableSchema, as_frame
+from askwise.schema.images import ImageSchema
+from askwise.schema.table import TableSchema
 
 if TYPE_CHECKING:
     from askwise._core.density import Density
@@ -112,13 +112,9 @@ class _Estimator(BaseEstimator):
 
         Examples
         --------
-        >>> import askwise
-        >>> from sklearn.datasets import load_wine
-        >>> X, y = load_wine(return_X_y=True, as_frame=True)
-        >>> prices = {"alcohol": 1, "flavanoids": 8, "proline": 5}
-        >>> model = askwise.Classifier(prices, "tree", baseline=False).fit(X[list(prices)], y)
-        >>> model.classes_
-        array([0, 1, 2])
+        >>> patient = np.arange(len(X)) // 2
+        >>> askwise.Classifier(method="tree").fit(X, y, groups=patient).classes_.tolist()
+        ['ill', 'well']
         """
         settings = Settings(**self.get_params(deep=False))
         return self._holding(training.fit(X, y, settings, self._numeric, sample_weight, groups))
@@ -302,9 +298,9 @@ class _Estimator(BaseEstimator):
         """
         from askwise.evaluation.evaluate import evaluate
 
-        data, labels, kept = self._labelled(X, y)
-        groups = by if by is None or np.ndim(by) == 0 else pd.Series(by).iloc[kept]
-        return evaluate(self._fitted, data, labels, policy, groups, metric, rows)
+        cases = LabelledRows.read(X, y)
+        subgroups = by if np.ndim(by) == 0 else pd.Series(by).iloc[cases.rows]
+        return evaluate(self._fitted, cases.data, cases.labels, policy, subgroups, metric, rows)
 
     def calibrate(
         self,
@@ -327,30 +323,86 @@ class _Estimator(BaseEstimator):
         from askwise.guarantees import Goal, calibrate
 
         goal = Goal(max_error, sensitivity, positive, max_false_alarms, coverage, mean_cost, level)
-        data, labels, _ = self._labelled(X, y)
+        cases = LabelledRows.read(X, y)
         certified = copy.copy(self)
-        certified.fitted_ = calibrate(self._fitted, data, labels, goal, policy)
+        certified.fitted_ = calibrate(self._fitted, cases.data, cases.labels, goal, policy)
         return certified
 
     def info(self) -> dict[str, Any]:
-        """The target, items, columns and guarantee, as JSON types."""
+        """Describe the model.
+
+        Returns
+        -------
+        dict
+            Its `id`, `target`, `items`, `fees`, `columns`, `guarantee` and more, as JSON types.
+
+        Examples
+        --------
+        >>> [(item["item"], item["cost"]) for item in model.info()["items"]]
+        [('fever', 1.0), ('swab', 5.0)]
+        """
         return describe(self._fitted)
 
     def density(self) -> "Density":
-        """Log-densities, samples and imputations, from a generative method such as "acflow"."""
+        """Open the model of the whole table that a generative method such as "acflow" has learned.
+
+        Returns
+        -------
+        Density
+            It has `log_prob`, `sample` and `impute`.
+
+        Examples
+        --------
+        >>> flow = askwise.Classifier(method="acflow", effort=0.01, baseline=False).fit(X, y)
+        >>> flow.density().log_prob(X[:3], columns=["fever"]).shape
+        (3,)
+        """
         from askwise._core.density import Density
 
         return Density(self._fitted)
 
     def box(self, item: str, shape: tuple[int, ...] | None = None) -> tuple[slice, slice]:
-        """Where a patch lies: ``image[model.box(item, image.shape)]`` is what `fetch` should return."""
+        """Say where a patch lies: ``image[model.box(item, image.shape)]`` is what `fetch` should return.
+
+        Parameters
+        ----------
+        item : str
+            The name of a patch.
+        shape : tuple of int, optional
+            The shape of the image, if it differs from that of training.
+
+        Returns
+        -------
+        tuple of slice
+            The rows and the columns.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_digits
+        >>> digits = load_digits(n_class=2)
+        >>> reader = askwise.Classifier(method="tree", patch=4).fit(digits.images, digits.target)
+        >>> digits.images[0][reader.box(reader.advise().item)].shape
+        (4, 4)
+        """
         schema = self._fitted.schema
         if not isinstance(schema, ImageSchema):
             raise AskwiseError("box is for models of images, and this one was fitted on a table.")
         return schema.box(item, shape)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that holds all that is needed to advise. `askwise.load` reads it."""
+        """Write one file that holds all that is needed to advise.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. It is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> model.save("flu.askwise")
+        >>> askwise.load("flu.askwise").advise({}).item
+        'fever'
+        """
         model_file.save(self._fitted, path)
 
     @property
@@ -371,16 +423,6 @@ class _Estimator(BaseEstimator):
             self.classes_ = classes if fitted.task.is_several else classes[0]
         return self
 
-    def _labelled(self, X: Any, y: Any) -> tuple[Any, Any, Ints]:
-        """The cases that have a target, their targets, and their row numbers."""
-        if is_images(X):
-            images = open_images(X)
-            kept, labels = recorded_labels(images.labels if y is None else y, len(images))
-            return images[kept], labels, kept
-        table = X if isinstance(X, np.ndarray) else as_frame(X)
-        kept, labels = recorded_labels(y, len(table))
-        return take(table, kept), labels, kept
-
     def _predictions(self, X: Any) -> Floats:
         fitted = self._fitted
         model = fitted.advisor.model
@@ -399,22 +441,81 @@ class _Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    __doc__ = _Estimator.__doc__
+    __doc__ = f"""{_Estimator.__doc__}
+    Examples
+    --------
+    The examples of the methods go on from this one.
+
+    >>> import askwise, numpy as np, pandas as pd
+    >>> X = pd.DataFrame({{"fever": [False, False, True, True], "swab": ["negative", "positive"] * 2}})
+    >>> X = pd.concat([X] * 50, ignore_index=True)
+    >>> y = np.where(X["fever"] & (X["swab"] == "positive"), "ill", "well")
+    >>> model = askwise.Classifier({{"fever": 1, "swab": 5}}, method="tree").fit(X, y)
+    >>> model.advise({{"fever": True}}).item
+    'swab'
+    """
     _numeric = False
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability of each of `classes_`, from every cell that is not empty."""
+        """Give the probability of each class, from every cell that is not empty. No policy is run.
+
+        Parameters
+        ----------
+        X : DataFrame, array or images
+            The cases.
+
+        Returns
+        -------
+        array of shape (cases, classes)
+            In the order of `classes_`. With several targets, a list with an array for each.
+
+        Examples
+        --------
+        >>> model.predict_proba([{"fever": True, "swab": None}]).round(1)
+        array([[0.5, 0.5]])
+        """
         task = self._fitted.task
         blocks = task.split(self._predictions(X))
         return blocks if task.is_several else blocks[0]
 
     def predict(self, X: Any) -> Any:
-        """The likeliest class, from every cell that is not empty."""
+        """Give the likeliest class, from every cell that is not empty. No policy is run.
+
+        Parameters
+        ----------
+        X : DataFrame, array or images
+            The cases.
+
+        Returns
+        -------
+        array of shape (cases,) or (cases, targets)
+
+        Examples
+        --------
+        >>> model.predict(X[:4]).tolist()
+        ['well', 'well', 'well', 'ill']
+        """
         task = self._fitted.task
         return task.decode(task.decide(self._predictions(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`. With several targets, the mean of their accuracies."""
+        """Give the accuracy of `predict`, which uses every column. `askwise.scorer` scores a policy.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            With several targets, the mean of their accuracies.
+
+        Examples
+        --------
+        >>> model.score(X, y)
+        1.0
+        """
         task = self._fitted.task
         if not task.is_several:
             return super().score(X, y, sample_weight)
@@ -423,11 +524,38 @@ class Classifier(ClassifierMixin, _Estimator):
 
 
 class Regressor(RegressorMixin, _Estimator):
-    __doc__ = _Estimator.__doc__
+    __doc__ = f"""{_Estimator.__doc__}
+    Examples
+    --------
+    The example of `predict` goes on from this one, and those of the other methods from `Classifier`'s.
+
+    >>> import askwise, itertools, pandas as pd
+    >>> answers = pd.DataFrame(itertools.product(range(5), repeat=3), columns=["sleep", "mood", "diet"])
+    >>> scale = askwise.Regressor(method="tree").fit(answers, answers["sleep"] + 2 * answers["mood"])
+    >>> scale.advise({{}}).item
+    'mood'
+    """
     _numeric = True
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The expected value from every cell that is not empty, and on request its standard deviation."""
+        """Give the expected value, from every cell that is not empty. No policy is run.
+
+        Parameters
+        ----------
+        X : DataFrame, array or images
+            The cases.
+        return_std : bool
+            Whether to return the standard deviations too.
+
+        Returns
+        -------
+        array of shape (cases,) or (cases, targets), or a pair of them
+
+        Examples
+        --------
+        >>> scale.predict([{"sleep": 1, "mood": 3, "diet": None}], return_std=True)
+        (array([7.]), array([0.]))
+        """
         task = self._fitted.task
         prediction = self._predictions(X)
         mean = task.decode(task.decide(prediction))
@@ -438,9 +566,28 @@ class Regressor(RegressorMixin, _Estimator):
 
 
 def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Classifier | Regressor:
-    """Open a model file. Nothing in the file is ever run as code."""
-    fitted = model_file.load(path, method)
-    return estimator_of(fitted)
+    """Open a model file. Nothing in the file is ever run as code.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `save` or a command wrote, in this release or an earlier one.
+    method : subclass of `askwise.models.base.Model`, optional
+        The class, if the model was fitted with one of your own.
+
+    Returns
+    -------
+    Classifier or Regressor
+
+    Examples
+    --------
+    >>> import askwise
+    >>> model = askwise.Classifier(method="tree").fit([[0], [1]] * 10, ["no", "yes"] * 10)
+    >>> model.save("switch.askwise")
+    >>> askwise.load("switch.askwise").predict([[1]]).tolist()
+    ['yes']
+    """
+    return estimator_of(model_file.load(path, method))
 
 
 def estimator_of(fitted: Fitted) -> Classifier | Regressor:
