@@ -12,9 +12,10 @@ from scipy import sparse
 from askwise._core.checks import warn_of_suspects
 from askwise._utils import limits
 from askwise.errors import AskwiseError, AskwiseWarning
-from askwise.io.spelling import to_days, to_number
+from askwise.io.spelling import to_number
+from askwise.io.times import to_days
 from askwise.schema.table import TableSchema, as_frame
-from askwise.tasks.target import Target, looks_numeric
+from askwise.tasks import infer_task, looks_numeric, recorded_rows, task_from_record
 
 pytestmark = pytest.mark.filterwarnings("error")
 AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
@@ -56,7 +57,8 @@ def test_types_and_what_they_take(schema):
     assert columns["mood"]["categories"] == AGREEMENT
     assert schema.levels.tolist() == [0, 0, 3, 3, 3, 2, 0, 0]
     assert described([3, 1, 2, 3]) == {
-        "name": "x", "type": "number", "min": 1, "max": 3, "integer": True, "values": [1, 2, 3]
+        "name": "x", "type": "number", "min": 1, "max": 3, "integer": True, "values": [1, 2, 3],
+        "empty": 0, "plausible": [0, 4],
     }  # fmt: skip
 
 
@@ -229,14 +231,14 @@ def test_limits_are_refused_at_once(monkeypatch):
     with pytest.raises(AskwiseError, match="3 categories, and the limit is 2"):
         described(list("abc"))
     with pytest.raises(AskwiseError, match="3 classes, and the limit is 2"):
-        Target.infer(list("abc"), "y", False)
+        infer_task(list("abc"), "y", False)
 
 
 @pytest.mark.parametrize("y", [[3, 1, 10, 3], ["b", "None", "a"], [True, False], [2.0, 1.0]])
 @pytest.mark.parametrize("dtype", [None, object])
 def test_classes_are_those_of_numpy(y, dtype):
-    target = Target.infer(np.array(y, dtype), "y", False)
-    target = Target.from_record(json.loads(json.dumps(target.to_record())))
+    target = infer_task(np.array(y, dtype), "y", False)
+    target = task_from_record(json.loads(json.dumps(target.to_record())))
     classes, numbers = np.unique(y, return_inverse=True)
     assert target.labels == classes.tolist() == target.classes.tolist()
     assert dtype is object or target.classes.dtype == classes.dtype
@@ -245,9 +247,9 @@ def test_classes_are_those_of_numpy(y, dtype):
 
 
 def test_numeric_targets_are_standardised():
-    target = Target.infer(["1", "?", "$5"], "y", True)
+    target = infer_task(["1", "?", "$5"], "y", True)
     assert (target.mean, target.scale) == (3, 2) and target.encode([7]).tolist() == [2]
-    assert Target.recorded(pd.Series(["a", None, " ", "?", "None"])).tolist() == [
+    assert recorded_rows(pd.Series(["a", None, " ", "?", "None"])).tolist() == [
         True,
         False,
         False,
@@ -258,12 +260,12 @@ def test_numeric_targets_are_standardised():
 
 def test_target_mistakes():
     with pytest.raises(AskwiseError, match="only one class, 'a'"):
-        Target.infer(["a", "a", None], "y", False)
+        infer_task(["a", "a", None], "y", False)
     with pytest.raises(AskwiseError, match="Unknown label type.*Regressor"):
-        Target.infer([0.5, 1.5], "y", False)
+        infer_task([0.5, 1.5], "y", False)
     with pytest.raises(AskwiseError, match="takes a number.*classification"):
-        Target.infer(["a", "b"], "y", True)
-    target = Target.infer(["benign", "malignant"], "y", False)
+        infer_task(["a", "b"], "y", True)
+    target = infer_task(["benign", "malignant"], "y", False)
     with pytest.raises(AskwiseError, match="Did you mean 'benign'"):
         target.encode(["benin"])
     with pytest.raises(AskwiseError, match="empty in row 2"):
@@ -280,7 +282,7 @@ def test_the_default_task():
 
 
 def check(frame, y, numeric=False):
-    schema, target = TableSchema.infer(frame), Target.infer(y, "y", numeric)
+    schema, target = TableSchema.infer(frame), infer_task(y, "y", numeric)
     warn_of_suspects(frame, schema, schema.encode(frame), target, target.encode(y))
 
 

@@ -1,83 +1,161 @@
 """How one file writes its numbers and dates. A column that does not show it follows the others."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from askwise.errors import AskwiseError
-from askwise.io import spelling
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from askwise.errors import AskwiseError, warn
+from askwise.io import spelling, times
+from askwise.io.codes import may_be_ticked
+from askwise.io.quantities import to_quantity
 from askwise.io.reading import Reading
+
+Sample = Mapping[str, Sequence[str]]
+"""The first cells of each column."""
+
+_TWO_READINGS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
+"""1.234 could still be taken for thousands, so it is respelt as 1.2340."""
 
 
 @dataclass(frozen=True)
 class Conventions:
-    decimal_comma: frozenset[str]
-    """The columns in which a comma is the decimal mark."""
-    day_first: Mapping[str, bool]
-    """For each column of dates such as 01/02/2024 whose order is known."""
+    marks: Mapping[str, str]
+    """The decimal mark of each column whose numbers are respelt."""
+    dates: Mapping[str, tuple[bool, int]]
+    """For each column of dates such as 01/02/24 whose order is known: day first, and the latest year."""
 
     @classmethod
-    def of(
-        cls, sample: Mapping[str, Sequence[str]], reading: Reading, separator: str | None, where: object
-    ) -> Self:
-        """From the first cells of each column."""
-        sample = {name: list(dict.fromkeys(cells)) for name, cells in sample.items()}
-        return cls(
-            _comma_columns(sample, reading.decimal, separator, where), _day_orders(sample, reading.dates)
-        )
+    def of(cls, sample: Sample, reading: Reading, separator: str | None, where: object) -> Self:
+        distinct = {name: list(dict.fromkeys(cells)) for name, cells in sample.items()}
+        return cls(_decimal_marks(distinct, reading, separator, where), _date_forms(distinct, reading))
 
     @property
-    def columns(self) -> set[str]:
-        """Those that need respelling."""
-        return {*self.decimal_comma, *self.day_first}
+    def decimal(self) -> str:
+        """The file's own mark."""
+        return "," if "," in self.marks.values() else "."
 
     def respell(self, column: str, cell: str) -> str:
         """`cell` with a decimal point, or as an ISO date."""
-        if column in self.day_first:
-            days = spelling.to_days(cell, self.day_first[column])
-            return cell if days is None else spelling.from_days(days)
-        if "," not in cell and "." not in cell:
+        if column in self.dates:
+            days = times.to_days(cell, *self.dates[column])
+            return cell if days is None else times.from_days(days)
+        mark = self.marks[column]
+        quantity = to_quantity(cell) if "," in cell or "." in cell else None
+        number = quantity and spelling.to_number(quantity.amount, mark)
+        if quantity is None or number is None:
             return cell
-        number = spelling.to_number(cell, ",")
-        return cell if number is None else repr(number) if "," in cell else f"{number:.0f}"
+        plain = repr(number) if mark in quantity.amount else f"{number:.0f}"
+        return spelling.tidy(cell).replace(quantity.amount, re.sub(_TWO_READINGS, r"\g<1>0", plain), 1)
+
+    def respell_all(self, column: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if column not in self.dates:
+            if column not in self.marks:
+                return cells
+            simple = pc.match_substring_regex(cells, rf"^-?\d+([{self.marks[column]}]\d+)?$")
+            if pc.all(simple).as_py():
+                return pc.replace_substring_regex(
+                    pc.replace_substring(cells, ",", "."), _TWO_READINGS, r"\10"
+                )
+        distinct = cells.unique().drop_null()
+        respelt = pa.array([self.respell(column, cell) for cell in distinct.to_pylist()], cells.type)
+        return pc.take(respelt, pc.index_in(cells, distinct))
 
 
-def _comma_columns(
-    sample: Mapping[str, Sequence[str]], decimal: str | None, separator: str | None, where: object
-) -> frozenset[str]:
-    sample = {name: cells[:200] for name, cells in sample.items() if _holds_numbers(cells)}
-    if decimal is not None:
-        return frozenset(sample if decimal == "," else ())
-    marks = {name: spelling.decimal_mark(cells) for name, cells in sample.items()}
-    shown = set(marks.values()) - {None}
-    if shown == {","} and separator != ",":
-        return frozenset(sample)
-    if shown != {"."} and (shown or separator != ","):
-        # Thousands points are only to be feared where semicolons or decimal commas show the locale.
-        doubtful = ".," if separator == ";" or (shown and separator != ",") else ","
-        for name in (name for name, mark in marks.items() if mark is None):
-            _check_unambiguous(name, sample[name], doubtful, where)
-    return frozenset(name for name, mark in marks.items() if mark == ",")
+def _decimal_marks(sample: Sample, reading: Reading, separator: str | None, where: object) -> dict[str, str]:
+    """The option decides; then what the file shows; then what training showed."""
+    amounts = {name: _amounts(cells[:200]) for name, cells in sample.items() if _holds_numbers(cells)}
+    trained = reading.trained.decimal if reading.trained else None
+    if reading.decimal is not None:
+        marks = dict.fromkeys(amounts, reading.decimal)
+    else:
+        ticked = [name for name in amounts if reading.trained is None and may_be_ticked(sample[name])]
+        marks = _shown_marks(
+            {name: amounts[name] for name in amounts if name not in ticked}, reading, separator, where
+        )
+        for name in ticked if "," in marks.values() else ():
+            marks[name] = ","
+            warn(
+                f"In {where}, {name!r} is read as numbers with a decimal comma. "
+                "If it lists choices, give --multi."
+            )
+    # Numbers with a point are rewritten only where a model's own mark could misread them.
+    return {
+        name: mark
+        for name, mark in marks.items()
+        if mark == "," or trained == "," or (trained and any("," in cell for cell in amounts[name]))
+    }
+
+
+def _shown_marks(amounts: Sample, reading: Reading, separator: str | None, where: object) -> dict[str, str]:
+    own = {name: spelling.decimal_mark(cells) for name, cells in amounts.items()}
+    shown = set(own.values()) - {None}
+    if shown == {"."} or (shown == {","} and separator != ","):
+        return dict.fromkeys(amounts, "," if "," in shown else ".")
+    marks = {name: mark for name, mark in own.items() if mark}
+    for name in [name for name in amounts if name not in marks]:
+        has_comma = any("," in cell for cell in amounts[name])
+        usual = _mark_of_training(reading, separator)
+        if separator == "," and not has_comma:
+            marks[name] = "."
+        elif usual and (not shown or shown == {usual}):
+            marks[name] = usual
+        elif shown or separator != ",":
+            # Thousands points are only to be feared where semicolons or decimal commas show the locale.
+            doubtful = ".," if separator == ";" or (shown and separator != ",") else ","
+            _check_unambiguous(name, amounts[name], doubtful, where)
+    return marks
+
+
+def _mark_of_training(reading: Reading, separator: str | None) -> str | None:
+    """A point in training says nothing of a file with other separators, which may be from another locale."""
+    trained = reading.trained
+    if trained is None or (trained.decimal == "." and trained.separator != separator):
+        return None
+    return trained.decimal
+
+
+def _amounts(cells: Sequence[str]) -> list[str]:
+    """The cells that have a mark, without their limits and units."""
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    bare = (cell if cell[-1:].isdigit() and cell[0].isdigit() else _amount(cell) for cell in marked)
+    return [amount for amount in bare if amount and not amount.endswith(".")]
+
+
+def _amount(cell: str) -> str | None:
+    quantity = to_quantity(cell)
+    return quantity.amount if quantity else None
 
 
 def _holds_numbers(cells: Sequence[str]) -> bool:
     """Nearly all of them are numbers, so this is no column of ticked options such as "1,3" and "1,2,4"."""
     given = [cell for cell in cells[:20] if spelling.fold(cell) not in spelling.GAPS]
-    return 10 * sum(not spelling.readings(cell) for cell in given) <= len(given)
+    return 10 * sum(to_quantity(cell) is None for cell in given) <= len(given)
 
 
 def _check_unambiguous(name: str, cells: Sequence[str], marks: str, where: object) -> None:
-    for cell in (cell for cell in cells if any(mark in cell for mark in marks)):
-        if len(set((found := spelling.readings(cell)).values())) > 1:
+    for cell in cells:
+        found = spelling.readings(cell) if any(mark in cell for mark in marks) else {}
+        if len(set(found.values())) > 1:
             raise AskwiseError(
                 f"In {where}, {cell!r} in the column {name!r} could be {found['.']:g} or {found[',']:g}. "
                 "Rewrite that cell, or say which mark is the decimal one with --decimal . or --decimal ,"
             )
 
 
-def _day_orders(sample: Mapping[str, Sequence[str]], dates: str | None) -> dict[str, bool]:
-    dated = [name for name, cells in sample.items() if any(map(spelling.is_short_date, cells[:5]))]
-    if dates is not None:
-        return dict.fromkeys(dated, dates == "day-first")
-    own = {name: order for name in dated if (order := spelling.day_order(sample[name])) is not None}
-    return dict.fromkeys(dated, *set(own.values())) if len(set(own.values())) == 1 else own
+def _date_forms(sample: Sample, reading: Reading) -> dict[str, tuple[bool, int]]:
+    dated = [name for name, cells in sample.items() if any(map(times.is_short_date, cells[:5]))]
+    if reading.dates is not None:
+        orders = dict.fromkeys(dated, reading.dates == "day-first")
+    else:
+        orders = {name: order for name in dated if (order := times.day_order(sample[name])) is not None}
+        if len(shown := set(orders.values())) == 1:
+            orders = dict.fromkeys(dated, shown.pop())
+    last_years = reading.trained.last_years if reading.trained else {}
+    return {
+        name: (day_first, last_years.get(spelling.name_key(name)) or times.last_year_of(sample[name]))
+        for name, day_first in orders.items()
+    }

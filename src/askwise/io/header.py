@@ -1,76 +1,133 @@
-"""Finding the header among the first rows of a sheet."""
+"""Finding the header among the first rows of a sheet, and a name for each column."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import count, pairwise
 
 from askwise.errors import AskwiseError, listing, warn
-from askwise.io.spelling import name_key
+from askwise.io import stacked
+from askwise.io.likeness import Row, fit_of, is_numeric
+from askwise.io.rules import is_rule
+from askwise.io.spelling import name_key, to_number
 
 DEPTH = 50
 """How far down a header is looked for."""
-STROKE = r"^[:+]?[-=][-=+]*:?$"
-SHORTEST_RULE = 3
-"""Shorter strokes may be missing values or negative results."""
 
 
-def find_header(rows: Sequence[Sequence[Any]], expect: Sequence[str]) -> tuple[int, int]:
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    end: int
+    """The number of the first row under it."""
+    renamed: list[str] = field(default_factory=list)
+    """The names that repeated columns were given."""
+    codebook: list[dict[str, str]] = field(default_factory=list)
+    """The questions in it, as the rows of a codebook."""
+
+
+def read_header(
+    rows: Sequence[Row],
+    header_rows: int | None,
+    expect: Sequence[str],
+    where: object,
+    merged_ends: Collection[tuple[int, int]] = (),
+) -> Header:
+    """`merged_ends` holds the row and the column of each cell that follows a merged range."""
+    found, matches = find_header(rows, expect)
+    if header_rows == 0 and matches < 2:
+        return _without_header(rows)
+    if header_rows:
+        span = stacked.declared_span(rows, found, header_rows, where)
+    else:
+        span = stacked.header_span(rows, found)
+    breaks = {column for row, column in merged_ends if row == span.start}
+    names, questions = stacked.names_and_questions(rows[span.start : span.stop], expect, breaks)
+    if header_rows is None and len(span) == 1 and not matches:
+        _refuse_a_case(names, rows[span.stop :], where)
+    if header_rows is None and len(span) == 2 and questions:
+        warn(
+            f"In {where}, the row under the header looks like questions or units, and is not read as a case. "
+            "If it is one, give --header-rows 1."
+        )
+    names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
+    distinct = _made_distinct(names, expect, where)
+    renamed = [new for old, new in zip(names, distinct, strict=True) if new != old]
+    asked = zip(distinct, questions, strict=False)
+    codebook = [{"column": name, "question": question} for name, question in asked if question]
+    has_rule = span.stop < len(rows) and is_rule(rows[span.stop])
+    return Header(distinct, min(span.stop + has_rule, len(rows)), renamed, codebook)
+
+
+def find_header(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int]:
     """The header's row, and how many expected names it holds.
 
     Among the rows with the most expected names it is the first that is about as full as the fullest,
     which a title or a note is not.
     """
     keys = {name_key(name) for name in expect}
-    filled = [[] if is_rule(row) else [cell for cell in row if _text(cell)] for row in rows[:DEPTH]]
+    filled = [[] if is_rule(row) else [cell for cell in row if cell] for row in rows[:DEPTH]]
     matches = [len(keys.intersection(map(name_key, row))) if keys else 0 for row in filled]
     most = max(matches)
-    candidates = [number for number, count in enumerate(matches) if count == most]
+    candidates = [number for number, found in enumerate(matches) if found == most]
     width = max(len(filled[number]) for number in candidates)
-    # With no names to go by, the candidates include rows of data, and a header may leave its index unnamed.
-    enough = 0.75 * width if most else max(min(2, width), min(width - 1, 0.75 * width))
+    enough = 0.75 * width
+    if not most:
+        # The candidates include rows of data, and a header may leave its index unnamed.
+        enough = max(min(2, width), min(width - 1, enough))
     return next(number for number in candidates if len(filled[number]) >= enough), most
-
-
-def is_rule(row: Sequence[Any]) -> bool:
-    """Whether a row is a line drawn across the table, as SQL clients and Markdown put under a header."""
-    longest = 0
-    for text in filter(None, map(_text, row)):
-        if not re.match(STROKE, text):
-            return False
-        longest = max(longest, len(text))
-    return longest >= SHORTEST_RULE
-
-
-def column_names(header: Sequence[Any], where: object) -> list[str]:
-    names = [_text(cell) or f"Unnamed: {number}" for number, cell in enumerate(header)]
-    check_distinct(names, where)
-    return names
 
 
 def is_unnamed(label: object) -> bool:
     return str(label).startswith("Unnamed: ")
 
 
-def check_distinct(names: Sequence[str], where: object) -> None:
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+def check_distinct(names: Sequence[object], where: object) -> None:
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise AskwiseError(
             f"{where} has more than one column named {listing(twice)}. Rename or remove the duplicates."
         )
 
 
-def warn_of_empty_rows(where: object) -> None:
-    warn(f"{where} has rows with every cell empty between its other rows. They are skipped.")
+def _without_header(rows: Sequence[Row]) -> Header:
+    """The columns are named as those of an array. A title above the first case is passed over."""
+    width = max(map(len, rows))
+    first = next((number for number, row in enumerate(rows) if any(row[1:])), 0)
+    return Header([f"x{position}" for position in range(width)], first)
 
 
-def warn_of_dashes(first_case: Sequence[Any], where: object) -> None:
-    texts = set(filter(None, map(_text, first_case)))
-    if texts and texts <= {"-", "--"}:
-        warn(
-            f"In {where}, the row under the header holds only dashes, and is read as a case. "
-            "Remove it if it is a rule or a row of units."
+def _refuse_a_case(names: Row, below: Sequence[Row], where: object) -> None:
+    """Names may be numbers, as years or wavelengths are, but then they run in order."""
+    numbers = [to_number(name) or 0.0 for name in names if is_numeric(name)]
+    steps = [second - first for first, second in pairwise(numbers)]
+    in_order = all(step > 0 for step in steps) or all(step < 0 for step in steps)
+    are_names = in_order and (len(steps) > 3 or set(steps) == {1} or len(set(steps)) < len(steps))
+    fit = fit_of(names, below)
+    if not are_names and not fit.unlike and 2 * fit.alike > min(len(names), 200) > 1:
+        raise AskwiseError(
+            f"{where} seems to have no header: its first row, {listing(names, 4)}, looks like a case. Give "
+            f"--header-rows 0, which names the columns x0 to x{len(names) - 1}; or --header-rows 1 if those "
+            "are the names."
         )
 
 
-def _text(cell: Any) -> str:
-    return "" if cell is None else str(cell).strip()
+def _made_distinct(names: list[str], expect: Sequence[str], where: object) -> list[str]:
+    """The second "Complete?" becomes "Complete? (2)"."""
+    taken = set(names)
+    seen: set[str] = set()
+    distinct = []
+    for name in names:
+        if name in seen:
+            name = next(new for number in count(2) if (new := f"{name} ({number})") not in taken)
+            taken.add(name)
+        seen.add(name)
+        distinct.append(name)
+    expected = set(map(name_key, expect))
+    surprises = {new: old for old, new in zip(names, distinct, strict=True) if new != old}
+    surprises = {new: old for new, old in surprises.items() if name_key(new) not in expected}
+    # Of two columns with a name that the caller asks for, nobody can tell which is meant.
+    unclear = {old for old in surprises.values() if name_key(old) in expected}
+    check_distinct([name for name in names if name in unclear], where)
+    if surprises:
+        warn(f"{where} repeats the names of columns. The later ones are named {listing(surprises)}.")
+    return distinct

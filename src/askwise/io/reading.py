@@ -1,14 +1,48 @@
 """The options that settle how a file is read."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from askwise.errors import AskwiseError
+from askwise.errors import AskwiseError, listing
+from askwise.io.spelling import name_key
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a fitted model knows of its table. It settles what a later file leaves open."""
+
+    decimal: str | None = None
+    """The decimal mark of training. None in a model of format 1."""
+    separator: str | None = None
+    """That of the training file, if it was text."""
+    last_years: Mapping[str, int] = field(default_factory=dict)
+    """For the key of each column of dates, the latest year that two digits can stand for."""
+    verbatim: tuple[str, ...] = ()
+    """Columns of codes, which must not become numbers."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """For the key of each column of numbers, its unit, which may be empty."""
+
+    @property
+    def is_format_1(self) -> bool:
+        """Such a model learned R's NA as a word, a workbook's 33% as 0.33, and REDCap's rows one by one."""
+        return self.decimal is None
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Whatever is left out is found from the file."""
+    """How to read a table. Whatever is left out is found from the file.
+
+    A model that is fitted on the table stores `missing`, `header_rows`, `multi` and `long`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from askwise.data.tables import Reading, read_table
+    >>> read_table(pd.DataFrame({"bmi": [24.5, -99]}), Reading(missing=["-99"])).bmi.tolist()
+    [24.5, nan]
+    """
 
     separator: str | None = None
     """One character, or "tab"."""
@@ -20,16 +54,42 @@ class Reading:
     """ "day-first" or "month-first"."""
     categorical: tuple[str, ...] = ()
     """Columns that hold categories, whatever they look like."""
+    missing: tuple[str, ...] = ()
+    """Codes that mean an empty cell: "-99" in every column, or "bmi=-99" in one."""
+    header_rows: int | None = None
+    """How many rows the header has. With 0 the columns are named x0, x1, ..."""
+    multi: tuple[str, ...] = ()
+    """Columns that hold several choices in a cell."""
+    long: tuple[str, ...] = ()
+    """For a table with one row for each result, the columns of the case's id, the name and the value."""
+    trained: Trained | None = field(default=None, repr=False, compare=False)
+    """Set by a model that reads a later file."""
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", r"\t"):
             object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and not (
-            len(self.separator) == 1 and self.separator.isascii() and self.separator not in '"\r\n'
-        ):
-            raise AskwiseError(
-                f"--separator takes one character, such as ';', or tab; not {self.separator!r}."
-            )
+        long = self.long.split(",") if isinstance(self.long, str) else self.long
+        object.__setattr__(self, "long", _texts(long))
+        object.__setattr__(self, "missing", _texts(self.missing))
+        object.__setattr__(self, "multi", _texts(self.multi))
+        self._check_text_options()
+        self._check_layout_options()
+
+    @property
+    def is_format_1(self) -> bool:
+        """Whether the table is read for a model of format 1."""
+        return self.trained is not None and self.trained.is_format_1
+
+    def missing_in(self, column: object) -> list[str]:
+        """The missing codes of one column. In a long table, those of the values hold for every result."""
+        names = {"", name_key(column), *map(name_key, self.long[2:])}
+        parts = (entry.rpartition("=") for entry in self.missing)
+        return [code.strip() for name, _, code in parts if name_key(name) in names]
+
+    def _check_text_options(self) -> None:
+        separator = "," if self.separator is None else self.separator
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+            raise AskwiseError(f"--separator takes one character, such as ';', or tab; not {separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise AskwiseError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.dates not in (None, "day-first", "month-first"):
@@ -40,3 +100,25 @@ class Reading:
             raise AskwiseError(
                 f"--encoding takes a name such as utf-8, utf-16 or cp1252, not {self.encoding!r}."
             ) from None
+
+    def _check_layout_options(self) -> None:
+        if self.header_rows is not None and self.header_rows not in range(21):
+            raise AskwiseError(f"--header-rows takes a whole number from 0 to 20, not {self.header_rows!r}.")
+        if self.long and not len(self.long) == len(set(self.long) - {""}) == 3:
+            raise AskwiseError(
+                "--long takes three columns, ID,NAME,VALUE, as in --long patient,test,result; "
+                f"not {listing(self.long)}."
+            )
+        for entry in self.missing:
+            if not entry.rpartition("=")[2]:
+                raise AskwiseError(f"--missing takes CODE or COLUMN=CODE, as in bmi=-99; not {entry!r}.")
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    """One value or several, as a tuple of text. A dict gives "key=value" for each value."""
+    if given is None:
+        return ()
+    if isinstance(given, Mapping):
+        return tuple(f"{key}={text}" for key, values in given.items() for text in _texts(values))
+    values = [given] if isinstance(given, str | int | float) else given
+    return tuple(str(value).strip() for value in values)

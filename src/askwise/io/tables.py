@@ -1,48 +1,88 @@
-"""Tables from files: CSV and TSV, xlsx, and Parquet."""
+"""Tables from files: CSV and TSV, xlsx, Parquet, ARFF, and those of SPSS, Stata and SAS."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.io import delimited, parquet, workbook
+from askwise.io import arff, delimited, dtypes, parquet, shapes, statistical, workbook
 from askwise.io.header import check_distinct, is_unnamed
+from askwise.io.missing import MissingCodes
+from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.spelling import Names
 
 __all__ = ["Reading", "Source", "check_distinct", "estimate_rows", "find_column", "read_chunks", "read_table"]
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-_FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".zip", ".sav", ".dta", ".pdf", ".npz", ".askwise")
+_FOREIGN = (
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".numbers",
+    ".json",
+    ".zip",
+    ".rds",
+    ".rdata",
+    ".pdf",
+    ".npz",
+    ".askwise",
+)
+_NOT_DELIMITED = (*workbook.SUFFIXES, *statistical.SUFFIXES, *arff.SUFFIXES)
+_TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".md", ".gz", ".bz2", ".zst")
+_STORED = ("missing", "header_rows", "multi", "long")
 _PLAIN = Reading()
 
 
 def read_table(
     source: Source, reading: Reading = _PLAIN, expect: Sequence[str] = (), verbatim: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """A whole table. Columns of plain numbers or of true and false get that dtype; the rest stay as typed.
+    """Read a whole table, with one row for each case.
 
-    `expect` holds column names that help to find the header and the sheet. Columns in `verbatim` stay text.
+    Parameters
+    ----------
+    source : path or DataFrame
+        Of `reading`, a DataFrame gets the options `missing`, `multi`, `long` and `decimal`.
+    reading : Reading
+        The options that settle what the file leaves open.
+    expect : list of str
+        Names of columns, which help to find the header and the sheet.
+    verbatim : list of str
+        Columns that stay text.
+
+    Returns
+    -------
+    DataFrame
+        Columns of plain numbers, or of true and false, get that dtype. The rest stay as they were typed.
+        The options and the file's own labels are in its `attrs`, from where `fit` takes them.
     """
     if isinstance(source, pd.DataFrame):
-        return source
-    with _opening(source) as path:
-        verbatim = [*verbatim, *reading.categorical]
-        if parquet.holds(path):
-            frame = parquet.read(path)
-        elif workbook.holds(path):
-            frame = workbook.read(path, reading, expect)
-        else:
-            frame = delimited.read(path, reading, expect, verbatim)
-    for name in reading.categorical:
-        label = find_column(frame, name)
-        frame[label] = frame[label].astype("category")
-    spare = [label for label in frame.columns if is_unnamed(label) and frame[label].isna().all()]
-    return frame.drop(columns=spare) if spare else frame
+        if not (
+            reading.missing or reading.multi or reading.long or reading.decimal or shapes.is_redcap(source)
+        ):
+            return source
+        frame, notes = _as_cases(source.copy(deep=False), Notes.of(source), reading)
+    else:
+        verbatim = _verbatim(reading, verbatim)
+        with _opening(source) as path:
+            frame, notes = _as_cases(*_load(path, reading, [*expect, *reading.long], verbatim), reading)
+        if _is_delimited(path):
+            frame = _typed(frame, verbatim)
+        for name in reading.categorical:
+            label = find_column(frame, name)
+            frame[label] = frame[label].astype("category")
+        spare = [label for label in frame.columns if is_unnamed(label) and frame[label].isna().all()]
+        frame = frame.drop(columns=spare) if spare else frame
+    options = {name: value for name in _STORED if (value := getattr(reading, name)) not in (None, ())}
+    notes = replace(notes, options=notes.options | options, decimal=reading.decimal or notes.decimal)
+    notes.attach_to(frame)
+    return frame
 
 
 def read_chunks(
@@ -54,26 +94,35 @@ def read_chunks(
 ) -> Iterator[pd.DataFrame]:
     """A table in order, about `cells` cells at a time, and at least one chunk even if it has no rows.
 
-    The cells of a CSV stay text, so that what a cell means does not depend on its chunk.
+    The cells of a CSV stay text, so that what a cell means does not depend on its chunk. Only a CSV or
+    Parquet with one row for each case is never held whole.
     """
-    if not isinstance(source, pd.DataFrame):
-        with _opening(source) as path:
-            if parquet.holds(path):
-                yield from parquet.chunks(path, verbatim, cells)
-                return
-            if not workbook.holds(path):
-                yield from delimited.chunks(path, reading, expect, verbatim, cells)
-                return
-            source = workbook.read(path, reading, expect)
-    size = max(1, cells // max(1, source.shape[1]))
-    yield from (source.iloc[start : start + size] for start in range(0, max(1, len(source)), size))
+    if isinstance(source, pd.DataFrame):
+        yield from _slices(read_table(source, reading), cells)
+        return
+    with _opening(source) as path:
+        if parquet.holds(path):
+            chunks = parquet.chunks(path, verbatim, cells)
+        elif _is_delimited(path):
+            chunks = delimited.TextFile(path, reading, expect, _verbatim(reading, verbatim)).chunks(cells)
+        else:
+            chunks = iter([_load(path, reading, expect, _verbatim(reading, verbatim))[0]])
+        for chunk in chunks:
+            if _is_long(chunk, reading) or _is_redcap(chunk, reading):
+                chunk = pd.concat([chunk, *chunks], ignore_index=True)
+            yield from _slices(_as_cases(chunk, Notes(), reading, untouched=verbatim)[0], cells)
 
 
 def estimate_rows(path: Path) -> int | None:
     """About how many rows a file has, where that is quick to tell."""
     if parquet.holds(path):
         return parquet.count_rows(path)
-    return None if workbook.holds(path) else delimited.count_lines(path)
+    return delimited.estimate_rows(path) if _is_delimited(path) else None
+
+
+def is_named_as_table(path: Path) -> bool:
+    """Whether `path` is a folder, or has a suffix that tables have."""
+    return not _is_delimited(path) or path.suffix.lower() in (*_TEXT, ".xls", ".ods", ".rds")
 
 
 def find_column(frame: pd.DataFrame, name: object) -> Any:
@@ -85,6 +134,90 @@ def find_column(frame: pd.DataFrame, name: object) -> Any:
         hint = " If its cells were not told apart, give --separator." if joined else ""
         raise AskwiseError(f"The table has no column {listing([name])}. {choices}{hint}")
     return frame.columns[number]
+
+
+def _load(
+    path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
+) -> tuple[pd.DataFrame, Notes]:
+    suffix = path.suffix.lower()
+    if parquet.holds(path):
+        return parquet.read(path), Notes()
+    if suffix in workbook.SUFFIXES:
+        return workbook.read(path, reading, expect, verbatim)
+    if suffix in statistical.SUFFIXES:
+        return statistical.read(path, reading)
+    if suffix in arff.SUFFIXES:
+        return arff.read(path, reading), Notes()
+    file = delimited.TextFile(path, reading, expect, verbatim)
+    return file.read(), file.notes
+
+
+def _as_cases(
+    frame: pd.DataFrame, notes: Notes, reading: Reading, untouched: Sequence[str] = ()
+) -> tuple[pd.DataFrame, Notes]:
+    """With one row for each case, and without the missing codes. `frame` may be changed."""
+    given = frame
+    if _is_long(frame, reading):
+        id_column, name_column, value_column = (find_column(frame, name) for name in reading.long)
+        frame = shapes.widened(frame, id_column, name_column, value_column)
+        notes = replace(notes, id_column=str(id_column))
+    elif _is_redcap(frame, reading):
+        frame = shapes.records_joined(frame)
+        notes = replace(notes, id_column=str(frame.columns[0]))
+    if reading.trained is None:  # A later file need not have every column that the stored options name.
+        for name in filter(None, [*reading.multi, *(entry.rpartition("=")[0] for entry in reading.missing)]):
+            if Names(given.columns).find(name) is None:
+                find_column(frame, name)
+    if reading.missing:
+        skipped = set(map(Names(frame.columns).find, [*untouched, notes.id_column]))
+        for position, label in enumerate(frame.columns):
+            if position not in skipped:
+                frame.isetitem(
+                    position, MissingCodes(reading.missing_in(label)).emptied(frame.iloc[:, position])
+                )
+    return frame, notes
+
+
+def _is_long(frame: pd.DataFrame, reading: Reading) -> bool:
+    """A model that was fitted on a long table also takes a wide one."""
+    if reading.long and reading.trained:
+        return all(Names(frame.columns).find(name) is not None for name in reading.long[1:])
+    return bool(reading.long)
+
+
+def _is_redcap(frame: pd.DataFrame, reading: Reading) -> bool:
+    return not reading.is_format_1 and shapes.is_redcap(frame)
+
+
+def _is_delimited(path: Path) -> bool:
+    return not parquet.holds(path) and path.suffix.lower() not in _NOT_DELIMITED
+
+
+def _verbatim(reading: Reading, others: Sequence[str]) -> list[str]:
+    return [
+        *others,
+        *reading.categorical,
+        *reading.multi,
+        *(reading.trained.verbatim if reading.trained else ()),
+    ]
+
+
+def _typed(texts: pd.DataFrame, verbatim: Sequence[str]) -> pd.DataFrame:
+    """Empties `texts`, so that each column's text is freed once it is typed."""
+    kept = set(map(Names(texts.columns).find, verbatim))
+    columns = {}
+    for position, name in enumerate(list(texts.columns)):
+        cells = dtypes.as_arrow(texts.pop(name))
+        columns[name] = cells.to_pandas() if position in kept else dtypes.typed(name, cells)
+    pa.default_memory_pool().release_unused()
+    return pd.DataFrame(columns, copy=False)
+
+
+def _slices(frame: pd.DataFrame, cells: int) -> Iterator[pd.DataFrame]:
+    size = max(1, cells // max(1, frame.shape[1]))
+    if len(frame) <= 2 * size:
+        return iter([frame])
+    return (frame.iloc[start : start + size] for start in range(0, len(frame), size))
 
 
 @contextmanager

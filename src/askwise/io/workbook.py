@@ -1,92 +1,85 @@
 """Tables in xlsx workbooks."""
 
-import warnings
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from askwise.errors import AskwiseError, listing, suggestion
 from askwise.io.conventions import Conventions
-from askwise.io.header import DEPTH, column_names, find_header, is_rule, warn_of_dashes, warn_of_empty_rows
+from askwise.io.dialect import empty_file
+from askwise.io.header import read_header
+from askwise.io.likeness import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
+from askwise.io.notes import Notes
 from askwise.io.reading import Reading
-from askwise.io.spelling import Names
+from askwise.io.rules import is_rule, warn_of_dashes, warn_of_empty_rows
+from askwise.io.sheet import Percent, Sheet, read_sheet
+from askwise.io.spelling import Names, cell_text, name_key
+
+SUFFIXES = (".xlsx", ".xlsm")
+_SAMPLE_ROWS = 1000
 
 
-def holds(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".xlsm")
+def read(
+    path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
+) -> tuple[pd.DataFrame, Notes]:
+    sheet = read_sheet(path, reading.sheet, expect)
+    texts = [[cell_text(cell) for cell in row] for row in sheet.rows]
+    if not any(map(_is_filled, texts)):
+        raise empty_file(path)
+    merged_ends = {(rows.start, columns.stop) for rows, columns in sheet.merged}
+    header = read_header(texts[:_SAMPLE_ROWS], reading.header_rows, expect, path, merged_ends)
+    cases = _case_rows(texts, header.end, path)
+    if not reading.is_format_1:
+        _fill_merged(sheet, header.end)
+    frame = pd.DataFrame([sheet.rows[number] for number in cases], columns=header.names, dtype=object)
 
-
-def read(path: Path, reading: Reading, expect: Sequence[str]) -> pd.DataFrame:
-    rows = [[_tidy(cell) for cell in row] for row in _rows(path, reading.sheet, expect)]
-    if not any(map(_is_filled, rows)):
-        raise AskwiseError(f"{path} is empty. It needs a header and a row for each case.")
-    top, _ = find_header(rows, expect)
-    width = max(map(len, rows))
-    header, *body = ([*row, *[None] * (width - len(row))] for row in rows[top:])
-    filled = [number for number, row in enumerate(body) if _is_filled(row)]
-    if filled and filled[-1] - filled[0] >= len(filled):
-        warn_of_empty_rows(path)
-    warn_of_dashes(body[filled[0]] if filled else (), path)
-    frame = pd.DataFrame(
-        [body[number] for number in filled], columns=column_names(header, path), dtype=object
+    kept = set(map(Names(header.names).find, verbatim))
+    columns = [name for position, name in enumerate(header.names) if position not in kept]
+    sample = {name: [cell for cell in frame[name] if isinstance(cell, str)] for name in columns}
+    conventions = Conventions.of(
+        {name: cells for name, cells in sample.items() if cells}, reading, None, path
     )
-    texts = {name: [cell for cell in cells if isinstance(cell, str)] for name, cells in frame.items()}
-    conventions = Conventions.of(texts, reading, None, path)
-    for name in conventions.columns:
-        frame[name] = [
-            conventions.respell(name, cell) if isinstance(cell, str) else cell for cell in frame[name]
-        ]
-    return frame.convert_dtypes()
-
-
-def _rows(path: Path, sheet: str | None, expect: Sequence[str]) -> list[tuple[Any, ...]]:
-    import openpyxl
-
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
-        try:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for page in book.worksheets:
-                page.reset_dimensions()
-            return list(_choose(book.worksheets, sheet, expect, path).values)
-        except AskwiseError:
-            raise
-        except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
-            raise AskwiseError(
-                f"{path} is damaged, locked by a password or not a workbook ({error}). Save it again as xlsx."
-            ) from error
-
-
-def _choose(pages: list[Any], sheet: str | None, expect: Sequence[str], path: Path) -> Any:
-    """The sheet asked for, or the one whose header has the most expected names."""
-    titles = [page.title for page in pages]
-    if sheet is not None:
-        if (number := Names(titles).find(sheet)) is None:
-            raise AskwiseError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, titles)}")
-        return pages[number]
-    merits = {}
-    for page in pages:
-        if any(map(_is_filled, rows := list(islice(page.values, DEPTH)))):
-            top, matches = find_header(rows, expect)
-            merits[page] = (
-                matches,
-                sum(cell is not None for cell in rows[top]) > 1,
-                page.sheet_state == "visible",
-            )
-    best = [page for page, merit in merits.items() if merit == max(merits.values())]
-    if len(best) > 1:
-        raise AskwiseError(
-            f"In {path}, the table could be on any of the sheets {listing(page.title for page in best)}. "
-            "Choose one with --sheet."
+    for name in header.names:
+        frame[name] = pd.Series(
+            [_read(cell, name, conventions, reading) for cell in frame[name]], dtype=object
         )
-    return (best or pages)[0]
+    notes = Notes(decimal=conventions.decimal, renamed=header.renamed, codebook=header.codebook)
+    return frame.convert_dtypes(), notes
 
 
-def _tidy(cell: Any) -> Any:
-    return (cell.strip() or None) if isinstance(cell, str) else cell
+def _case_rows(texts: list[list[str]], start: int, path: Path) -> list[int]:
+    """The numbers of the rows from `start` on that are neither empty, nor rules, nor notes at the end."""
+    cases = [number for number in range(start, len(texts)) if _is_filled(texts[number])]
+    sample = [texts[number] for number in cases[:_SAMPLE_ROWS]]
+    notes: list[list[str]] = []
+    while cases and len(notes) < MOST_FOOTNOTES and is_footnote(texts[cases[-1]], sample):
+        notes.insert(0, texts[cases.pop()])
+    warn_of_footnotes(notes, len(cases), path)
+    if cases and cases[-1] - cases[0] >= len(cases):
+        warn_of_empty_rows(path)
+    warn_of_dashes(texts[cases[0]] if cases else (), path)
+    return cases
 
 
-def _is_filled(row: Sequence[Any]) -> bool:
-    return any(cell is not None for cell in row) and not is_rule(row)
+def _fill_merged(sheet: Sheet, start: int) -> None:
+    """Give each cell of a merged range its value. A range across the whole table is a heading."""
+    for rows, columns in sheet.merged:
+        if rows.start >= start and (len(columns) < len(sheet.rows[0]) or len(columns) == 1):
+            value = sheet.rows[rows.start][columns.start]
+            for row in sheet.rows[rows.start : rows.stop]:
+                row[columns.start : columns.stop] = [value] * len(columns)
+
+
+def _read(cell: Any, column: str, conventions: Conventions, reading: Reading) -> Any:
+    if isinstance(cell, Percent):
+        units = reading.trained.units if reading.trained else {}
+        as_fraction = reading.is_format_1 and units.get(name_key(column)) != "%"
+        return cell.fraction if as_fraction else str(cell)
+    if isinstance(cell, str) and (column in conventions.marks or column in conventions.dates):
+        return conventions.respell(column, cell)
+    return cell
+
+
+def _is_filled(row: Sequence[str]) -> bool:
+    return any(row) and not is_rule(row)

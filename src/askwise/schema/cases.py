@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Cases:
     values: Floats
     """(cases, columns), NaN where there is no evidence. For images, (cases, patches, numbers in a patch)."""
     answered: Bools
-    """(cases, columns): the cells that are not empty. An unseen category is answered, and NaN."""
+    """(cases, columns): the cells that are not empty. A refusal or an unseen category is one, and NaN."""
 
     def __len__(self) -> int:
         return len(self.answered)
@@ -26,8 +27,8 @@ class Cases:
 
     @classmethod
     def joined(cls, parts: Sequence["Cases"]) -> "Cases":
-        values, answered = [part.values for part in parts], [part.answered for part in parts]
-        return cls(np.concatenate(values), np.concatenate(answered))
+        values = np.concatenate([part.values for part in parts])
+        return cls(values, np.concatenate([part.answered for part in parts]))
 
 
 def fingerprints_of(values: Floats) -> Ints:
@@ -42,6 +43,35 @@ class Schema(ABC):
     names: list[str]
     levels: Ints
     """For each column, its number of categories, or 0 if it holds numbers."""
+
+    @lazy
+    def sources(self) -> dict[str, tuple[int, ...]]:
+        """For each column of the user's table, the columns that it became. That is nearly always one."""
+        sources: dict[str, tuple[int, ...]] = {}
+        for number, name in enumerate(self.names):
+            source = self.source_of(name)
+            sources[source] = (*sources.get(source, ()), number)
+        return sources
+
+    def source_of(self, name: str) -> str:
+        """The column of the user's table that a column is, or is a part of."""
+        return name
+
+    def question_of(self, name: str) -> str:
+        """What the codebook asks for a column or a source. Empty if it gives no question."""
+        return ""
+
+    def outcomes(self, y: Any) -> Any:
+        """A later target, or a table of targets, with the missing codes of training emptied."""
+        return y
+
+    def unusual(self, values: Floats) -> Bools:
+        """(cases, columns): the values that are far outside what training saw."""
+        return np.zeros(values.shape[:2], bool)
+
+    def warnings(self, case: Cases) -> list[str]:
+        """A sentence for each unusual value of one case."""
+        return []
 
     @abstractmethod
     def number_of(self, name: object, field: tuple[str, ...] = ()) -> int:

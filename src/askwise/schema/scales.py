@@ -1,16 +1,37 @@
-"""The worded answer scales of questionnaires, each from its low end to its high end."""
+"""Answers that are the steps of a scale: known words, labels with a number, and a laboratory's grades."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from askwise.io.spelling import fold
+from askwise.io.spelling import LONGEST_SPELLING, fold
+
+_NUMBER = r"(?P<number>[-+]?\d{1,3})"
+_LABEL = r"(?P<label>[^\W\d_].*?)"
+_NUMBERED = [
+    re.compile(rf"[(\[]?{_NUMBER}(?P<mark> ?[-=:.,)\]] ?| )\(?{_LABEL}\)?"),
+    re.compile(rf"{_LABEL}(?P<mark> ?[(\[=:] ?| - ?| ){_NUMBER}[)\]]?"),
+]
+_NEGATIVE_GRADES = ("-", "(-)", "0", "neg", "negative", "nil", "none")
+_TRACE_GRADES = ("±", "+/-", "+-", "-/+", "(+)", "trace", "tr")
+_PLUS_GRADE = re.compile(r"\+{1,5}|\+[1-5]|[1-5]\+")
+
+
+class Step(NamedTuple):
+    number: int
+    label: str
+    marked: bool
+    """Whether more than a space stands between the two."""
 
 
 def _two_sided(low: str, high: str) -> str:
+    """A scale from its low end to its high end. Commas part its steps, and slashes the words for one."""
     strengths = ["completely {}/totally {}/extremely {}", "strongly {}/{} strongly", "very {}", "{}"]
     strengths += ["mostly {}", "moderately {}/fairly {}", "somewhat {}/{} somewhat/tend to {}"]
     strengths += ["slightly {}/{} slightly/{} a little"]
     middle = f"neutral/undecided/neither/neither {high} nor {low}/neither {low} nor {high}"
-    lows, highs = ([words.replace("{}", end) for words in strengths] for end in (low, high))
+    lows = [words.replace("{}", low) for words in strengths]
+    highs = [words.replace("{}", high) for words in strengths]
     return ", ".join([*lows, middle, *reversed(highs)])
 
 
@@ -46,3 +67,50 @@ def ranks(answers: Sequence[object]) -> dict[str, int]:
     scale = max(_RANKS, key=lambda scale: len(words & scale.keys()))
     found = {word: scale[word] for word in words & scale.keys()}
     return found if len(found) >= 2 and 2 * len(found) > len(words) else {}
+
+
+def numbered(answer: object) -> Step | None:
+    """The number and the label of "1 - Strongly disagree" or "Agree (4)"."""
+    text = fold(answer)
+    for pattern in _NUMBERED if len(text) <= 2 * LONGEST_SPELLING else ():
+        if match := pattern.fullmatch(text):
+            return Step(int(match["number"]), match["label"], match["mark"] != " ")
+    return None
+
+
+def step_numbers(answers: Sequence[object]) -> list[int] | None:
+    """Each answer's number, if they are a numbered scale. The steps between its ends may have no label."""
+    steps = [numbered(answer) or _bare(answer) for answer in answers]
+    found = [step for step in steps if step is not None]
+    numbers = [step.number for step in found]
+    labels = [step.label for step in found if step.label]
+    if len(set(numbers)) < len(answers) or len(labels) < 2:
+        return None
+    if len({label.removesuffix("s") for label in labels}) < len(
+        labels
+    ):  # "Site 1", "Site 2"; "1 day", "2 days".
+        return None
+    consecutive = max(numbers) - min(numbers) + 1 == len(numbers) > 2
+    return numbers if consecutive or ranks(labels) or all(step.marked for step in found) else None
+
+
+def grades(answers: Sequence[object]) -> list[float] | None:
+    """Each answer's height, if they are grades such as -, trace, +, ++ or 1+, 2+."""
+    words = [fold(answer) for answer in answers]
+    heights = [_grade(word) for word in words]
+    if None in heights or not any(map(_PLUS_GRADE.fullmatch, words)):
+        return None
+    return [height for height in heights if height is not None]
+
+
+def _bare(answer: object) -> Step | None:
+    match = re.fullmatch(rf"{_NUMBER}(\.0)?", fold(answer))
+    return Step(int(match["number"]), "", True) if match else None
+
+
+def _grade(word: str) -> float | None:
+    if _PLUS_GRADE.fullmatch(word):
+        return float(word.strip("+") or len(word))
+    if word in ("--", "---"):
+        return 1.0 - len(word)
+    return 0.0 if word in _NEGATIVE_GRADES else 0.5 if word in _TRACE_GRADES else None

@@ -7,72 +7,69 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.utils import check_array
 
-from askwise._utils import limits
-from askwise._utils.arrays import Record
-from askwise.errors import AskwiseError, listing, suggestion, warn
-from askwise.io.spelling import Names, misspelling
+from askwise._utils.arrays import Bools, Floats, Record
+from askwise.errors import AskwiseError, listing, suggestion
+from askwise.io.notes import Notes
+from askwise.io.reading import Reading
+from askwise.io.spelling import Names
 from askwise.io.tables import check_distinct, read_table
+from askwise.schema import answers
 from askwise.schema.cases import Cases, Schema
-from askwise.schema.columns import TYPES, Category, Column
-from askwise.schema.inference import infer_column
+from askwise.schema.codebook import Codebook, read_codebook
+from askwise.schema.columns import TYPES, Column
+from askwise.schema.frames import BY_POSITION, as_frame, report_absent
+from askwise.schema.inference.table import infer_columns
+from askwise.schema.origin import Origin
+from askwise.schema.splits import Split
+from askwise.schema.unseen import Unseen, warn_of_unseen
 
-_BY_POSITION = "position"
-"""The name of the header of a frame that was made from an array."""
-
-Unseen = dict[str, Any]
-"""For each column that held a category that training never saw, the first of them."""
-
-
-def as_frame(X: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
-    """A DataFrame, a path, a list of dicts, or an array whose columns get the names x0, x1, ..."""
-    if isinstance(X, pd.DataFrame | str | os.PathLike):
-        return read_table(X, expect=expect)
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        return pd.DataFrame(list(X))
-    if isinstance(X, Mapping) and not sparse.issparse(X):
-        raise AskwiseError("X is one dict, but a table is needed. For a single case, pass [X].")
-    if hasattr(X, "to_pandas"):
-        return X.to_pandas()
-    mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
-    array = check_array(np.array(X, dtype=object) if mixed else X, dtype=None, ensure_all_finite=False)
-    names = pd.Index([f"x{number}" for number in range(array.shape[1])], name=_BY_POSITION)
-    return pd.DataFrame(array, columns=names, copy=False).infer_objects()
+__all__ = ["TableSchema", "Unseen", "as_frame", "warn_of_unseen"]
 
 
 class TableSchema(Schema):
-    def __init__(self, columns: Sequence[Column], header: Sequence[str], named: bool = True) -> None:
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        header: Sequence[str],
+        named: bool = True,
+        splits: Sequence[Split] = (),
+        codebook: Codebook | None = None,
+        origin: Origin | None = None,
+    ) -> None:
         self.columns = list(columns)
         self.header = list(header)
         """All the columns of the training table, those left out too."""
         self.named = named
         """False if the training table was an array."""
+        self.splits = {split.source: split for split in splits}
+        self.codebook = codebook or Codebook()
+        self.origin = origin or Origin()
         self.names = [column.name for column in columns]
         self.levels = np.array([column.levels for column in columns], dtype=int)
-        self._names, self._header = Names(self.names), Names(self.header)
-        self._empty = np.full((1, len(columns)), np.nan)
+        self._split_of = {name: split for split in splits for name in split.names}
+        self._names = Names(self.names)
+        self._accepted = [*self.header, *self._split_of]
+        self._accepted_names = Names(self._accepted)
+        self._lows, self._highs = np.array([column.plausible for column in columns]).reshape(-1, 2).T
 
     @classmethod
-    def infer(cls, frame: pd.DataFrame) -> Self:
-        rows, width = frame.shape
-        if not rows or not width:
-            raise AskwiseError(
-                f"The table has {rows} rows and {width} columns besides the target: nothing to learn from."
-            )
-        if width > limits.COLUMNS:
-            raise AskwiseError(
-                f"The table has {width:,} columns, and the limit is {limits.COLUMNS:,}. Leave some out."
-            )
-        names = [str(label).strip() for label in frame.columns]
-        check_distinct(names, "The table")
-        columns = [infer_column(name, cells) for name, (_, cells) in zip(names, frame.items(), strict=True)]
-        return cls(columns, names, frame.columns.name != _BY_POSITION)
+    def infer(cls, frame: pd.DataFrame, codebook: Any = None) -> Self:
+        """From the training rows, and a codebook in any form that `read_codebook` takes."""
+        header = [str(label).strip() for label in frame.columns]
+        notes = Notes.of(frame)
+        codebook = read_codebook(codebook)
+        codebook.check_against(header)
+        codebook = codebook.over(notes.codebook)
+        columns, splits = infer_columns(frame, notes, codebook)
+        origin = Origin(notes.options, notes.decimal, notes.separator, notes.renamed)
+        return cls(columns, header, frame.columns.name != BY_POSITION, splits, codebook, origin)
 
     def only(self, columns: Sequence[int]) -> "TableSchema":
         """Without the other columns, which are still accepted and ignored."""
-        return TableSchema([self.columns[number] for number in columns], self.header, self.named)
+        kept = [self.columns[number] for number in columns]
+        splits = list(self.splits.values())
+        return TableSchema(kept, self.header, self.named, splits, self.codebook, self.origin)
 
     def number_of(self, name: object, field: tuple[str, ...] = ()) -> int:
         number = self._names.find(name)
@@ -80,8 +77,36 @@ class TableSchema(Schema):
             raise AskwiseError(f"There is no column {listing([name])}. {suggestion(name, self.names)}", field)
         return number
 
+    def source_of(self, name: str) -> str:
+        return self._split_of[name].source if name in self._split_of else name
+
+    def question_of(self, name: str) -> str:
+        if name in self.splits:
+            return self.splits[name].question
+        number = self._names.exact.get(name)
+        return "" if number is None else self.columns[number].question
+
+    @property
+    def expected(self) -> list[str]:
+        """The names by which the header of a later file is found."""
+        return [*self.sources, *self.origin.renamed, *self.origin.options.get("long", ())]
+
+    def reading_for(self, reading: Reading | None = None) -> Reading:
+        """How to read a later file: with the options of training, under those of `reading`."""
+        return self.origin.reading(reading or Reading(), self.columns, list(self.splits.values()))
+
+    def table(self, data: Any, reading: Reading | None = None, expect: Sequence[str] = ()) -> pd.DataFrame:
+        """A later table. A file is read as the training file was, and so is a DataFrame if that was long."""
+        is_long = isinstance(data, pd.DataFrame) and "long" in self.origin.options
+        if is_long or isinstance(data, str | os.PathLike):
+            return read_table(data, self.reading_for(reading), [*self.expected, *expect])
+        return as_frame(data)
+
+    def outcomes(self, y: Any) -> Any:
+        return self.codebook.outcomes(y, Reading(**self.origin.options))
+
     def encode(self, X: Any) -> Cases:
-        frame = as_frame(X, self.names)
+        frame = self.table(X)
         cases, unseen = self.read(frame, self.locate(frame))
         warn_of_unseen(unseen)
         return cases
@@ -93,39 +118,26 @@ class TableSchema(Schema):
         return (cases[start : start + size] for start in range(0, len(cases), size))
 
     def locate(self, frame: pd.DataFrame) -> list[int | None]:
-        """Where each column is in `frame`. Those that it lacks get one warning."""
+        """Where each column, or else its source, is in `frame`. Those that it lacks get one warning."""
         labels = [str(label).strip() for label in frame.columns]
-        meant = [self._header.find(label) for label in labels]
+        meant = [self._meant(label) for label in labels]
         unnamed = not self.named or not any(isinstance(label, str) for label in frame.columns)
-        if frame.columns.name == _BY_POSITION or (unnamed and set(meant) == {None}):
+        if frame.columns.name == BY_POSITION or (unnamed and not any(meant)):
             if len(labels) != len(self.header):
                 raise AskwiseError(
                     f"X has {len(labels)} features, but askwise is expecting {len(self.header)} features as "
                     "input. An array needs the columns of training in their order; a DataFrame goes by name."
                 )
-            return [self._header.exact[name] for name in self.names]
-        found = [(self.header[number], at) for at, number in enumerate(meant) if number is not None]
-        check_distinct([name for name, _ in found if name in self._names.exact], "The data")
-        positions = dict(found)
-        if absent := [name for name in self.names if name not in positions]:
-            self._report(
-                absent, [label for label, number in zip(labels, meant, strict=True) if number is None]
-            )
-        return [positions.get(name) for name in self.names]
-
-    def _report(self, absent: list[str], strangers: list[str]) -> None:
-        if len(absent) == len(self.names):
-            raise AskwiseError(
-                f"The data has none of the model's columns, which are {listing(absent)}. "
-                f"It has {listing(strangers) or 'no others'}. Check the file and its header."
-            )
-        for name in absent[:100]:
-            if slip := misspelling(name, strangers):
-                raise AskwiseError(
-                    f"The data has no column {name!r}, but has {slip!r}, which looks like a misspelling. "
-                    f"Rename it; or if it is something else, add an empty column {name!r}."
-                )
-        warn(f"The data has no column {listing(absent)}. Such a column counts as empty in every row.")
+            meant = [*self.header]
+        used = {*self.names, *self.sources}
+        check_distinct([name for name in meant if name in used], "The data")
+        found = {name: position for position, name in enumerate(meant)}
+        positions = [found.get(name, found.get(self.source_of(name))) for name in self.names]
+        absent = [self.source_of(name) for name, at in zip(self.names, positions, strict=True) if at is None]
+        if absent:
+            others = [label for label, name in zip(labels, meant, strict=True) if name is None]
+            report_absent(list(dict.fromkeys(absent)), others, none_found=len(absent) == len(self.names))
+        return positions
 
     def read(
         self, frame: pd.DataFrame, positions: Sequence[int | None], first_row: int = 0
@@ -134,52 +146,66 @@ class TableSchema(Schema):
         values = np.full((len(self.columns), len(frame)), np.nan)
         answered = np.zeros(values.shape, dtype=bool)
         unseen: Unseen = {}
+        parts: dict[str, pd.Series] = {}
         for number, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
-            if position is not None:
-                cells = frame.iloc[:, position]
-                values[number], answered[number] = column.read_all(cells, first_row)
-                if (
-                    isinstance(column, Category)
-                    and (new := answered[number] & np.isnan(values[number])).any()
-                ):
-                    unseen[column.name] = cells.iloc[new.argmax()]
+            if position is None:
+                continue
+            cells = frame.iloc[:, position]
+            if column.name in self._split_of and self._meant(cells.name) != column.name:
+                if column.name not in parts:
+                    parts = answers.split_cells(self._split_of[column.name], cells, first_row, unseen)
+                cells = parts[column.name]
+            values[number], answered[number] = answers.read_cells(column, cells, first_row, unseen)
         return Cases(np.ascontiguousarray(values.T), np.ascontiguousarray(answered.T)), unseen
 
     def case(self, known: Mapping[Any, Any], strict: bool = True) -> Cases:
-        values, answered = self._empty.copy(), np.zeros(self._empty.shape, dtype=bool)
+        values = np.full((1, len(self.columns)), np.nan)
+        answered = np.zeros(values.shape, dtype=bool)
         unseen: Unseen = {}
-        for name, answer in known.items():
-            number = self._names.exact.get(name)
-            if number is None:
-                if (meant := self._header.find(name)) is not None and self.header[meant] not in self.names:
-                    continue
-                number = self.number_of(name, ("known", str(name)))
-            column = self.columns[number]
+        for name, given in known.items():
             try:
-                value = column.read(answer)
-                if value is None:
-                    continue
-                if answered[0, number]:
-                    raise AskwiseError(f"{column.name!r} is given twice, in two spellings. Keep one.")
-                if value != value and isinstance(column, Category):
-                    if strict:
-                        raise AskwiseError(column.unseen(answer))
-                    unseen[column.name] = answer
+                for number, answer in self._answers(name, given, strict, unseen):
+                    value = answers.read_answer(self.columns[number], answer, strict, unseen)
+                    if value is None:
+                        continue
+                    if answered[0, number]:
+                        raise AskwiseError(
+                            f"{self.names[number]!r} is given twice, in two spellings. Keep one."
+                        )
+                    values[0, number] = value
+                    answered[0, number] = True
             except AskwiseError as error:
                 raise AskwiseError(str(error), ("known", str(name))) from None
-            values[0, number], answered[0, number] = value, True
-        warn_of_unseen(unseen)
+        if unseen:
+            warn_of_unseen(unseen)
         return Cases(values, answered)
 
+    def unusual(self, values: Floats) -> Bools:
+        return (values < self._lows) | (values > self._highs)
+
+    def warnings(self, case: Cases) -> list[str]:
+        values = case.values[0]
+        return [answers.far_out(self.columns[at], values[at]) for at in self.unusual(values).nonzero()[0]]
+
     def describe(self) -> list[Record]:
-        return [column.describe() for column in self.columns]
+        described = [column.describe() for column in self.columns]
+        for name, fields in zip(self.names, described, strict=True):
+            if name in self._split_of:
+                fields |= self._split_of[name].describe(name)
+        return described
 
     def spell(self, column: int, value: Any) -> Any:
         return None if np.isnan(value) else self.columns[column].spell(value)
 
     def to_record(self) -> Record:
-        columns = [{"type": column.type, **asdict(column)} for column in self.columns]
-        return {"columns": columns, "header": self.header, "named": self.named}
+        return {
+            "columns": [{"type": column.type, **asdict(column)} for column in self.columns],
+            "header": self.header,
+            "named": self.named,
+            "splits": [asdict(split) for split in self.splits.values()],
+            "codebook": self.codebook.rows,
+            "origin": asdict(self.origin),
+        }
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
@@ -187,11 +213,25 @@ class TableSchema(Schema):
             TYPES[fields["type"]](**{key: value for key, value in fields.items() if key != "type"})
             for fields in record["columns"]
         ]
-        return cls(columns, record["header"], record["named"])
+        splits = [Split(**fields) for fields in record.get("splits", [])]
+        codebook = Codebook(record.get("codebook", []))
+        origin = Origin(**record.get("origin", {}))
+        return cls(columns, record["header"], record["named"], splits, codebook, origin)
 
+    def _meant(self, name: object) -> str | None:
+        """The column of the training table, or the part of one, that a user means by `name`."""
+        number = self._accepted_names.find(name)
+        return None if number is None else self._accepted[number]
 
-def warn_of_unseen(unseen: Unseen) -> None:
-    if unseen:
-        examples = [f"{listing([value])} in {name!r}" for name, value in unseen.items()]
-        rest = f", and in {len(examples) - 5} more columns" if len(examples) > 5 else ""
-        warn(f"A category that training never saw counts as no evidence: {', '.join(examples[:5])}{rest}.")
+    def _answers(self, name: Any, given: Any, strict: bool, unseen: Unseen) -> list[tuple[int, Any]]:
+        """The columns that one entry of a live case answers, each with its answer."""
+        numbers = self._names.exact
+        if name in numbers:
+            return [(numbers[name], given)]
+        meant = self._meant(name)
+        if meant in self.splits:
+            parts = answers.split_answer(self.splits[meant], given, strict, unseen)
+            return [(numbers[part], answer) for part, answer in parts.items() if part in numbers]
+        if meant is not None and meant not in numbers:
+            return []
+        return [(self.number_of(name), given)]

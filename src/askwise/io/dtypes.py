@@ -1,0 +1,72 @@
+"""Giving a column of text the dtype of its cells, where that loses nothing."""
+
+from collections import Counter
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from askwise.io.codes import are_decimal_codes
+from askwise.io.spelling import CODE, GAPS
+
+_GAPS = [spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())]
+_SAMPLE_ROWS = 500
+
+
+def as_arrow(cells: pd.Series) -> pa.ChunkedArray:
+    array = pa.array(cells, from_pandas=True)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def plain_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """A whole column as floats, fast, if each cell is a plain number or a gap."""
+    gaps = pa.array(_GAPS, texts.type)
+    try:
+        pc.cast(_without(texts[:20], gaps), pa.float64())  # A cast that fails is slow on a long column.
+        return pc.cast(_without(texts, gaps), pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def are_codes(name: str, texts: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+    """Whether `numbers` would lose what the texts say: the zeros of 007 or 250.10, or the grade "-"."""
+    with_zero = texts.filter(pc.and_(pc.starts_with(texts, "0"), pc.greater_equal(numbers, 1)))
+    if _any(pc.match_substring_regex(with_zero, f"^{CODE}$")):
+        return True
+    if numbers.null_count and _any(pc.equal(texts, "-")) and _any(pc.starts_with(texts, "+")):
+        return True
+    sample = texts[:_SAMPLE_ROWS].drop_null()
+    padded = _any(pc.match_substring_regex(sample, r"\.\d+0$"))
+    return padded and are_decimal_codes(name, Counter(sample.to_pylist()))
+
+
+def typed(name: str, texts: pa.ChunkedArray) -> pd.Series:
+    """Plain numbers, and true and false, get their dtype. Anything else stays text."""
+    numbers = plain_numbers(texts)
+    if numbers is None:
+        words = set(pc.utf8_lower(texts.unique().drop_null()).unique()[:3].to_pylist())
+        if words <= {"true", "false"}:
+            return _series(pc.equal(pc.utf8_lower(texts), "true"), pd.BooleanDtype())
+        return texts.to_pandas()
+    if are_codes(name, texts, numbers):
+        return texts.to_pandas()
+    if numbers.null_count == len(numbers) or _any(pc.match_substring(texts[:100], ".")):
+        return numbers.to_pandas()
+    try:
+        integers = pc.cast(pc.if_else(numbers.is_valid(), texts, None), pa.int64())
+    except pa.ArrowInvalid:
+        return numbers.to_pandas()
+    return _series(integers, pd.Int64Dtype())
+
+
+def _series(values: pa.ChunkedArray, nullable: object) -> pd.Series:
+    return values.to_pandas(types_mapper=lambda _: nullable if values.null_count else None)
+
+
+def _without(texts: pa.ChunkedArray, gaps: pa.Array) -> pa.ChunkedArray:
+    found = pc.is_in(texts, gaps)
+    return pc.if_else(found, None, texts) if _any(found) else texts
+
+
+def _any(truths: pa.ChunkedArray) -> bool:
+    return bool(pc.any(truths).as_py())

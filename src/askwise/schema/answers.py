@@ -1,0 +1,86 @@
+"""Reading answers that a model may be unable to use.
+
+In a live case that is an error, since a person can correct it. In recorded cases it is noted in `unseen`.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from askwise._utils import limits
+from askwise._utils.arrays import Bools, Floats
+from askwise.errors import AskwiseError
+from askwise.schema.columns import Category, Column, Number, distinct_cells
+from askwise.schema.splits import Split, joined
+from askwise.schema.unseen import IMPOSSIBLE, NEW_CATEGORY, Unseen
+
+
+def read_answer(column: Column, answer: Any, strict: bool, unseen: Unseen) -> float | None:
+    """One live answer. An unseen category is an error only if `strict`."""
+    _check_length(column.name, answer)
+    value = column.read(answer)
+    if value is None:
+        return None
+    if isinstance(column, Number):
+        if column.range and column.is_impossible(value):
+            raise AskwiseError(column.impossible(answer))
+    elif value != value and isinstance(column, Category) and not column.is_declined(answer):
+        if strict:
+            raise AskwiseError(column.unseen(answer))
+        unseen[column.name] = (NEW_CATEGORY, answer)
+    return value
+
+
+def split_answer(split: Split, answer: Any, strict: bool, unseen: Unseen) -> dict[str, Any]:
+    """One live answer as the answers to its parts."""
+    _check_length(split.source, str(answer) if isinstance(answer, list | tuple) else answer)
+    if (choice := split.unseen_choice(answer)) is not None:
+        if strict:
+            raise AskwiseError(split.unseen(choice))
+        unseen[split.source] = (NEW_CATEGORY, choice)
+    return dict(zip(split.names, split.parts(answer), strict=True))
+
+
+def read_cells(column: Column, cells: pd.Series, first_row: int, unseen: Unseen) -> tuple[Floats, Bools]:
+    """Recorded answers, and which are not empty."""
+    values, answered = column.read_all(cells, first_row)
+    if isinstance(column, Number) and column.range and (outside := column.is_impossible(values)).any():
+        unseen[column.name] = (IMPOSSIBLE, cells.iloc[outside.argmax()])
+        values = np.where(outside, np.nan, values)
+    if isinstance(column, Category) and (unused := answered & np.isnan(values)).any():
+        new = [cell for cell in distinct_cells(cells[unused])[1] if not column.is_declined(cell)]
+        if new:
+            unseen[column.name] = (NEW_CATEGORY, new[0])
+    return values, answered
+
+
+def split_cells(split: Split, cells: pd.Series, first_row: int, unseen: Unseen) -> dict[str, pd.Series]:
+    """Recorded answers as the answers to their parts."""
+    distinct = distinct_cells(joined(cells, split.separator))[1]
+    if choice := next(filter(None, map(split.unseen_choice, distinct)), None):
+        unseen[split.source] = (NEW_CATEGORY, choice)
+    return split.columns(cells, first_row)
+
+
+def far_out(column: Column, value: float) -> str:
+    """The warning for a value outside the column's plausible range."""
+    described = column.describe()
+    given, least, greatest = column.spell(value), described["min"], described["max"]
+    if not isinstance(column, Number):
+        return (
+            f"{column.name!r} is {given}, far outside the {least} to {greatest} seen in training. Check it."
+        )
+    seen = f"{least:,.10g} to {greatest:,.10g} {column.unit}".strip()
+    return (
+        f"{column.name!r} is {given:,.10g}, far outside the {seen} seen in training. "
+        "Check the value and its unit."
+    )
+
+
+def _check_length(name: str, answer: Any) -> None:
+    if isinstance(answer, str) and len(answer) > limits.VALUE_LENGTH:
+        raise AskwiseError(
+            f"The answer for {name!r} has {len(answer):,} characters, "
+            f"and the limit is {limits.VALUE_LENGTH:,}."
+        )

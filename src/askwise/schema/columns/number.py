@@ -1,0 +1,173 @@
+"""A column of numbers, perhaps with a unit and with results at a limit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import date, time, timedelta
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from askwise._utils import limits
+from askwise._utils.arrays import Bools, Floats, Record
+from askwise.errors import AskwiseError, listing
+from askwise.io import spelling
+from askwise.io.quantities import Quantity, to_quantity, unit_key
+from askwise.io.spelling import GAPS, fold
+from askwise.schema.columns.base import Column, is_text, numbers_in, without_blanks
+from askwise.schema.unusual import plausible_range
+
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+@dataclass(frozen=True)
+class Number(Column):
+    min: float = 0.0
+    max: float = 0.0
+    integer: bool = False
+    values: list[float] | None = None
+    """All that training saw, if they are few."""
+    unit: str = ""
+    """What may follow a number, as in "72 kg"."""
+    decimal: str | None = None
+    """The decimal mark of training. With None, as in a model of format 1, each batch shows its own."""
+    censored: list[str] = field(default_factory=list)
+    """The results at a limit that training saw, such as "<0.01"."""
+    range: list[float | None] | None = None
+    """The least and the greatest possible value, from the codebook. None is an open end."""
+    batch_decimal: str | None = None
+    """Stands in for `decimal` while one batch is read."""
+    type: ClassVar[str] = "number"
+
+    @property
+    def plausible(self) -> tuple[float, float]:
+        return plausible_range(self.min, self.max, least_margin=float(self.integer))
+
+    def read(self, value: Any) -> float | None:
+        if type(value) in (float, int) and abs(value) <= limits.MAGNITUDE and not self._has_codes:
+            return value
+        return super().read(value)
+
+    def read_all(self, cells: pd.Series, first_row: int = 0) -> tuple[Floats, Bools]:
+        may_group = self.decimal == "," and self._has_thousands and is_text(cells)
+        values = None if self.declined or may_group else numbers_in(cells, codes=False)
+        if values is None or (np.abs(values) > limits.MAGNITUDE).any():
+            return super().read_all(cells, first_row)
+        if self.missing:
+            values = np.where(self._missing_codes.among(values), np.nan, values)
+        return values, ~np.isnan(values)
+
+    def is_impossible(self, values: Any) -> Any:
+        """Whether a number, or each of an array, is outside the declared range."""
+        low, high = self.range or (None, None)
+        return (values < (-np.inf if low is None else low)) | (values > (np.inf if high is None else high))
+
+    def impossible(self, value: Any) -> str:
+        """The message for a value outside the declared range."""
+        low, high = self.range or (None, None)
+        if low is None or high is None:
+            allowed = f"at least {low:g}" if high is None else f"at most {high:g}"
+        else:
+            allowed = f"from {low:g} to {high:g}"
+        allowed = f"{allowed} {self.unit}".strip()
+        return f"{self.name!r} must be {allowed}, but got {listing([value])}. Check the value and its unit."
+
+    def describe(self) -> Record:
+        extent = {"min": self.spell(self.min), "max": self.spell(self.max), "integer": self.integer}
+        optional = {
+            "values": [self.spell(value) for value in self.values or []],
+            "plausible": [float(f"{end:.6g}") for end in self.plausible],
+            "unit": self.unit,
+            "limits": list(self.censored),
+            "range": self.range and list(self.range),
+        }
+        return super().describe() | extent | without_blanks(optional)
+
+    def spell(self, value: float) -> Any:
+        return int(value) if self.integer and float(value).is_integer() else float(value)
+
+    @property
+    def _has_codes(self) -> bool:
+        return bool(self.missing or self.declined)
+
+    @property
+    def _has_thousands(self) -> bool:
+        return self.max >= 1000 or self.min <= -1000
+
+    def _read(self, value: Any) -> float | None:
+        if isinstance(value, str):
+            text = fold(value)
+            if text in GAPS:
+                return None
+            value = text == "true" if text in ("true", "false") else self._parse(value)
+        binary = self.integer and self.min >= 0 and self.max <= 1
+        if isinstance(value, _TIMES) or (isinstance(value, bool | np.bool_) and not binary):
+            raise self._not_a_number(value)
+        number = float(value)
+        if not abs(number) <= limits.MAGNITUDE:
+            raise self._too_large()
+        return number
+
+    def _parse(self, text: str) -> float:
+        quantity = to_quantity(text)
+        if quantity is None:
+            raise self._not_a_number(text)
+        # Accounts write -57 as "57-". In a column that was never negative, it is a typing error.
+        if quantity.amount.endswith("-") and self.min >= 0 and self.decimal is not None:
+            raise self._not_a_number(text)
+        return quantity.beyond(self._amount(quantity.amount) / self._divisor(quantity, text))
+
+    def _amount(self, text: str) -> float:
+        """Only "1,250" and "1.250" have two readings. The mark of training chooses, if the result fits."""
+        found = spelling.readings(text)
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
+        if self.batch_decimal is not None:
+            return found[self.batch_decimal]
+        as_fraction, as_thousands = sorted(found.values(), key=abs)
+        written = "," if "," in text else "."
+        if self.decimal == written:
+            return as_fraction
+        if self.decimal is not None and self._has_thousands:
+            return as_thousands
+        if written == ".":
+            return as_fraction
+        raise AskwiseError(
+            f"{listing([text])} for {self.name!r} could be {as_thousands:g} or {as_fraction:g}. "
+            "Write it as one of these."
+        )
+
+    def _divisor(self, quantity: Quantity, text: str) -> float:
+        """What brings the quantity to this column's unit. No unit is converted but per cent."""
+        if not quantity.unit or unit_key(quantity.unit) == unit_key(self.unit):
+            return 1
+        if quantity.unit == "%" and not self.unit:
+            largest = max(self.max, -self.min)
+            if largest <= 1:  # Training had fractions.
+                return 100
+            if largest >= 5:  # Training had percentages without their sign.
+                return 1
+        if self.unit:
+            raise AskwiseError(
+                f"{self.name!r} is in {self.unit}, but got {listing([text])}. Convert it to {self.unit}."
+            )
+        raise AskwiseError(
+            f"{self.name!r} takes a number with no unit, but got {listing([text])}. "
+            f"Write {quantity.amount} alone if it is in the unit of the training data."
+        )
+
+    def _not_a_number(self, value: Any) -> AskwiseError:
+        return AskwiseError(
+            f"{self.name!r} takes a number, but got {listing([value])}. Give a number, or leave it empty."
+        )
+
+    def _spelt_like(self, texts: Iterable[str]) -> Self:
+        if self.decimal is not None:
+            return self
+        return replace(self, batch_decimal=decimal_mark_of(texts) or ".")
+
+
+def decimal_mark_of(cells: Iterable[object]) -> str | None:
+    """The decimal mark that some of the cells show, whatever their limits and units."""
+    texts = (cell for cell in cells if isinstance(cell, str))
+    return spelling.decimal_mark(quantity.amount for quantity in map(to_quantity, texts) if quantity)

@@ -1,0 +1,136 @@
+"""Recognising columns of numbers that are not written plainly: "1,5", "80 mg/dL", "<0.01"."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from askwise._utils.arrays import Floats
+from askwise.errors import AskwiseError, listing, warn
+from askwise.io import codes, spelling
+from askwise.io.quantities import Quantity, to_quantity, unit_key
+from askwise.schema.columns import Column, Number, distinct_cells
+from askwise.schema.columns.number import decimal_mark_of
+from askwise.schema.unusual import warn_of_sentinels
+
+FEW = 12
+"""The most distinct numbers that a person would pick from a list."""
+_AS_CATEGORIES = "--categorical (in Python, the dtype 'category')"
+_COMMON_UNIT = re.compile(
+    r".*[/%‰°].*|[kmucdn]?[glm]|mcg|[mu]?mol|meq|iu|lb|oz|in|ft|mmhg|kpa|bpm|k?cal|k?hz|[fp][lg]"
+    r"|m?s|sec|min|h|hr|hour|day|wk|week|month|y|yr|year"
+)
+
+
+def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column | None:
+    """The column of numbers that the cells are, or None. `counts` holds those that are not empty."""
+    name = column.name
+    if any(map(spelling.is_code, counts)):
+        return None
+    if column.decimal == "." and codes.may_be_ticked(counts):
+        raise _two_readings(name, next(str(cell) for cell in counts if "," in str(cell)))
+    quantities = {cell: quantity for cell in counts if (quantity := to_quantity(cell))}
+    unit = unit_of(name, quantities, counts)
+    if unit is None:
+        return None
+    numbers = {cell: each for cell, each in quantities.items() if unit_key(each.unit) in ("", unit_key(unit))}
+    words = [cell for cell in counts if cell not in numbers]
+    if all(each.limit for each in numbers.values()):  # Bands such as "<50" and ">=50" are categories.
+        return None
+    if not words and _are_codes(name, counts):
+        return None
+    if not words:
+        return declared(replace(column, unit=unit), cells)
+    if len(numbers) > FEW >= len(words) and not codes.twin_spellings(numbers):
+        raise _text_among_numbers(name, cells, words[0])
+    if 5 * sum(counts[word] for word in words) < sum(counts.values()):
+        warn(
+            f"{name!r} holds numbers and also {listing(words, 3)}, so it is read as categories. "
+            "If it should be numbers, correct those cells, or name their text in --missing."
+        )
+    return None
+
+
+def declared(column: Number, cells: pd.Series) -> Column:
+    """A column that is known to hold numbers, with what the cells show of them."""
+    texts = [cell for cell in distinct_cells(cells)[1] if isinstance(cell, str)]
+    decimal = "," if column.decimal == "," else decimal_mark_of(texts) or "."
+    values, _ = read_quantities(column, cells)
+    censored = [spelling.tidy(text) for text in texts if (each := to_quantity(text)) and each.limit]
+    return with_extent(replace(column, decimal=decimal, censored=sorted(censored)[:FEW]), values)
+
+
+def read_quantities(column: Number, cells: pd.Series) -> tuple[Floats, Any]:
+    """Read cells for which no range is known yet, by the decimal mark that they show."""
+    largest = 5.0 if column.unit else 1.0
+    return Number(column.name, max=largest, integer=True, unit=column.unit).read_all(cells)
+
+
+def with_extent(column: Number, values: Floats) -> Column:
+    """`column` with the range of `values`, and with the values themselves if they are few."""
+    values = values[np.isfinite(values) & ~column.is_impossible(values)]
+    if not len(values):
+        return Column(column.name)
+    if column.range is None:
+        warn_of_sentinels(column.name, values)
+    are_few = not column.censored and len(np.unique(values[:1000])) <= FEW and len(pd.unique(values)) <= FEW
+    return replace(
+        column,
+        min=float(values.min()),
+        max=float(values.max()),
+        integer=bool((values == values.round()).all()),
+        values=np.sort(pd.unique(values)).tolist() if are_few else None,
+    )
+
+
+def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, int]) -> str | None:
+    """The unit of a column, or "" if it has none. None, with a warning, if it mixes units.
+
+    What follows a number may also be part of a code, as in "2a" or "1Story". It is a unit if it is a
+    common one, or if it follows many different numbers.
+    """
+    spellings: dict[str, Counter[str]] = {}
+    distinct: Counter[str] = Counter()
+    for cell, quantity in quantities.items():
+        if key := unit_key(quantity.unit):
+            spellings.setdefault(key, Counter())[quantity.unit] += counts[cell]
+            distinct[key] += 1
+    usual = {key: spelt.most_common(1)[0][0] for key, spelt in spellings.items()}
+    common = [key for key in usual if _COMMON_UNIT.fullmatch(key)]
+    if len(usual) == 1:
+        (key,) = usual
+        return (
+            usual[key] if (common and len(quantities) > 1) or (distinct[key] > FEW and len(key) > 1) else ""
+        )
+    if len(common) > 1 and 2 * sum(distinct[key] for key in common) > distinct.total():
+        warn(
+            f"{name!r} mixes the units {listing(usual[key] for key in common)}, so it is not read as "
+            "numbers. Convert it to one unit."
+        )
+        return None
+    return usual[common[0]] if common and distinct[common[0]] > FEW else ""
+
+
+def _are_codes(name: str, counts: Mapping[Any, int]) -> bool:
+    return codes.are_decimal_codes(name, {cell: count for cell, count in counts.items() if type(cell) is str})
+
+
+def _two_readings(name: str, cell: str) -> AskwiseError:
+    return AskwiseError(
+        f"{cell!r} in {name!r} could be the number {cell.replace(',', '.')} or the choices "
+        f"{cell.replace(',', ' and ')}. For choices give --multi {name!r}; for a number give --decimal ,"
+    )
+
+
+def _text_among_numbers(name: str, cells: pd.Series, word: Any) -> AskwiseError:
+    positions, distinct = distinct_cells(cells)
+    row = int(np.argmax(positions == distinct.index(word))) + 1
+    return AskwiseError(
+        f"Row {row:,} of the data: {name!r} takes a number, but got {listing([word])}. Correct it. "
+        "If it means an empty cell, name it in --missing. "
+        f"If the column holds codes, name the column in {_AS_CATEGORIES}."
+    )

@@ -1,0 +1,96 @@
+"""Recognising columns whose cells hold several choices, or a pair of numbers."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import pandas as pd
+from pandas.api import types
+
+from askwise._utils import limits
+from askwise.errors import AskwiseError
+from askwise.io.missing import MissingCodes
+from askwise.io.spelling import GAPS, category_key, cell_text, fold
+from askwise.schema.codebook import Entry
+from askwise.schema.columns import distinct_cells
+from askwise.schema.nonanswers import REFUSALS
+from askwise.schema.splits import Split, cut, joined, match_pair
+
+_SEPARATORS = (";", "|", ",")
+_SAMPLE_ROWS = 2000
+_MOST_CHOICES = 60
+"""In a column that was not named in --multi."""
+
+
+def infer_split(name: str, cells: pd.Series, entry: Entry, is_multi: bool) -> Split | None:
+    """How the column is split, if it is. `is_multi` says that it was named in --multi."""
+    if not is_multi and not types.is_string_dtype(cells.dtype):
+        return None
+    missing = entry.no_evidence
+    cells = MissingCodes(missing).emptied(joined(cells, ";") if is_multi else cells)
+    sample = _sample(cells)
+    separator = _separator_of_choices(sample)
+    if is_multi and separator is None:
+        separator = next((mark for mark in _SEPARATORS if any(mark in text for text in sample)), " ")
+    if separator is None:
+        return Split(name, missing=missing, question=entry.question) if _holds_pairs(sample) else None
+    choices = [str(choice) for choice in entry.codes or entry.choices] or _choices(name, cells, separator)
+    labels = entry.choices if entry.codes else []
+    return Split(name, separator, choices, missing, entry.question, labels) if choices else None
+
+
+def _choices(name: str, cells: pd.Series, separator: str) -> list[str]:
+    """Every choice that some cell lists: codes in their order, then words in theirs."""
+    spellings: dict[str, str] = {}
+    for cell in distinct_cells(cells)[1]:
+        if category_key(cell) not in GAPS | REFUSALS:
+            for choice in cut(cell_text(cell), separator):
+                spellings.setdefault(category_key(choice), choice)
+    if len(spellings) > limits.COLUMNS:
+        raise AskwiseError(f"{name!r} has {len(spellings):,} choices, and the limit is {limits.COLUMNS:,}.")
+    keys = sorted(spellings, key=lambda key: key.zfill(20) if key.isdigit() else key)
+    return [spellings[key] for key in keys]
+
+
+def _holds_pairs(sample: Sequence[str]) -> bool:
+    """Whether the cells are pairs of measurements, such as blood pressures, with many values on each side.
+
+    Scores such as 3/5 and visual acuities such as 20/40 have few, and months such as 11/23 have small ones.
+    """
+    texts = [text for text in sample if fold(text) not in GAPS and category_key(text) not in REFUSALS]
+    matches = [match for text in texts if (match := match_pair(text))]
+    sides = [{float(match[side]) for match in matches} for side in (1, 2)]
+    return 10 * len(matches) > 9 * len(texts) and all(len(side) > 3 and max(side) > 31 for side in sides)
+
+
+def _separator_of_choices(texts: Sequence[str]) -> str | None:
+    """Lists differ in length, and share their choices in any place. "Bern, BE" and "Yes, often" do not."""
+    for separator in _SEPARATORS:
+        if sum(separator in text for text in texts) < 2:
+            continue
+        lists = [[category_key(choice) for choice in cut(text, separator)] for text in texts]
+        counts = Counter(choice for choices in lists for choice in choices)
+        shared = sum(count > 1 for count in counts.values())
+        leading = {choice for choices in lists for choice in choices[:1]}
+        following = {choice for choices in lists for choice in choices[1:]}
+        lengths = {len(choices) for choices in lists}
+        if separator == "," and all(_may_be_number(text) for text in texts):
+            continue
+        if len(lengths) > 1 and leading & following and len(counts) <= min(_MOST_CHOICES, 1.5 * shared):
+            return separator
+    return None
+
+
+def _may_be_number(text: str) -> bool:
+    """Then a comma may be the decimal mark or part thousands, which only --multi overrides."""
+    first, *rest = text.split(",")
+    has_digits = any(map(str.isdigit, first))
+    return (
+        fold(text) in GAPS
+        or not rest
+        or (has_digits and (len(rest) == 1 or len(rest[0]) == 3) and ", " not in text)
+    )
+
+
+def _sample(cells: pd.Series) -> list[str]:
+    """The distinct texts among the first rows."""
+    return list({cell.strip(): None for cell in cells.iloc[:_SAMPLE_ROWS].tolist() if isinstance(cell, str)})
