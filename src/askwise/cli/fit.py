@@ -4,12 +4,30 @@ import contextlib
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from askwise.cli.options import DataPath, refuse_to_overwrite, with_reading
+from askwise.cli.printing import say
 from askwise.errors import AskwiseError
+
+if TYPE_CHECKING:
+    from askwise._core.fitted import Fitted
+    from askwise.cli.inputs import TrainingTable
+
+Targets = Annotated[
+    list[str] | None, typer.Option(help="The column to predict. Repeat it for several. Not for images.")
+]
+TaskName = Annotated[str | None, typer.Option(help="classification or regression. Found if not given.")]
+Ignored = Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")]
+Categorical = Annotated[
+    list[str] | None, typer.Option(help="A column of codes, not of numbers. May be repeated.")
+]
+CodebookPath = Annotated[
+    Path | None,
+    typer.Option(help="A table of each column's question, choices, range, unit and missing codes."),
+]
 
 
 @with_reading
@@ -17,86 +35,138 @@ def fit(
     data: DataPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     reading: Any,
-    target: Annotated[str | None, typer.Option(help="The column to predict. Not for images.")] = None,
+    target: Targets = None,
+    target_weight: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TARGET=WEIGHT", help="How much one of several targets counts. The default is 1."
+        ),
+    ] = None,
     catalog: Annotated[
         Path | None, typer.Option(help="The price list. Without it each column costs 1.")
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, dime, acflow, eddi, panel, tree or vit.")] = "auto",
+    codebook: CodebookPath = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How much each row counts, as a survey's weights do.")
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Rows that belong together, such as the visits of one patient."),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(help="auto, mixture, dime, acflow, eddi, panel, tree or vit.")
+    ] = "auto",
     horizon: Annotated[
         int | None, typer.Option(help="The most items that a case is expected to use.")
     ] = None,
     ordered: Annotated[
         bool, typer.Option("--ordered", help="The items are time steps: no going back.")
     ] = False,
-    task: Annotated[
-        str | None, typer.Option(help="classification or regression. Found if not given.")
-    ] = None,
-    ignore: Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")] = None,
-    categorical: Annotated[list[str] | None, typer.Option(help="A column of codes, not of numbers.")] = None,
+    task: TaskName = None,
+    ignore: Ignored = None,
+    categorical: Categorical = None,
     patch: Annotated[int | None, typer.Option(help="For images: the side of an item, in pixels.")] = None,
     effort: Annotated[float, typer.Option(help="Scales the time spent on fitting.")] = 1.0,
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
     option: Annotated[list[str] | None, typer.Option(help="NAME=VALUE, a setting of the method.")] = None,
     baseline: Annotated[
-        bool, typer.Option(help="Fit a fixed panel too, for evaluate to compare with.")
+        bool, typer.Option(help="Fit a fixed panel and a cascade too, for evaluate to compare with.")
     ] = True,
 ) -> None:
     """Learn from past cases, and write a model file."""
     from askwise._utils.files import check_writable
 
-    if task not in (None, "classification", "regression"):
-        raise AskwiseError(f"--task must be classification or regression, not {task!r}.")
+    check_task(task)
     check_writable(output)
-    refuse_to_overwrite(output, data, catalog)
-    cases, labels, numeric = _read(
-        data, target, ignore or [], replace(reading, categorical=tuple(categorical or ()))
-    )
+    refuse_to_overwrite(output, data, catalog, codebook)
+    _refuse_to_write_into(data, output)
+    options = _pairs(option, "--option", "NAME=VALUE")
+    target_weights = _pairs(target_weight, "--target-weight", "TARGET=WEIGHT")
 
     from askwise.catalog.price_list import read_prices
+    from askwise.cli.inputs import Roles, TrainingTable
     from askwise.estimators import Classifier, Regressor
-
-    prices = catalog and read_prices(catalog, reading.decimal)
-    kind = Regressor if (numeric if task is None else task == "regression") else Classifier
-    options = dict(map(_setting, option or []))
-    model = kind(prices, method, horizon, ordered, effort, device, seed, patch, options, baseline).fit(
-        cases, labels
-    )
-    model.save(output)
-    facts = model.info()
-    answer = f"{len(facts['classes'])} classes" if facts["classes"] else "a number"
-    learned = f"{facts['target']} ({answer}) from {len(facts['items'])} items"
-    print(f"Wrote {output}: {learned}, on {facts['rows']:,} cases.")
-
-
-def _read(data: Path, target: str | None, ignore: list[str], reading: Any) -> tuple[Any, Any, bool]:
-    """The cases, their outcomes, and whether those look like numbers."""
-    from askwise.io.tables import find_column, read_table
+    from askwise.io.tables import find_column
     from askwise.schema.images import is_images, open_images
-    from askwise.tasks.target import looks_numeric
 
-    if is_images(data):
-        if target is not None or ignore:
-            raise AskwiseError("--target and --ignore are for tables. Images bring their own labels.")
-        return open_images(data), None, False
-    frame = read_table(data, reading, expect=[target] if target else [])
-    if target is None:
-        raise AskwiseError(
-            f"Name the column to predict with --target, as in --target {str(frame.columns[-1])!r}."
+    roles = Roles(target or (), ignore or (), weight, group)
+    table = None
+    if not is_images(data):
+        table = TrainingTable.read(
+            data, replace(reading, categorical=tuple(categorical or ())), roles, codebook
         )
-    column = find_column(frame, target)
-    labels = frame[column]
-    return (
-        frame.drop(columns=[column, *(find_column(frame, name) for name in ignore)]),
-        labels,
-        looks_numeric(labels),
+        if not target:
+            example = str(table.cases.columns[-1]) if table.cases.shape[1] else "outcome"
+            raise AskwiseError(f"Name the column to predict with --target, as in --target {example!r}.")
+        target_weights = {find_column(table.targets, name): value for name, value in target_weights.items()}
+    elif roles.names:
+        raise AskwiseError(
+            "--target, --ignore, --weight and --group are for tables. Images bring their own labels."
+        )
+
+    is_numeric = task == "regression" if table is None else table.is_numeric(task)
+    model = (Regressor if is_numeric else Classifier)(
+        catalog=catalog and read_prices(catalog, reading.decimal),
+        method=method,
+        horizon=horizon,
+        ordered=ordered,
+        effort=effort,
+        device=device,
+        random_state=seed,
+        patch=patch,
+        options=options,
+        baseline=baseline,
+        codebook=codebook,
+        target_weights=target_weights or None,
     )
+    if table is None:
+        model.fit(open_images(data))
+    else:
+        model.fit(table.cases, table.labels, sample_weight=table.weights, groups=table.groups)
+    model.save(output)
+    _say_summary(model.fitted_, table, output)
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise AskwiseError(f"--option takes NAME=VALUE, not {text!r}.")
-    with contextlib.suppress(ValueError):
-        return name, json.loads(value)
-    return name, value
+def check_task(task: str | None) -> None:
+    if task not in (None, "classification", "regression"):
+        raise AskwiseError(f"--task must be classification or regression, not {task!r}.")
+
+
+def _refuse_to_write_into(data: Path, output: Path) -> None:
+    """In a folder of Parquet files or images, the output could replace one of them."""
+    output = output.expanduser().resolve()
+    if output.is_relative_to(data.expanduser().resolve()) and output.exists() and output.suffix != ".askwise":
+        raise AskwiseError(
+            f"The output {output} is a part of the data, and would be lost. Choose another name."
+        )
+
+
+def _pairs(texts: list[str] | None, flag: str, form: str) -> dict[str, Any]:
+    """The values of a repeated NAME=VALUE flag. A value is JSON, or else text."""
+    pairs: dict[str, Any] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise AskwiseError(f"{flag} takes {form}, not {text!r}.")
+        pairs[name] = value
+        with contextlib.suppress(ValueError):
+            pairs[name] = json.loads(value)
+    return pairs
+
+
+def _say_summary(fitted: "Fitted", table: "TrainingTable | None", output: Path) -> None:
+    from askwise.cli import summary
+
+    rows = fitted.settings["rows"]
+    learned = ", ".join(
+        f"{part.name} ({'a number' if part.is_numeric else f'{len(part.labels)} classes'})"
+        for part in fitted.task.parts
+    )
+    say(f"Wrote {output}: {learned} from {len(fitted.layout.catalog)} items, on {rows:,} cases.")
+    if table is not None:
+        summary.say_rows(len(table.cases), rows)
+        counted = table.targets if table.weights is None else table.targets[table.weights.astype(float) > 0]
+        summary.say_targets(summary.describe_targets(fitted.task, counted))
+        summary.say_kinds(fitted.schema.describe())
+        say(f"To check each column's range or choices: askwise info {output}")

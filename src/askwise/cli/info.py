@@ -1,44 +1,135 @@
 """`askwise info`."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from askwise._utils.text import amount
-from askwise.cli.options import AsJson, ModelPath
+from askwise.cli.fit import Categorical, CodebookPath, Ignored, TaskName, check_task
+from askwise.cli.options import AsJson, with_reading
 from askwise.cli.printing import say, say_table
+from askwise.errors import AskwiseError, listing
 
-_SHOWN = 60
+if TYPE_CHECKING:
+    from askwise._utils.arrays import Record
+    from askwise.cli.inputs import TrainingTable
+
+_MOST_ITEMS = 60
 
 
-def info(model: ModelPath, as_json: AsJson = False) -> None:
-    """Describe a model: its target, its items and its guarantee."""
+@with_reading
+def info(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A model, or a table to check before fitting.")
+    ],
+    reading: Any,
+    as_json: AsJson = False,
+    target: Annotated[
+        list[str] | None, typer.Option(help="For a table: the column to predict. May be repeated.")
+    ] = None,
+    codebook: CodebookPath = None,
+    task: TaskName = None,
+    ignore: Ignored = None,
+    categorical: Categorical = None,
+) -> None:
+    """Describe a model, or show how `fit` would read a table."""
     from askwise._core import model_file
     from askwise._core.description import describe
-    from askwise.errors import listing
+    from askwise.cli.inputs import Roles, TrainingTable
+    from askwise.io.tables import is_named_as_table
+    from askwise.schema.images import is_images
 
-    facts = describe(model_file.load(model))
+    check_task(task)
+    try:
+        facts = describe(model_file.load(file))
+        show = _say_model
+    except AskwiseError:
+        if is_images(file):
+            raise AskwiseError(f"{file} holds images. Give a model or a table.") from None
+        if not (target or is_named_as_table(file)):
+            raise
+        reading = replace(reading, categorical=tuple(categorical or ()))
+        table = TrainingTable.read(file, reading, Roles(target or (), ignore or ()), codebook)
+        facts = _describe_table(table, task)
+        show = _say_table
     if as_json:
         print(json.dumps(facts, indent=2))
-        return
-    answer = f"one of {listing(facts['classes'], 12)}" if facts["classes"] else "a number"
-    say(f"Predicts {facts['target']}, {answer}.")
+    else:
+        show(facts)
+
+
+def _describe_table(table: "TrainingTable", task: str | None) -> "Record":
+    """As in `fit`, the columns are described from the rows that have a target."""
+    from askwise._core.outcomes import recorded_labels
+    from askwise.cli.summary import describe_targets
+    from askwise.schema.table import TableSchema
+    from askwise.tasks import infer_task
+
+    cases = table.cases
+    targets = []
+    if table.targets.size:
+        kept, labels = recorded_labels(table.labels, len(cases))
+        found = infer_task(labels, str(table.targets.columns[0]), table.is_numeric(task))
+        targets = describe_targets(found, table.targets)
+        cases = cases.iloc[kept]
+    schema = TableSchema.infer(cases, table.codebook)
+    schema.encode(cases)  # For its warnings.
+    return {
+        "rows_read": len(table.cases),
+        "rows": len(cases),
+        "targets": targets,
+        "columns": schema.describe(),
+    }
+
+
+def _say_table(facts: "Record") -> None:
+    from askwise.cli import summary
+
+    summary.say_rows(facts["rows_read"], facts["rows"])
+    summary.say_targets(facts["targets"])
+    summary.say_columns(facts["columns"])
+
+
+def _say_model(facts: "Record") -> None:
+    from askwise.cli import summary
+
+    for target in facts["targets"]:
+        answer = f"one of {listing(target['classes'], 12)}" if target["classes"] else "a number"
+        say(f"Predicts {target['name']}, {answer}.")
     say(f"Method {facts['method']}, fitted on {facts['rows']:,} cases, horizon {facts['horizon']} items.")
+    say(f"Model id: {facts['id']}")
     if facts["ordered"]:
         say("The items are time steps: there is no going back.")
     if facts["guarantee"]:
         say(f"Guarantee: {facts['guarantee']['sentence']}")
+    _say_items(facts)
+    if facts["columns"][0]["type"] != "patch":
+        summary.say_columns(facts["columns"])
+
+
+def _say_items(facts: "Record") -> None:
+    """The catalog. A field that no item has is left out."""
+    rows = [_item_row(item) for item in facts["fees"] + facts["items"]]
+    header = [field for field in rows[0] if any(row[field] for row in rows)]
     say(f"\n{len(facts['items'])} items:")
-    rows = [
-        (
-            row["item"],
-            amount(row["cost"]),
-            "" if row["columns"] == [row["item"]] else listing(row["columns"], 3) or "(a shared fee)",
-            ", ".join(row["requires"]),
-            row["question"],
-        )
-        for row in facts["fees"] + facts["items"]
-    ]
-    header = ("item", "cost", "columns", "requires", "question")
-    used = [n for n in range(len(header)) if any(row[n] for row in rows)]
-    say_table([header[n] for n in used], ([row[n] for n in used] for row in rows[:_SHOWN]), right=[1])
-    if len(rows) > _SHOWN:
-        say(f"  and {len(rows) - _SHOWN} more; --json lists them all.")
+    say_table(header, ([row[field] for field in header] for row in rows[:_MOST_ITEMS]), right=[1])
+    if len(rows) > _MOST_ITEMS:
+        say(f"  and {len(rows) - _MOST_ITEMS} more; --json lists them all.")
+
+
+def _item_row(item: "Record") -> dict[str, str]:
+    is_own_column = item["columns"] == [item["item"]]
+    return {
+        "item": item["item"],
+        "cost": amount(item["cost"]),
+        "columns": "" if is_own_column else listing(item["columns"], 3) or "(a shared fee)",
+        "requires": ", ".join(item["requires"]),
+        "only_if": item.get("only_if") or "",
+        "always": "yes" if item.get("always") else "",
+        "delay": "" if item.get("delay") is None else amount(item["delay"]),
+        "each_round": "yes" if item.get("each_round") else "",
+        "question": item["question"],
+    }
