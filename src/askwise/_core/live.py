@@ -70,8 +70,8 @@ def _advice(
     policy = step.policy
     catalog = policy.catalog
     count = len(catalog)
-    gains = figures[:count].tolist()
-    scores = figures[count : 2 * count].tolist()
+    gains = figures[:count]
+    scores = figures[count : 2 * count]
     prediction = figures[None, 2 * count :]
 
     items = [int(step.item[row])] if chosen is None else chosen.items[row].tolist()
@@ -91,7 +91,7 @@ def _advice(
         explanation=explained,
         items=[catalog.names[item] for item in items],
         fees=_fees_with(items, inquiry),
-        next_round=None if chosen is None else int(step.state.rounds[row] + chosen.counts[row]),
+        next_round=None if chosen is None else int(step.state.rounds[row] + chosen.use_round[row].any()),
         audited=None if policy.audit is None else bool(step.state.audited[row]),
         warnings=inquiry.warnings,
         model_id=fitted.id,
@@ -100,20 +100,25 @@ def _advice(
 
 
 def _fees_with(items: list[int], inquiry: Inquiry) -> list[str]:
+    """The fees that are still to be paid for `items`."""
     catalog = inquiry.policy.catalog
+    if not catalog.fees:
+        return []
     needed = dict.fromkeys(catalog.fees[fee] for item in items for fee in catalog.fees_of[item])
     return [fee.name for fee in needed if fee.each_round or fee.name not in inquiry.bought + inquiry.settled]
 
 
-def _ranking(step: Step, row: int, first: list[int], gains: list[float], scores: list[float]) -> list[Fields]:
+def _ranking(step: Step, row: int, first: list[int], gains: Floats, scores: Floats) -> list[Fields]:
     """What is due, then the rest by score. The `first` item leads those that it ties with."""
     catalog = step.policy.catalog
-    names = catalog.names
-    costs = step.situation.price[row].round(catalog.decimals).tolist()
-    merit = scores.copy()
+    demerit = -scores
     for item in first:
-        merit[item] += 2 * NEAR_TIE * abs(merit[item])
-    ranked = sorted(step.situation.offer[row].nonzero()[0].tolist(), key=merit.__getitem__, reverse=True)
-    if np.count_nonzero(step.due[row]):
-        ranked.sort(key=step.due[row].tolist().__getitem__, reverse=True)
-    return [Fields(item=names[n], gain=gains[n], score=scores[n], cost=costs[n]) for n in ranked]
+        demerit[item] -= 2 * NEAR_TIE * abs(demerit[item])
+    ranked = np.lexsort((demerit, ~step.due[row]))
+    ranked = ranked[step.situation.offer[row][ranked]]
+    costs = step.situation.price[row][ranked]
+    if catalog.fees:
+        costs = costs.round(catalog.decimals)
+    rows = zip(ranked.tolist(), gains[ranked].tolist(), scores[ranked].tolist(), costs.tolist(), strict=True)
+    names = catalog.names
+    return [Fields(item=names[item], gain=gain, score=score, cost=cost) for item, gain, score, cost in rows]

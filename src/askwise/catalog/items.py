@@ -8,7 +8,7 @@ import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
-from askwise.catalog.conditions import Conditions
+from askwise.catalog.conditions import Clause, Conditions
 from askwise.catalog.entry import Entry
 from askwise.catalog.incidence import Incidence
 from askwise.catalog.requirements import in_order, required_names, usual_source
@@ -36,6 +36,7 @@ class Catalog:
         self.fee_costs = np.array([fee.cost for fee in self.fees], dtype=float)
         self.always = np.array([item.always for item in self.items], dtype=bool)
         self.has_always = bool(self.always.any())
+        self.has_free_or_always = self.has_always or not self.costs.all()
         self.each_round = np.array([fee.each_round for fee in self.fees], dtype=bool)
         self.repeated_fees: list[int] = np.flatnonzero(self.each_round).tolist()
         self.has_delays = any(entry.delay is not None for entry in self.entries)
@@ -48,12 +49,7 @@ class Catalog:
         self.required_items = [_numbers(required[name], self.index) for name in self.names]
         """For each item, the items under its `requires`."""
         self._requires = Incidence.of(self.required_items, len(self))
-        self.conditions = Conditions(
-            [
-                [clause for entry in self._with_fees(item) for clause in entry.clauses]
-                for item in range(len(self))
-            ]
-        )
+        self.conditions = Conditions([self._clauses_of(item) for item in range(len(self))])
         self.prerequisites_of = self._with_condition_sources() if self.conditions else self.required_items
         """For each item, those that a plan must buy first: also the items behind its condition's columns."""
         self.has_prerequisites = any(self.prerequisites_of)
@@ -148,6 +144,9 @@ class Catalog:
     def _with_fees(self, item: int) -> list[Entry]:
         return [self.items[item], *(self.fees[fee] for fee in self.fees_of[item])]
 
+    def _clauses_of(self, item: int) -> list[Clause]:
+        return [clause for entry in self._with_fees(item) for clause in entry.clauses]
+
     def _with_condition_sources(self) -> list[list[int]]:
         needs = {}
         for number, item in enumerate(self.items):
@@ -164,8 +163,11 @@ class Catalog:
     @lazy
     def delays(self) -> Floats:
         """(items,): how long each result takes, with its fees. NaN where the catalog does not say."""
-        given = ([entry.delay for entry in self._with_fees(item)] for item in range(len(self)))
-        return np.array([max((d for d in delays if d is not None), default=np.nan) for delays in given])
+        delays = np.full(len(self), np.nan)
+        for item in range(len(self)):
+            if stated := [entry.delay for entry in self._with_fees(item) if entry.delay is not None]:
+                delays[item] = max(stated)
+        return delays
 
     @lazy
     def immediate(self) -> Bools:
@@ -198,9 +200,8 @@ class Catalog:
         """(cases,): the cost of `bought`. `payments` counts how often each fee was paid, by default once."""
         if not self.fees:
             return bought @ self.costs
-        return (
-            bought @ self.costs + (self.fees_paid(bought) if payments is None else payments) @ self.fee_costs
-        )
+        times_paid = self.fees_paid(bought) if payments is None else payments
+        return bought @ self.costs + times_paid @ self.fee_costs
 
     def bill(self, bought: Bools, payments: Ints | None = None) -> Floats:
         """The same, rounded so that sums of cents are exact."""

@@ -65,7 +65,8 @@ class Situation:
         if ordered:
             possible &= ~catalog.passed(had)
         expected = known if in_round is None else known | catalog.columns_of(in_round)
-        remaining = offer = possible & catalog.informative(expected)
+        remaining = possible & catalog.informative(expected)
+        offer = remaining
         if catalog.has_prerequisites:
             if catalog.conditions and values is not None:
                 possible &= ~catalog.conditions.refuted(values, known)
@@ -98,6 +99,14 @@ class Situation:
         """On offer, and within the budget."""
         price = self.price if self.set_aside is None else self.price - self.set_aside
         return self.offer & (price <= self.limit[:, None])
+
+    @property
+    def due(self) -> Bools:
+        """The free and the `always` items on offer."""
+        catalog = self.catalog
+        if not catalog.has_free_or_always:
+            return np.zeros(self.offer.shape, bool)
+        return self.offer & ((self.price == 0) | catalog.always)
 
     def per_cost(self, gain: Floats) -> Floats:
         """Gain over price. A free item counts as very cheap, so that its score stays finite."""

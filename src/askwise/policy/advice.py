@@ -10,6 +10,8 @@ _NOT_IN_REPR = ("ranking", "columns", "fees", "model_id")
 class Fields(dict[str, Any]):
     """A dict whose entries can also be read as attributes."""
 
+    __slots__ = ()
+
     def __getattr__(self, name: str) -> Any:
         try:
             return self[name]

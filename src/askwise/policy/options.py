@@ -30,6 +30,7 @@ __all__ = ["ORDERS", "TIME_ORDERS"]
 OPTIONS = tuple(FIELDS)
 _THRESHOLDS = ("confidence", "max_std", "rule_out", "rule_in", "min_gain")
 STOPPING_RULES = (*_THRESHOLDS, "error_costs")
+_ONLY_FOR = {name: marker(name, OnlyFor) for name in FIELDS}
 _KEEP_THE_GUARANTEE = ("seed", "audit")
 _VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
 _PLAINLY_POSITIVE = ("1", "1.0", "true", "yes", "positive")
@@ -64,6 +65,11 @@ class Policy(PolicyOptions):
     def has_thresholds(self) -> bool:
         """Whether a case stops once its prediction is sure enough."""
         return self.confidence is not None or self.max_std is not None or self.has_zones
+
+    @property
+    def weighs_gain(self) -> bool:
+        """Whether a case stops once going on gains too little."""
+        return self.min_gain is not None or self.error_costs is not None or self.cutoffs.stop_at is not None
 
     @classmethod
     def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, task: Any = None) -> "Policy":
@@ -115,7 +121,7 @@ class Policy(PolicyOptions):
 
 def suits(name: str, task: Task) -> bool:
     """Whether an option makes sense for this kind of target."""
-    only_for = marker(name, OnlyFor)
+    only_for = _ONLY_FOR[name]
     if only_for is None:
         return True
     if only_for.models == "one class target" and task.is_several:

@@ -25,7 +25,7 @@ def fit_static_order(model: Model, values: Floats) -> Ints:
         offer = situation.offer[0]
         if not offer.any():
             break
-        due = offer & ((situation.price[0] == 0) | catalog.always)
+        due = situation.due[0]
         if due.any():
             order.append(int(due.argmax()))
         else:

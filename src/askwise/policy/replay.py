@@ -9,7 +9,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.policy.case_ids import is_audited, seeds_of
 from askwise.policy.options import Policy
-from askwise.policy.rounds import next_round
+from askwise.policy.rounds import Round, next_round
 from askwise.policy.state import State
 from askwise.policy.step import GOING, Advisor, Step
 from askwise.schema.cases import Cases
@@ -150,14 +150,12 @@ class _Replay:
                 watch(step, row_numbers[self.going], self.taken[self.going])
             if tracing:
                 visits.append((self.going, self.taken[self.going], step.prediction))
-            items = next_round(step).items
-            uses_round = step.uses_round
+            chosen = next_round(step)
             stopped = step.stop != GOING
             if stopped.any():
                 self._finish(step, stopped)
-                items = items[~stopped]
-                uses_round = uses_round[~stopped]
-            self._buy(items, uses_round)
+                chosen = chosen[~stopped]
+            self._buy(chosen)
         longest = self.taken.max(initial=0)
         trace = np.repeat(self.outcome.prediction[:, None], longest + 1, axis=1) if tracing else None
         for visited, position, predicted in visits:
@@ -178,19 +176,21 @@ class _Replay:
         self.going = self.going[~stopped]
         self.state = self.state[~stopped]
 
-    def _buy(self, items: Ints, uses_round: Bools) -> None:
+    def _buy(self, chosen: Round) -> None:
         """Order each going case's round. A round in which nothing could be had is not counted."""
         state = self.state
         catalog = self.catalog
         before = state.bought.copy()
         turn = self.taken[self.going]
-        for item in items.T:
+        for item in chosen.items.T:
             self._try(item, turn)
-        had = state.bought & ~before
-        state.payments[:] += catalog.fees_due(before, had)
-        state.rounds[:] += (had & uses_round).any(axis=1)
+        arrived = (chosen.items >= 0) & np.take_along_axis(state.bought, chosen.items, axis=1)
+        state.rounds[:] += (arrived & chosen.use_round).any(axis=1)
+        if catalog.fees:
+            state.payments[:] += catalog.fees_due(before, state.bought & ~before)
         if catalog.has_delays:
-            self.outcome.wait[self.going] += (had * np.nan_to_num(catalog.delays)).max(axis=1)
+            delays = np.nan_to_num(catalog.delays)[chosen.items]
+            self.outcome.wait[self.going] += (arrived * delays).max(axis=1)
 
     def _try(self, item: Ints, turn: Ints) -> None:
         """Reveal one item for each going case, or none where it is -1. One that is not recorded is closed."""

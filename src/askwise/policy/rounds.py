@@ -23,15 +23,18 @@ _GROWTH = 4
 class Round:
     items: Ints
     """(cases, most items), in the order chosen and then -1. An item comes after its prerequisites."""
-    counts: Bools
-    """(cases,): whether it uses up a round. Free items and those with a delay of 0 do not."""
+    use_round: Bools
+    """(cases, most items): which of them use up a round. Free items and those with a delay of 0 do not."""
+
+    def __getitem__(self, cases: Bools) -> "Round":
+        return Round(self.items[cases], self.use_round[cases])
 
 
 def next_round(step: Step) -> Round:
     """What each case of `step` gets next. Without `rounds` or `per_round`, that is the step's one item."""
-    cases = np.arange(len(step.item))
     items = _chosen(step) if step.policy.in_rounds else step.item[:, None]
-    return Round(items, (step.uses_round[cases[:, None], items] & (items >= 0)).any(axis=1))
+    prices = np.take_along_axis(step.situation.price, items, axis=1)
+    return Round(items, (items >= 0) & (prices > 0) & ~step.policy.catalog.immediate[items])
 
 
 def _chosen(step: Step) -> Ints:

@@ -59,7 +59,7 @@ class Step:
         self._prediction: Floats | None = None
 
         whole = self._whole_situation()
-        self.due: Bools = whole.offer & ((whole.price == 0) | policy.catalog.always)
+        self.due: Bools = whole.due
         """(cases, items): the free and the `always` items on offer. They come before any stopping rule."""
         self.must_go_on: Bools = self._must_go_on()
         """(cases,): audited, or short of `min_items`."""
@@ -79,7 +79,7 @@ class Step:
         """(cases,): whether a threshold on the prediction or on the gain could end the case here."""
         return ~(self.due.any(axis=1) | self.must_go_on | self.follows_protocol)
 
-    @property
+    @lazy
     def uses_round(self) -> Bools:
         """(cases, items): the items that are neither free nor immediate."""
         return (self.situation.price > 0) & ~self.policy.catalog.immediate
@@ -192,21 +192,25 @@ class Step:
 
     def _choose(self, whole: Situation) -> tuple[Ints, Ints]:
         """A later reason to stop replaces an earlier one, and what is due replaces them all."""
-        eligible = self.wanted & (self.situation.affordable | self.due)
+        policy = self.policy
+        has_rules = not self.follows_protocol
+        anything_due = np.count_nonzero(self.due) > 0
+        eligible = self.wanted & self.situation.affordable
+        if anything_due:
+            eligible |= self.wanted & self.due
         item = best_items(self.score, eligible)
         fits = np.asarray(eligible.any(axis=1))
         stop = np.where(fits, GOING, BUDGET)
-        has_rules = not self.follows_protocol
-        if has_rules:
+        if has_rules and policy.weighs_gain:
             stop[self._not_worth_it(fits) & ~self.must_go_on] = NO_GAIN
         if np.count_nonzero(fits) < len(fits):
             stop[~self.wanted.any(axis=1)] = NO_GAIN
             stop[~whole.offer.any(axis=1) & (has_rules | self.state.audited)] = EXHAUSTED
-        if self.policy.rounds is not None:
+        if policy.rounds is not None:
             stop[(stop != GOING) & self._out_of_rounds(whole)] = ROUNDS
-        if has_rules and self.policy.has_thresholds:
-            stop[confident(self.prediction, self.policy, self.layout.task) & ~self.must_go_on] = CONFIDENT
-        if has_rules and np.count_nonzero(self.due):
+        if has_rules and policy.has_thresholds:
+            stop[confident(self.prediction, policy, self.layout.task) & ~self.must_go_on] = CONFIDENT
+        if has_rules and anything_due:
             has_due = self.due.any(axis=1)
             item = np.where(has_due, self._first_due(), item)
             stop[has_due] = GOING
@@ -217,7 +221,7 @@ class Step:
         return best_items(np.where(self.uses_round, 1.0, 2.0), self.due)
 
     def _out_of_rounds(self, whole: Situation) -> Bools:
-        """Whether something could be had but for the limit on rounds."""
+        """Whether the last round is done, and something that needs a round is still on offer."""
         offer = whole.offer
         if self.follows_protocol and self.assessment.wanted is not None:
             offer = offer & self.assessment.wanted
@@ -225,13 +229,13 @@ class Step:
         return is_last & (offer & self.uses_round).any(axis=1)
 
     def _not_worth_it(self, fits: Bools) -> Bools:
+        """Whether the gain of going on is too small. `fits` marks the cases that can afford an item."""
         policy = self.policy
         situation = self.situation
         poor = np.zeros(len(fits), bool)
         if policy.min_gain is not None:
-            best_at_any_price = np.where(situation.offer, situation.per_cost(self.assessment.gain), 0.0).max(
-                axis=1
-            )
+            rates = np.where(situation.offer, situation.per_cost(self.assessment.gain), 0.0)
+            best_at_any_price = rates.max(axis=1)
             poor |= np.where(fits, self.assessment.worth, best_at_any_price) < policy.min_gain
         if policy.error_costs is not None:
             assessment = self.assessment
@@ -246,7 +250,8 @@ def best_items(scores: Floats, eligible: Bools) -> Ints:
     """(cases,): the `eligible` item with the highest score. Of those that tie, the first."""
     scores = np.where(eligible, scores, -np.inf)
     best = scores.max(axis=1, keepdims=True)
-    return (eligible & (scores >= best - NEAR_TIE * np.abs(best))).argmax(axis=1)
+    ties_with_best = scores >= best - NEAR_TIE * np.abs(best)
+    return (eligible & ties_with_best).argmax(axis=1)
 
 
 def predict(advisor: Advisor, state: State, policy: Policy, at_hand: Floats | None = None) -> Floats:
@@ -261,4 +266,5 @@ def predict(advisor: Advisor, state: State, policy: Policy, at_hand: Floats | No
 
 
 def _narrowed(situation: Situation, kept: Bools) -> Situation:
+    """The situation with only the items `kept`."""
     return replace(situation, offer=situation.offer & kept, remaining=situation.remaining & kept)
