@@ -1,18 +1,17 @@
 """`askwise run`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import (
-    DataPath,
-    ModelPath,
-    PolicyFlags,
-    refuse_to_overwrite,
-    with_policy,
-    with_reading,
-)
+from askwise.cli.options import DataPath, ModelPath, PolicyFlags, with_policy, with_reading
+
+
+class OnError(StrEnum):
+    stop = "stop"
+    skip = "skip"
 
 
 @with_reading
@@ -26,21 +25,34 @@ def run(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A column to copy, such as an id. Repeatable.")
     ] = None,
+    case_id: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The column of ids, for --audit and the random orders."),
+    ] = None,
+    on_error: Annotated[
+        OnError, typer.Option(help="skip: a row that cannot be read keeps its place, and gets the reason.")
+    ] = OnError.stop,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
     ] = None,
 ) -> None:
     """Replay recorded cases, revealing only what is bought, and write one row for each."""
-    from askwise._utils.files import check_writable
+    from askwise._utils.files import check_output
 
-    check_writable(output)
-    refuse_to_overwrite(output, model, data, *policy.files)
+    check_output(output, model, data, *policy.files)
 
     from askwise._core import model_file
     from askwise.cli.inputs import priced
+    from askwise.jobs.batches import Handling
     from askwise.jobs.run import run_file
 
     fitted = model_file.load(model)
     chosen = fitted.policy(priced(policy, reading))
-    tally = run_file(fitted, data, output, chosen, reading, keep or (), scheduler)
-    print(f"Wrote {output}: {tally.rows:,} cases, at a mean cost of {tally.cost / tally.rows:,.2f}.")
+    handling = Handling(keep or (), case_id, skips_errors=on_error == OnError.skip)
+    tally = run_file(fitted, data, output, chosen, reading, handling, scheduler)
+    replayed = tally.rows - tally.skipped
+    mean_cost = tally.cost / max(replayed, 1)
+    shown = f"{mean_cost:.3g}" if 0 < mean_cost < 0.01 else f"{mean_cost:,.2f}"
+    print(f"Wrote {output}: {replayed:,} cases, at a mean cost of {shown}.")
+    if tally.unusual_cases:
+        print(f"Cases with a warning: {tally.unusual_cases:,}.")

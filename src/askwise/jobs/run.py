@@ -1,7 +1,8 @@
 """Replay a file into another, holding only a few batches at a time."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
@@ -13,16 +14,17 @@ import pyarrow.compute as pc
 
 from askwise._core.fitted import Fitted
 from askwise._utils.progress import track
-from askwise.errors import AskwiseError, require
-from askwise.io import parquet
+from askwise.errors import AskwiseError, require, warn
+from askwise.io import parquet, shapes
 from askwise.io.spelling import Names
 from askwise.io.tables import Reading, estimate_rows, read_chunks
 from askwise.io.writing import write_tables
-from askwise.jobs.batches import Batch, Cutter, Job, Result, image_batches
+from askwise.jobs.batches import ERROR, Batch, Cutter, Handling, Job, Result, image_batches
 from askwise.jobs.threads import on_threads
 from askwise.policy.options import Policy
 from askwise.schema.images import is_images, open_images
-from askwise.schema.table import TableSchema, Unseen, warn_of_unseen
+from askwise.schema.table import TableSchema
+from askwise.schema.unseen import Unseen, warn_of_unseen
 
 CELLS = 1_000_000
 """About how many cells are read at a time. A wide table gets more, since each column has a fixed cost."""
@@ -30,18 +32,42 @@ CELLS = 1_000_000
 
 @dataclass
 class Tally:
+    """What a run has met so far."""
+
     rows: int = 0
+    skipped: int = 0
     cost: float = 0.0
     unseen: Unseen = field(default_factory=dict)
+    unusual_cases: int = 0
+    unusual_columns: Counter[str] = field(default_factory=Counter)
 
     def tables(self, results: Iterable[Result], data: Path) -> Iterator[pa.Table]:
         for result in results:
-            self.rows += len(result.table)
-            self.cost += pc.sum(result.table["cost"]).as_py()
-            self.unseen |= result.unseen | self.unseen
+            costs = result.table["cost"]
+            self.rows += len(costs)
+            self.skipped += costs.null_count
+            self.cost += pc.sum(costs, min_count=0).as_py()
+            self.unseen |= {
+                column: first for column, first in result.unseen.items() if column not in self.unseen
+            }
+            self.unusual_cases += result.unusual_cases
+            self.unusual_columns += result.unusual_columns
             yield result.table
         if not self.rows:
             raise AskwiseError(f"{data} has no cases. It needs a row for each one below its header.")
+
+    def warn(self) -> None:
+        warn_of_unseen(self.unseen)
+        if self.unusual_cases:
+            columns = ", ".join(
+                f"{name!r} in {count:,}" for name, count in self.unusual_columns.most_common(5)
+            )
+            warn(
+                f"{self.unusual_cases:,} of {self.rows:,} cases bought a value far outside what training "
+                f"saw: {columns}. Check these values and their units."
+            )
+        if self.skipped:
+            warn(f"{self.skipped:,} of {self.rows:,} rows were skipped. The column {ERROR!r} says why.")
 
 
 def run_file(
@@ -50,18 +76,19 @@ def run_file(
     output: str | os.PathLike[str],
     policy: Policy,
     reading: Reading | None = None,
-    keep: Sequence[str] = (),
+    handling: Handling | None = None,
     scheduler: str | None = None,
 ) -> Tally:
-    """Write what `replay` gives for the cases in `data`, after the columns in `keep`."""
-    data, output = Path(data).expanduser(), Path(output).expanduser()
+    """Write what `replay` gives for the cases in `data`, after the columns that are kept."""
+    data = Path(data).expanduser()
+    output = Path(output).expanduser()
     if output.resolve().is_relative_to(data.resolve()):
         raise AskwiseError(f"Writing to {output} would change the data, {data}. Choose another output.")
     tally = Tally()
-    results = _results(Job(fitted, policy), data, reading or Reading(), keep, scheduler)
+    results = _results(Job(fitted, policy), data, reading or Reading(), handling or Handling(), scheduler)
     with closing(results), closing(_tracked(results, data)) as shown:
         write_tables(tally.tables(shown, data), output)
-    warn_of_unseen(tally.unseen)
+    tally.warn()
     return tally
 
 
@@ -82,35 +109,44 @@ def _tracked(results: Iterator[Result], data: Path) -> Generator[Result, None, N
 
 
 def _results(
-    job: Job, data: Path, reading: Reading, keep: Sequence[str], scheduler: str | None
+    job: Job, data: Path, reading: Reading, handling: Handling, scheduler: str | None
 ) -> Generator[Result, None, None]:
     if scheduler is None:
-        yield from on_threads(job, _batches(job.fitted, data, reading, keep))
+        yield from on_threads(job, _batches(job.fitted, data, reading, handling))
         return
     require("distributed", "cluster")
     from askwise.jobs import cluster
 
     schema = job.fitted.schema
-    if isinstance(schema, TableSchema) and data.exists() and parquet.holds(data):
-        cutter = Cutter.of(parquet.header(data, keep), schema, keep)
+    if isinstance(schema, TableSchema) and _workers_can_read(data, schema.reading_for(reading)):
+        cutter = Cutter.of(parquet.header(data, handling.columns), schema, handling)
         tasks = ((piece, cutter, _cells(schema)) for piece in parquet.pieces(data))
         yield from cluster.on_cluster(scheduler, job, cluster.replay_piece, tasks)
     else:
-        batches = ((batch,) for batch in _batches(job.fitted, data, reading, keep))
+        batches = ((batch,) for batch in _batches(job.fitted, data, reading, handling))
         yield from cluster.on_cluster(scheduler, job, cluster.replay_batch, batches)
 
 
-def _batches(fitted: Fitted, data: Path, reading: Reading, keep: Sequence[str]) -> Iterator[Batch]:
+def _workers_can_read(data: Path, reading: Reading) -> bool:
+    """Whether each row group of `data` can be used as it stands."""
+    if not data.exists() or not parquet.holds(data) or reading.missing or reading.long:
+        return False
+    return not shapes.is_redcap(parquet.header(data, ()))
+
+
+def _batches(fitted: Fitted, data: Path, reading: Reading, handling: Handling) -> Iterator[Batch]:
     schema = fitted.schema
     if not isinstance(schema, TableSchema):
-        return image_batches(data, fitted, keep)
+        return image_batches(data, fitted, handling)
     if is_images(data):
         raise AskwiseError(f"{data} holds images, and this model was fitted on a table. Give a table.")
     # A column that the model reads must follow the file's decimal mark and date order, kept or not.
-    verbatim = [name for name in keep if parquet.holds(data) or Names(schema.names).find(name) is None]
-    chunks = read_chunks(data, reading, schema.names, verbatim, _cells(schema))
+    verbatim = [
+        name for name in handling.columns if parquet.holds(data) or Names(schema.expected).find(name) is None
+    ]
+    chunks = read_chunks(data, schema.reading_for(reading), schema.expected, verbatim, _cells(schema))
     first = next(chunks)
-    return Cutter.of(first, schema, keep).batches(chain([first], chunks), fitted)
+    return Cutter.of(first, schema, handling).batches(chain([first], chunks), fitted)
 
 
 def _cells(schema: TableSchema) -> int:
