@@ -28,12 +28,14 @@ def acquire(fitted: Fitted, policy: Policy, fetch: Fetch, *case: Any) -> Advice:
         raise AskwiseError(_IS_ASYNC)
     acquisition = Acquisition(fitted, policy, *case)
     try:
-        while (advice := acquisition.advise()).items:
+        while True:
             while ready := acquisition.ready():
                 acquisition.record(ready[0], _not_awaitable(fetch(ready[0])))
+            advice = acquisition.advise()
+            if not advice.items:
+                return advice
     except BaseException as error:
         raise acquisition.with_progress(error) from error
-    return advice
 
 
 async def acquire_async(
@@ -43,16 +45,21 @@ async def acquire_async(
     acquisition = Acquisition(fitted, policy, *case)
     try:
         async with asyncio.timeout(timeout):
-            while (advice := acquisition.advise()).items:
+            while True:
                 while ready := acquisition.ready():
                     await _fetch_together(acquisition, fetch, ready)
+                advice = acquisition.advise()
+                if not advice.items:
+                    return advice
     except BaseException as error:
         raise acquisition.with_progress(error) from error
-    return advice
 
 
 class Acquisition:
-    """One case on its way: what it knows, what it has paid for, and what its round still lacks."""
+    """One case on its way: what it knows, what it has paid for, and what its round still lacks.
+
+    `pending` is what is left of a round that has been counted: its items, and the fees not yet paid.
+    """
 
     def __init__(
         self,
@@ -64,21 +71,28 @@ class Acquisition:
         free: Any = None,
         round: Any = None,
         case_id: Any = None,
+        pending: Any = None,
     ) -> None:
+        catalog = policy.catalog
         self.fitted = fitted
         self.policy = policy
         self.known = dict(as_mapping(known))
-        self.bought = entries_named(policy.catalog, bought, "bought")
-        self.unavailable = entries_named(policy.catalog, unavailable, "unavailable")
-        self.free = names_in(free, "free", policy.catalog)
+        self.bought = entries_named(catalog, bought, "bought")
+        self.unavailable = entries_named(catalog, unavailable, "unavailable")
+        self.free = names_in(free, "free", catalog)
         self.round = 0 if round is None and policy.in_rounds else round
         self.case_id = case_id
         self._case = fitted.schema.case(self.known, strict=False)
-        self._advice: Advice | None = None
-        self._waiting: list[str] = []
-        self._unpaid_fees: list[str] = []
-        self._round_is_used = False
         self._has_warned = False
+
+        left = entries_named(catalog, pending, "pending")
+        self._waiting = [name for name in left if name in catalog.index and name not in self.bought]
+        self._unpaid_fees = [name for name in left if name in catalog.fee_index]
+        self._is_under_way = bool(self._waiting)
+        """Whether an item of this round has been paid for and has used up the round."""
+        self._round_after = self.round
+        """What `round` becomes once an item that uses up a round has been paid for."""
+        self._drop(self.unavailable)
 
     def advise(self, explain: bool = False) -> Advice:
         """The next round, or the reason to stop."""
@@ -93,10 +107,12 @@ class Acquisition:
             self.round,
             self.case_id,
         )
-        advice = self._advice = advise_together(self.fitted, [inquiry])[0]
+        advice = advise_together(self.fitted, [inquiry])[0]
         self.bought = list(advice.bought)
         self._waiting = list(advice.items)
         self._unpaid_fees = list(advice.fees)
+        self._is_under_way = False
+        self._round_after = self.round if advice.next_round is None else advice.next_round
         return advice
 
     def ready(self) -> list[str]:
@@ -111,10 +127,8 @@ class Acquisition:
         if reply.is_billed:
             self._pay(item)
         else:
-            self._give_up(item)
-        if not self._waiting and self._round_is_used and self.round is not None:
-            self.round += 1
-            self._round_is_used = False
+            self.unavailable += forgone(self.fitted, item)
+            self._drop([item])
         self._learn(reply)
         if reply.refusal is not None:
             vars(reply.refusal)["reply"] = fetched
@@ -125,12 +139,10 @@ class Acquisition:
             raise reply.refusal
         if reply.unknown_keys and not self._has_warned:
             self._has_warned = True
-            warn(
-                f"fetch({item!r}) also returned {listing(reply.unknown_keys)}, which the model does not use."
-            )
+            warn(f"fetch also returned {listing(reply.unknown_keys)}, which the model does not use.")
 
     def progress(self) -> dict[str, Any]:
-        """The arguments with which to go on. `round` and `case_id` are among them where they are in use."""
+        """The arguments with which to go on. `round`, `case_id` and `pending` are there only if in use."""
         progress = {
             "known": dict(self.known),
             "bought": list(self.bought),
@@ -138,18 +150,19 @@ class Acquisition:
             "free": list(self.free),
         }
         optional = {"round": self.round, "case_id": self.case_id}
+        if self.policy.in_rounds and self._waiting and self._is_under_way:
+            optional["pending"] = self._unpaid_fees + self._waiting
         return progress | {name: value for name, value in optional.items() if value is not None}
 
     def with_progress(self, error: BaseException) -> BaseException:
         """A copy of `error` that carries `progress`. The original may be shared with other cases."""
         twin = copy_of(error)
-        notes = list(getattr(error, "__notes__", ()))
-        if self._advice is not None:
-            notes.append(
-                f"askwise was fetching {listing(self._waiting or self._advice.items)}. Nothing is lost: "
-                "go on with model.acquire(fetch, **error.progress) and the same policy options."
-            )
-        vars(twin).update(progress=self.progress(), __notes__=notes)
+        fetching = f"askwise was fetching {listing(self._waiting)}. " if self._waiting else ""
+        note = (
+            f"{fetching}Nothing is lost: go on with model.acquire(fetch, **error.progress) "
+            "and the same policy options."
+        )
+        vars(twin).update(progress=self.progress(), __notes__=[*getattr(error, "__notes__", ()), note])
         return twin
 
     def _required(self, item: str) -> list[str]:
@@ -157,21 +170,21 @@ class Acquisition:
         return [catalog.names[other] for other in catalog.required_items[catalog.index[item]]]
 
     def _pay(self, item: str) -> None:
-        assert self._advice is not None
         catalog = self.policy.catalog
         number = catalog.index[item]
-        fees = [catalog.fees[fee] for fee in catalog.fees_of[number]]
-        fees = [fee for fee in fees if fee.name in self._advice.fees]
-        self.bought += [*(fee.name for fee in fees if fee.name in self._unpaid_fees), item]
-        self._unpaid_fees = [name for name in self._unpaid_fees if name not in {fee.name for fee in fees}]
+        needed = [catalog.fees[fee].name for fee in catalog.fees_of[number]]
+        due = [name for name in needed if name in self._unpaid_fees]
+        self.bought += [*due, item]
+        self._unpaid_fees = [name for name in self._unpaid_fees if name not in due]
         self._waiting.remove(item)
-        price = catalog.costs[number] + sum(fee.cost for fee in fees)
-        self._round_is_used |= bool(price > 0 and not catalog.immediate[number])
+        has_price = catalog.costs[number] > 0 or bool(due)
+        if has_price and not catalog.immediate[number]:
+            self.round = self._round_after
+            self._is_under_way = True
 
-    def _give_up(self, item: str) -> None:
-        """`item` cannot be had, and so neither can the items of its round that require it."""
-        self.unavailable += forgone(self.fitted, item)
-        lost = {item}
+    def _drop(self, items: list[str]) -> None:
+        """`items` cannot be had, and so neither can those of the round that require them."""
+        lost = set(items)
         for other in self._waiting:
             if not lost.isdisjoint(self._required(other)):
                 lost.add(other)

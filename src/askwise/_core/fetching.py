@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Self, TypeVar
 
-from askwise._core.inquiry import as_mapping
+from askwise._core.inquiry import as_mapping, columns_named
 from askwise.catalog.entry import Entry
 from askwise.errors import AskwiseError, listing
 from askwise.io.spelling import is_null
@@ -57,7 +57,7 @@ class Reply:
 
     def _belongs(self, key: Any, item: Entry, schema: Schema) -> bool:
         try:
-            return key == item.name or schema.number_of(key) in item.columns
+            return key == item.name or not set(item.columns).isdisjoint(columns_named(schema, key))
         except AskwiseError:
             self.unknown_keys.append(key)
             return False
@@ -86,7 +86,10 @@ def _entries(fetched: Any, item: Entry, schema: Schema) -> Mapping[Any, Any]:
         return {item.name: NO_RESULT}
     if fetched is None or isinstance(fetched, Mapping) or hasattr(fetched, "to_dict"):
         return as_mapping(fetched)
-    return {schema.names[item.columns[0]] if len(item.columns) == 1 else item.name: fetched}
+    if len(item.columns) == 1:
+        return {schema.names[item.columns[0]]: fetched}
+    sources = {schema.source_of(schema.names[column]) for column in item.columns}
+    return {sources.pop() if len(sources) == 1 else item.name: fetched}
 
 
 def copy_of(error: Error) -> Error:

@@ -15,7 +15,7 @@ from askwise.policy.case_ids import is_audited, seeds_of
 from askwise.policy.cover import cheapest_cover
 from askwise.policy.options import Policy
 from askwise.policy.state import State
-from askwise.schema.cases import Cases
+from askwise.schema.cases import Cases, Schema
 
 _VOID = "The guarantee no longer applies to this case, because {}."
 _MOST_ROUNDS = 10**9
@@ -87,7 +87,8 @@ class Inquiry:
             policy = replace(policy, catalog=prices, budget=policy.budget - paid_ahead)
             receipt = prepaid + [name for name in receipt if name not in waived]
         guarantee = _guarantee(fitted, policy, state, missing, case_id)
-        return cls(state, policy, receipt, settled, paid_ahead, guarantee, [], explain)
+        warnings = fitted.schema.warnings(case)
+        return cls(state, policy, receipt, settled, paid_ahead, guarantee, warnings, explain)
 
 
 def as_mapping(known: Any) -> Mapping[Any, Any]:
@@ -99,6 +100,11 @@ def as_mapping(known: Any) -> Mapping[Any, Any]:
     if hasattr(known, "to_dict") and len(known) == 1:
         return dict(known.to_dict("records")[0])
     raise AskwiseError('known must map columns to values for one case, as in {"age": 63}.', ("known",))
+
+
+def columns_named(schema: Schema, name: Any, field: tuple[str, ...] = ()) -> tuple[int, ...]:
+    """The columns that a user means by `name`: one, or the parts of one that was split."""
+    return schema.sources.get(name) or (schema.number_of(name, field),)
 
 
 def _rounds_done(given: Any, policy: Policy) -> int | None:
@@ -134,10 +140,10 @@ def _free(fitted: Fitted, names: list[Any]) -> tuple[Bools, list[str]]:
         entry = catalog.entry_named(name)
         if entry is not None and not entry.columns:
             fees += [] if entry.each_round else [entry.name]
-        elif name in catalog.index and name not in fitted.schema.names:
+        elif name in catalog.index and name not in fitted.schema.sources:
             columns[0, list(catalog.items[catalog.index[name]].columns)] = True
         else:
-            columns[0, fitted.schema.number_of(name, ("free",))] = True
+            columns[0, list(columns_named(fitted.schema, name, ("free",)))] = True
     return columns, fees
 
 
@@ -151,6 +157,9 @@ def _guarantee(
     without_result = state.bought & ~catalog.touched(state.answered)
     if lacking := unavailable + [catalog.names[item] for item in np.flatnonzero(without_result)]:
         return _VOID.format(f"{listing(lacking)} could not be had")
+    if unusual := np.flatnonzero(fitted.schema.unusual(state.values)[0]).tolist():
+        names = listing(fitted.schema.names[column] for column in unusual)
+        return _VOID.format(f"its value for {names} is far outside what training saw")
     if state.audited[0]:
         return _VOID.format("it is audited, and buys more than the policy that was calibrated")
     if policy.order in ("random", "thompson") and case_id is None:

@@ -19,7 +19,7 @@ from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import STOPS
 from askwise.policy.thresholds import ZONES, decide, zones
-from askwise.schema.table import as_frame
+from askwise.schema.table import TableSchema
 from askwise.tasks import Task
 
 
@@ -44,7 +44,9 @@ def in_units(prediction: Floats, target: Task) -> tuple[Floats, Floats]:
 def replay_table(fitted: Fitted, data: Any, policy: Policy, case_id: Any = None) -> pd.DataFrame:
     """One row for each case of `data`. `case_id` is the name of a column of ids, or the ids themselves."""
     if isinstance(case_id, str):
-        data = as_frame(data, [*fitted.schema.names, case_id])
+        if not isinstance(fitted.schema, TableSchema):
+            raise AskwiseError("Images have no columns. Give case_id one id for each image.", ("case_id",))
+        data = fitted.schema.table(data, expect=[case_id])
         case_id = data[find_column(data, case_id)]
     index = data.index if isinstance(data, pd.DataFrame) else None
     parts = fitted.schema.batches(data, fitted.advisor.model.batch)

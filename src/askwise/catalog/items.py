@@ -12,6 +12,7 @@ from askwise.catalog.conditions import Clause, Conditions
 from askwise.catalog.entry import Entry
 from askwise.catalog.incidence import Incidence
 from askwise.catalog.requirements import in_order, required_names, usual_source
+from askwise.schema.cases import Schema
 
 
 class Catalog:
@@ -65,6 +66,15 @@ class Catalog:
     def uniform(cls, columns: Sequence[str]) -> "Catalog":
         """Each column as an item of cost 1."""
         return cls([Entry(name, 1.0, (number,)) for number, name in enumerate(columns)], len(columns))
+
+    @classmethod
+    def of_schema(cls, schema: Schema) -> "Catalog":
+        """Each column of the user's table as an item of cost 1, even if it became several columns."""
+        entries = [
+            Entry(source, 1.0, columns, question=schema.question_of(source))
+            for source, columns in schema.sources.items()
+        ]
+        return cls(entries, len(schema.names))
 
     def __len__(self) -> int:
         return len(self.items)

@@ -88,15 +88,19 @@ class _EntryReader:
         self.item_names = list(items)
         self.items = Names(items)
         self.schema = schema
-        self.columns = Names(schema.names)
+        by_name = {name: (number,) for number, name in enumerate(schema.names)} | schema.sources
+        self.columns = Names(list(by_name))
+        self.column_numbers = list(by_name.values())
+        """For each of `columns`. A column of the user's table may have become several."""
 
     def entry(self, row: Row) -> Entry:
+        columns = self._revealed(row)
         return Entry(
             name=row["item"],
             cost=row["cost"],
-            columns=self._revealed(row),
+            columns=columns,
             requires=self._required(row),
-            question=text_of(row.get("question")),
+            question=text_of(row.get("question")) or self._codebook_question(columns),
             only_if=text_of(row.get("only_if")),
             clauses=self._clauses(row),
             always=row.get("always", False),
@@ -123,10 +127,15 @@ class _EntryReader:
 
     def _revealed(self, row: Row) -> tuple[int, ...]:
         subject = f"The catalog's item {row['item']!r} reveals"
-        if listed := _look_up(row.get("columns"), self.columns, subject, "a column of the data"):
-            return listed
-        own = self.columns.find(row["item"])
-        return () if own is None else (own,)
+        listed = _look_up(row.get("columns"), self.columns, subject, "a column of the data")
+        if not listed and (own := self.columns.find(row["item"])) is not None:
+            listed = (own,)
+        return tuple(dict.fromkeys(column for at in listed for column in self.column_numbers[at]))
+
+    def _codebook_question(self, columns: tuple[int, ...]) -> str:
+        """Only an item that reveals one column of the user's table has one."""
+        sources = {self.schema.source_of(self.schema.names[column]) for column in columns}
+        return self.schema.question_of(sources.pop()) if len(sources) == 1 else ""
 
     def _required(self, row: Row) -> tuple[str, ...]:
         subject = f"The catalog's item {row['item']!r} requires"

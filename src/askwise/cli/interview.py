@@ -8,9 +8,10 @@ from askwise._core.fitted import Fitted
 from askwise._core.inquiry import as_mapping
 from askwise._utils.text import amount
 from askwise.cli.printing import of_target, say, say_table, verdict
+from askwise.cli.prompts import prompts_of
 from askwise.errors import AskwiseError
 from askwise.policy.advice import Advice
-from askwise.schema.images import ImageSchema
+from askwise.schema.table import TableSchema
 
 REASONS = {
     "confident": "the prediction is sure enough",
@@ -19,7 +20,6 @@ REASONS = {
     "budget": "nothing more fits the budget",
     "rounds": "the last round is done",
 }
-_MOST_CHOICES = 12
 
 
 class _Back(Exception):
@@ -28,11 +28,11 @@ class _Back(Exception):
 
 class Interview:
     def __init__(self, fitted: Fitted, options: dict[str, Any]) -> None:
-        if isinstance(fitted.schema, ImageSchema):
+        if not isinstance(fitted.schema, TableSchema):
             raise AskwiseError("Patches cannot be typed in. Use `askwise run`, or `acquire` from Python.")
         self.fitted = fitted
         self.policy = fitted.policy(options)
-        self.columns = {column["name"]: column for column in fitted.schema.describe()}
+        self.prompts = prompts_of(fitted.schema)
 
     def run(self, **case: Any) -> None:
         """`case` is what is known at the start, as `Acquisition` takes it."""
@@ -61,6 +61,7 @@ class Interview:
         self._conclude(advice)
 
     def _show(self, advice: Advice, shown: list[str]) -> None:
+        """The state of the case and what comes next. The warnings in `shown` are not repeated."""
         for warning in advice.warnings:
             if warning not in shown:
                 say(f"Warning: {warning} Type < to correct it.")
@@ -84,18 +85,20 @@ class Interview:
             if len(advice.items) > 1 and item.question:
                 say(item.question)
             answered = schema.case(acquisition.known).answered[0]
-            asked = [schema.names[column] for column in item.columns if not answered[column]]
-            answers = {name: self._answer(name) for name in asked}
+            asked = [
+                schema.source_of(schema.names[column]) for column in item.columns if not answered[column]
+            ]
+            answers = {name: self._answer(name, item.question) for name in dict.fromkeys(asked)}
             # A prerequisite whose columns are all known has nothing to ask, and is still billed.
             acquisition.record(item.name, answers if asked else NO_RESULT)
 
-    def _answer(self, name: str) -> str:
+    def _answer(self, name: str, already_asked: str) -> str:
         """Ask until the answer can be read. An empty one means that it cannot be had."""
-        choices = [str(choice) for choice in self.columns.get(name, {}).get("categories", [])]
-        shown = choices[:_MOST_CHOICES] + ["..."] * (len(choices) > _MOST_CHOICES)
-        prompt = f"{name} [{' / '.join(shown)}]: " if choices else f"{name}: "
+        question = self.fitted.schema.question_of(name)
+        if question not in ("", already_asked):
+            say(question)
         while True:
-            answer = input("".join(filter(str.isprintable, prompt))).strip()
+            answer = input(self.prompts[name]).strip()
             if answer == "<":
                 raise _Back
             try:

@@ -16,16 +16,24 @@ Command = Callable[..., None]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, from `askwise fit`.")]
 DataPath = Annotated[
     Path,
-    typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx table; an .npz or a folder of images."),
+    typer.Argument(
+        metavar="DATA",
+        help="A table (CSV, TSV, Parquet, xlsx, SPSS, Stata, SAS or ARFF); an .npz or a folder of images.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_READING: dict[str, tuple[type, str]] = {
+_BY_NAME = inspect.Parameter.KEYWORD_ONLY
+_READING: dict[str, tuple[Any, str]] = {
     "separator": (str, "What parts the cells, such as ';' or 'tab'. Found from the file if not given."),
     "decimal": (str, "The decimal mark, '.' or ','. Found from the file if not given."),
     "encoding": (str, "The text encoding, such as cp1252. Found from the file if not given."),
     "sheet": (str, "The sheet of a workbook."),
     "dates": (str, "day-first or month-first, where the dates do not settle it."),
+    "missing": (list[str], "A code for an empty cell: CODE, or COLUMN=CODE for one column. May be repeated."),
+    "header_rows": (int, "How many rows the header has. 0 for none."),
+    "multi": (list[str], "A column with several choices in a cell. May be repeated."),
+    "long": (str, "ID,NAME,VALUE: the columns of a table with one row for each result."),
 }
 
 
@@ -50,22 +58,22 @@ def option_group(
 
         @functools.wraps(command)
         def wrapper(**given: Any) -> None:
-            chosen = {option: value for option in options if (value := given.pop(option)) is not None}
+            values = {option: given.pop(option) for option in options}
+            chosen = {option: value for option, value in values.items() if value not in (None, [])}
             command(**given, **{name: build(**chosen)})
 
-        only = inspect.Parameter.KEYWORD_ONLY
-        own = [p.replace(kind=only) for p in declared.values() if p.name != name]
-        added = [
-            inspect.Parameter(
-                option, only, default=None, annotation=Annotated[kind | None, typer.Option(help=text)]
-            )
-            for option, (kind, text) in options.items()
-        ]
+        own = [parameter.replace(kind=_BY_NAME) for parameter in declared.values() if parameter.name != name]
+        added = [_parameter(option, kind, text) for option, (kind, text) in options.items()]
         vars(wrapper)["__signature__"] = inspect.Signature(own + added)
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
         return wrapper
 
     return decorate
+
+
+def _parameter(name: str, kind: Any, help_text: str) -> inspect.Parameter:
+    annotation = Annotated[kind | None, typer.Option(help=help_text)]
+    return inspect.Parameter(name, _BY_NAME, default=None, annotation=annotation)
 
 
 def _policy_flags() -> dict[str, tuple[Any, str]]:

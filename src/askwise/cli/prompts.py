@@ -1,0 +1,38 @@
+"""What a person is shown when asked for a column in the terminal."""
+
+from askwise._utils.arrays import Record
+from askwise.schema.table import TableSchema
+
+_MOST_CHOICES = 12
+
+
+def prompts_of(schema: TableSchema) -> dict[str, str]:
+    """For each column of the user's table, its name with the answers or the unit that it takes."""
+    described = schema.describe()
+    prompts = {}
+    for source, columns in schema.sources.items():
+        if (split := schema.splits.get(source)) is None:
+            hint = _hint(described[columns[0]])
+        elif split.choices:
+            hint = f" [none, or any of {_listed(split.labels or split.choices, split.separator + ' ')}]"
+        else:
+            hint = " [two numbers, as in 120/80]"
+        prompts[source] = "".join(filter(str.isprintable, f"{source}{hint}: "))
+    return prompts
+
+
+def _hint(column: Record) -> str:
+    choices = [str(choice) for choice in column.get("categories", column.get("declined", []))]
+    for position, code in enumerate(column.get("codes", [])):
+        if not choices[position].startswith(str(code)):
+            choices[position] = f"{code}={choices[position]}"
+    unit = f" ({column['unit']})" if "unit" in column else ""
+    if not choices:
+        return unit
+    other_than_a_value = "" if "categories" in column else "or "
+    return f"{unit} [{other_than_a_value}{_listed(choices, ' / ')}]"
+
+
+def _listed(choices: list[str], separator: str) -> str:
+    more = ["..."] if len(choices) > _MOST_CHOICES else []
+    return separator.join(choices[:_MOST_CHOICES] + more)
