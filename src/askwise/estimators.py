@@ -15,8 +15,8 @@ from askwise._core import acquisition, live, model_file, training
 from askwise._core.description import catalog_rows, describe
 from askwise._core.fitted import Fitted
 from askwise._core.labelled import LabelledRows
+from askwise._core.parameters import Parameters
 from askwise._core.results import replay_table
-from askwise._core.settings import Settings
 from askwise._utils.arrays import Floats
 from askwise.errors import AskwiseError
 from askwise.models import Method
@@ -116,8 +116,8 @@ class _Estimator(BaseEstimator):
         >>> askwise.Classifier(method="tree").fit(X, y, groups=patient).classes_.tolist()
         ['ill', 'well']
         """
-        settings = Settings(**self.get_params(deep=False))
-        return self._holding(training.fit(X, y, settings, self._numeric, sample_weight, groups))
+        parameters = Parameters(**self.get_params(deep=False))
+        return self._holding(training.fit(X, y, parameters, self._numeric, sample_weight, groups))
 
     def advise(
         self,
@@ -298,7 +298,7 @@ class _Estimator(BaseEstimator):
         """
         from askwise.evaluation.evaluate import evaluate
 
-        cases = LabelledRows.read(X, y)
+        cases = LabelledRows.read(self._fitted.schema, X, y)
         subgroups = by if np.ndim(by) == 0 else pd.Series(by).iloc[cases.rows]
         return evaluate(self._fitted, cases.data, cases.labels, policy, subgroups, metric, rows)
 
@@ -323,7 +323,7 @@ class _Estimator(BaseEstimator):
         from askwise.guarantees import Goal, calibrate
 
         goal = Goal(max_error, sensitivity, positive, max_false_alarms, coverage, mean_cost, level)
-        cases = LabelledRows.read(X, y)
+        cases = LabelledRows.read(self._fitted.schema, X, y)
         certified = copy.copy(self)
         certified.fitted_ = calibrate(self._fitted, cases.data, cases.labels, goal, policy)
         return certified
@@ -592,21 +592,24 @@ def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Cla
 
 def estimator_of(fitted: Fitted) -> Classifier | Regressor:
     """An estimator that holds `fitted`, with the parameters that would fit it again."""
-    settings = fitted.settings
-    layout = fitted.layout
+    schema = fitted.schema
     task = fitted.task
-    images = fitted.schema if isinstance(fitted.schema, ImageSchema) else None
-    target_weights = dict(zip((part.name for part in task.parts), task.weights.tolist(), strict=True))
-    estimator = (Regressor if task.is_numeric else Classifier)(
-        catalog=None if images else catalog_rows(fitted),
+    kind = Regressor if task.is_numeric else Classifier
+    estimator = kind(
         method=fitted.method,
-        horizon=layout.horizon,
-        ordered=layout.ordered,
-        effort=settings["effort"],
-        random_state=settings["seed"],
-        patch=images.grid.patch if images else None,
-        options=settings["options"] or None,
+        horizon=fitted.layout.horizon,
+        ordered=fitted.layout.ordered,
+        effort=fitted.settings["effort"],
+        random_state=fitted.settings["seed"],
+        options=fitted.settings["options"] or None,
         baseline=bool(fitted.baselines),
-        target_weights=target_weights if task.is_several else None,
     )
+    if isinstance(schema, ImageSchema):
+        estimator.patch = schema.grid.patch
+    elif isinstance(schema, TableSchema):
+        estimator.catalog = catalog_rows(fitted)
+        estimator.codebook = schema.codebook.rows or None
+    if task.is_several:
+        names = [part.name for part in task.parts]
+        estimator.target_weights = dict(zip(names, task.weights.tolist(), strict=True))
     return estimator._holding(fitted)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from askwise._core.checks import warn_of_suspects
-from askwise._core.conditions import warn_of_conditions
 from askwise._core.gating import NEVER, Gating, find_gating
 from askwise._core.imputation import fill_gaps
+from askwise._core.only_if_hints import warn_of_conditions
 from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
-from askwise._core.settings import Settings
+from askwise._core.parameters import Parameters
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
@@ -19,13 +19,14 @@ from askwise.catalog.price_list import read_catalog
 from askwise.errors import AskwiseError
 from askwise.models import method_named
 from askwise.schema.cases import Schema
+from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.images import ImageSchema, is_images, open_images
 from askwise.schema.table import TableSchema, as_frame
 from askwise.tasks import Task, infer_task
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class EncodedOutcomes:
     """One entry for each row that is learned from. `Problem` describes the arrays."""
 
     task: Task
@@ -40,7 +41,7 @@ class History:
     catalog: Catalog
     values: Any
     """An array, or for many images an object that reads rows on demand."""
-    outcomes: Outcomes
+    outcomes: EncodedOutcomes
 
     @lazy
     def gaps(self) -> Bools:
@@ -75,22 +76,26 @@ class History:
 
 
 def read_history(
-    data: Any, labels: Any, sample_weight: Any, groups: Any, settings: Settings, numeric: bool
+    data: Any, labels: Any, sample_weight: Any, groups: Any, parameters: Parameters, numeric: bool
 ) -> History:
     """Rows with no target, or with a weight of 0, are left out."""
+    codebook = read_codebook(parameters.codebook)
     on_images = is_images(data)
     cases = open_images(data) if on_images else as_frame(data)
     if on_images and labels is None:
         labels = cases.labels
-    kept, outcomes = _read_outcomes(len(cases), labels, sample_weight, groups, settings, numeric)
+    labels = codebook.outcomes(labels)
+    kept, outcomes = _read_outcomes(len(cases), labels, sample_weight, groups, parameters, numeric)
     if len(kept) < len(cases):
         cases = take(cases, kept)
-    return (_read_images if on_images else _read_table)(cases, outcomes, settings)
+    if on_images:
+        return _read_images(cases, outcomes, parameters)
+    return _read_table(cases, codebook, outcomes, parameters)
 
 
 def _read_outcomes(
-    count: int, labels: Any, sample_weight: Any, groups: Any, settings: Settings, numeric: bool
-) -> tuple[Ints, Outcomes]:
+    count: int, labels: Any, sample_weight: Any, groups: Any, parameters: Parameters, numeric: bool
+) -> tuple[Ints, EncodedOutcomes]:
     """The rows to learn from, and their outcomes."""
     kept, labels = recorded_labels(labels, count)
     weights = read_weights(sample_weight, count)
@@ -108,17 +113,17 @@ def _read_outcomes(
         if not np.ptp(groups):
             raise AskwiseError("Every row is in the same group, so none can be held out. Give 2 or more.")
     name = labels.name if labels.ndim == 1 and getattr(labels, "name", None) is not None else "y"
-    task = infer_task(labels, str(name), numeric, settings.target_weights, weights)
-    return kept, Outcomes(task, task.encode(labels), weights, groups)
+    task = infer_task(labels, str(name), numeric, parameters.target_weights, weights)
+    return kept, EncodedOutcomes(task, task.encode(labels), weights, groups)
 
 
-def _read_table(frame: Any, outcomes: Outcomes, settings: Settings) -> History:
-    if settings.patch is not None:
+def _read_table(frame: Any, codebook: Codebook, outcomes: EncodedOutcomes, parameters: Parameters) -> History:
+    if parameters.patch is not None:
         raise AskwiseError("patch is for images, and this is a table. Leave it out.")
-    schema = TableSchema.infer(frame)
+    schema = TableSchema.infer(frame, codebook)
     catalog = Catalog.uniform(schema.names)
-    if settings.catalog is not None:
-        catalog, columns = read_catalog(settings.catalog, schema)
+    if parameters.catalog is not None:
+        catalog, columns = read_catalog(parameters.catalog, schema)
         schema = schema.only(columns)
     cases = schema.encode(frame)
     if not cases.answered.any():
@@ -126,18 +131,20 @@ def _read_table(frame: Any, outcomes: Outcomes, settings: Settings) -> History:
     catalog = catalog.with_empty_columns(np.flatnonzero(np.isnan(cases.values).all(axis=0)))
     warn_of_suspects(frame, schema, cases, outcomes.task, outcomes.target)
     history = History(schema, catalog, cases.values, outcomes)
-    if not settings.ordered:
+    if not parameters.ordered:
         warn_of_conditions(schema, catalog, history.values, history.gating)
     return history
 
 
-def _read_images(images: Any, outcomes: Outcomes, settings: Settings) -> History:
-    if settings.catalog is not None:
+def _read_images(images: Any, outcomes: EncodedOutcomes, parameters: Parameters) -> History:
+    if parameters.catalog is not None:
         raise AskwiseError(
             "Each patch costs 1 when fitting on images. Give other prices afterwards, as catalog=."
         )
-    if settings.codebook is not None:
+    if parameters.codebook is not None:
         raise AskwiseError("A codebook is for tables, and these are images. Leave it out.")
-    options = ImageSchema.OPTIONS | dict(settings.options or {})
-    schema = ImageSchema.infer(images, settings.patch, options, method_named(settings.method).default_patch)
+    options = ImageSchema.OPTIONS | dict(parameters.options or {})
+    schema = ImageSchema.infer(
+        images, parameters.patch, options, method_named(parameters.method).default_patch
+    )
     return History(schema, patch_catalog(schema), schema.training_values(images), outcomes)

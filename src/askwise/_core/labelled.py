@@ -8,8 +8,9 @@ import numpy as np
 from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
 from askwise._utils.arrays import Floats, Ints
 from askwise.io.tables import find_column
+from askwise.schema.cases import Schema
 from askwise.schema.images import is_images, open_images
-from askwise.schema.table import as_frame
+from askwise.schema.table import TableSchema, as_frame
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,14 @@ class LabelledRows:
     groups: Ints | None
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def read(cls, schema: Schema, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`sample_weight` and `groups` each hold one entry for a row, or name a column of `X`."""
         if is_images(X):
             data = open_images(X)
             y = data.labels if y is None else y
         else:
-            data = X if isinstance(X, np.ndarray) else as_frame(X)
+            data = _table(schema, X)
+            y = schema.outcomes(y) if isinstance(schema, TableSchema) else y
             sample_weight = _column_or_cells(data, sample_weight)
             groups = _column_or_cells(data, groups)
         rows, labels = recorded_labels(y, len(data))
@@ -43,6 +45,13 @@ class LabelledRows:
             None if weights is None else read_weights(weights[rows], len(rows)),
             None if groups is None else groups[rows],
         )
+
+
+def _table(schema: Schema, X: Any) -> Any:
+    """An array stays one, since it may hold flattened images. A file is read as that of training was."""
+    if isinstance(X, np.ndarray):
+        return X
+    return schema.table(X) if isinstance(schema, TableSchema) else as_frame(X)
 
 
 def _column_or_cells(table: Any, given: Any) -> Any:

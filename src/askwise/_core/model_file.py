@@ -46,7 +46,8 @@ def to_bytes(fitted: Fitted) -> bytes:
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            arrays[name := str(len(arrays))] = np.array(value, order="C")
+            name = str(len(arrays))
+            arrays[name] = np.array(value, order="C")
             return {"$array": name}
         if isinstance(value, os.PathLike):
             return os.fspath(value)

@@ -1,5 +1,6 @@
 """Whether rows that should be new are ones that the model was fitted on."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,34 +8,52 @@ import numpy as np
 from scipy import special
 
 from askwise._core.fitted import Fitted
+from askwise._utils.arrays import Ints
 from askwise.schema.cases import fingerprints_of
 
 _SAMPLED = 2000
-_DOUBT = 1e-4
+_SIGNIFICANCE = 1e-4
+
+
+def training_fingerprints(values: Any, rng: np.random.Generator) -> Ints:
+    """Short hashes of a sample of the rows. They are read a hundred at a time, since images are large."""
+    sample = np.sort(rng.permutation(values.shape[0])[:_SAMPLED])
+    parts = np.array_split(sample, math.ceil(len(sample) / 100))
+    return np.unique(np.concatenate([fingerprints_of(values[rows]) for rows in parts]))
 
 
 def share_trained_on(fitted: Fitted, parts: Iterable[Any]) -> float:
     """About what share of the cases was in training; 0 unless more of them match than chance explains.
 
     `parts` holds their values, a batch at a time.
-
-    A fresh case matches by chance about as often as a training row has a twin (Good and Turing), and at
-    most as often as two fresh cases match, times the number of fingerprints.
     """
-    prints = np.concatenate([fingerprints_of(values) for values in parts])
-    known, rows = fitted.fingerprints, len(prints)
-    sampled = min(fitted.settings["rows"], _SAMPLED)
-    matches = int(np.isin(prints, known).sum())
+    fingerprints = np.concatenate([fingerprints_of(values) for values in parts])
+    matches = int(np.isin(fingerprints, fitted.fingerprints).sum())
     if not matches:
         return 0.0
-    counts = np.unique(prints, return_counts=True)[1].astype(float)
-    by_twins = 2 * _mean_at_most(sampled - len(known)) / sampled
-    by_pairs = sampled * 2 * _mean_at_most((counts * (counts - 1)).sum() / 2) / max(rows * (rows - 1), 1)
-    if special.bdtrc(matches - 1, rows, min(by_twins, by_pairs, 1.0)) > _DOUBT:
+    training_rows = fitted.settings["rows"]
+    sampled = min(training_rows, _SAMPLED)
+    chance = _chance_of_match(fingerprints, sampled, distinct=len(fitted.fingerprints))
+    p_value = special.bdtrc(matches - 1, len(fingerprints), chance)
+    if p_value > _SIGNIFICANCE:
         return 0.0
-    return float(min(1.0, matches / rows * fitted.settings["rows"] / sampled))
+    return float(min(1.0, matches / len(fingerprints) * training_rows / sampled))
+
+
+def _chance_of_match(fingerprints: Ints, sampled: int, distinct: int) -> float:
+    """A bound on the chance that a new case matches one of the `sampled` training rows.
+
+    That happens about as often as a training row has a duplicate (the Good-Turing estimate). It also happens
+    at most as often as two new cases match, times the number of sampled rows.
+    """
+    by_duplicates = 2 * _mean_at_most(sampled - distinct) / sampled
+    counts = np.unique(fingerprints, return_counts=True)[1]
+    matching_pairs = special.comb(counts, 2).sum()
+    all_pairs = max(math.comb(len(fingerprints), 2), 1)
+    by_pairs = sampled * _mean_at_most(matching_pairs) / all_pairs
+    return min(by_duplicates, by_pairs, 1.0)
 
 
 def _mean_at_most(count: float) -> float:
-    """An upper bound on the mean of a Poisson count."""
+    """A 99% upper bound on the mean of a Poisson count."""
     return float(special.gammainccinv(count + 1, 0.01))

@@ -1,6 +1,5 @@
 """From a user's data and settings to a `Fitted`."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from askwise._core.fitted import Fitted, layout_of
-from askwise._core.history import History, Outcomes, read_history
+from askwise._core.history import EncodedOutcomes, History, read_history
 from askwise._core.outcomes import recorded_labels as recorded_labels
-from askwise._core.settings import Settings, find_device
+from askwise._core.overlap import training_fingerprints
+from askwise._core.parameters import Parameters, find_device
 from askwise._core.time_steps import fit_step_calibration
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.threads import alongside
@@ -22,12 +22,10 @@ from askwise.models.base import Problem
 from askwise.policy.answers import Answers
 from askwise.policy.orders import fit_static_order
 from askwise.policy.step import Advisor
-from askwise.schema.cases import fingerprints_of
 from askwise.schema.images import ImageSchema
 
 _FOLDS = 6
 """One fold is for validation."""
-_FINGERPRINTS = 2000
 _STATIC_ORDER_ROWS = 512
 
 
@@ -46,25 +44,30 @@ class _Plan:
 
 
 def fit(
-    data: Any, labels: Any, settings: Settings, numeric: bool, sample_weight: Any = None, groups: Any = None
+    data: Any,
+    labels: Any,
+    parameters: Parameters,
+    numeric: bool,
+    sample_weight: Any = None,
+    groups: Any = None,
 ) -> Fitted:
-    history = read_history(data, labels, sample_weight, groups, settings, numeric)
-    method = method_named(settings.method)
+    history = read_history(data, labels, sample_weight, groups, parameters, numeric)
+    method = method_named(parameters.method)
     if history.outcomes.task.is_several and not method.takes_several:
         raise AskwiseError(
-            f"The method {name_of(settings.method)!r} predicts a single target. "
+            f"The method {name_of(parameters.method)!r} predicts a single target. "
             "For several, use 'auto', 'mixture', 'panel' or 'tree'."
         )
     on_images = isinstance(history.schema, ImageSchema)
     plan = _Plan(
-        method=settings.method,
-        horizon=settings.horizon_for(len(history.catalog)),
-        ordered=bool(settings.ordered),
-        effort=float(settings.effort),
-        seed=settings.draw_seed(),
-        device=find_device(settings.device),
-        options=settings.options_over(method.options | (ImageSchema.OPTIONS if on_images else {})),
-        baselines=_baseline_names(settings) if settings.baseline and not on_images else [],
+        method=parameters.method,
+        horizon=parameters.horizon_for(len(history.catalog)),
+        ordered=bool(parameters.ordered),
+        effort=float(parameters.effort),
+        seed=parameters.draw_seed(),
+        device=find_device(parameters.device),
+        options=parameters.options_over(method.options | (ImageSchema.OPTIONS if on_images else {})),
+        baselines=_baseline_names(parameters) if parameters.baseline and not on_images else [],
     )
     return _fit(history, plan)
 
@@ -84,7 +87,7 @@ def refit(
         target = target[kept]
         weights = weights[kept] / weights[kept].mean()
         groups = None if groups is None else groups[kept]
-    outcomes = Outcomes(fitted.task, target, weights, groups)
+    outcomes = EncodedOutcomes(fitted.task, target, weights, groups)
     plan = _Plan(
         method=fitted.method,
         horizon=fitted.layout.horizon,
@@ -98,10 +101,10 @@ def refit(
     return _fit(History(fitted.schema, fitted.layout.catalog, values, outcomes), plan)
 
 
-def _baseline_names(settings: Settings) -> list[str]:
+def _baseline_names(parameters: Parameters) -> list[str]:
     """A method is not its own rival, and a tree cannot keep to time order."""
-    names = [] if method_named(settings.method).is_fixed else ["panel"]
-    if name_of(settings.method) != "tree" and not settings.ordered:
+    names = [] if method_named(parameters.method).is_fixed else ["panel"]
+    if name_of(parameters.method) != "tree" and not parameters.ordered:
         names.append("tree")
     return names
 
@@ -112,7 +115,7 @@ def _fit(history: History, plan: _Plan) -> Fitted:
     task = outcomes.task
     is_table = not isinstance(schema, ImageSchema)
     rng = np.random.default_rng(plan.seed)
-    fingerprints = _fingerprints(history.values, rng)
+    fingerprints = training_fingerprints(history.values, rng)
     values = history.values
     if is_table:
         task = task.with_keyed_sums(values, history.summable, outcomes.target, outcomes.weights)
@@ -137,7 +140,7 @@ def _fit(history: History, plan: _Plan) -> Fitted:
 
     with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
         advisor = _fit_advisor(plan.method, problem)
-        if plan.ordered and task.classes is not None:
+        if plan.ordered and not task.is_numeric and not task.is_several:
             advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
         answers = Answers.fit(problem.unweighted()) if is_table and not task.is_several else None
         baselines = wait()
@@ -160,13 +163,6 @@ def _scikit_learn_silenced() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The (number of unique classes|least populated class)")
         yield
-
-
-def _fingerprints(values: Any, rng: np.random.Generator) -> Ints:
-    """Of a sample of the rows, read a hundred at a time since images are large."""
-    sample = np.sort(rng.permutation(values.shape[0])[:_FINGERPRINTS])
-    parts = np.array_split(sample, math.ceil(len(sample) / 100))
-    return np.unique(np.concatenate([fingerprints_of(values[rows]) for rows in parts]))
 
 
 def _fit_advisor(method: Method, problem: Problem) -> Advisor:

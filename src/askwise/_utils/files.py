@@ -34,7 +34,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 @contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary file that takes the place of `path` if the block ends without an error."""
-    draft, target = _reserve(path), _resolve(path)
+    target = _resolve(path)
+    draft = _reserve(path)
     try:
         with _unnamed_until_whole(draft) as temporary:
             yield temporary
@@ -61,7 +62,8 @@ def _unnamed_until_whole(draft: Path) -> Iterator[Path]:
         return
     try:
         draft.unlink()
-        yield (unnamed := _OPEN_FILES / str(handle))
+        unnamed = _OPEN_FILES / str(handle)
+        yield unnamed
         try:
             os.link(unnamed, draft, src_dir_fd=handle)  # Only with a descriptor is the link followed.
         except OSError:

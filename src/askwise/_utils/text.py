@@ -13,15 +13,18 @@ def printable(text: str) -> str:
 
 def amount(value: float) -> str:
     """A cost or a prediction, to a precision that suits its size."""
-    return f"{value:,.2f}".removesuffix(".00") if abs(value) >= 1 or value == 0 else f"{value:.3g}"
+    if 0 < abs(value) < 1:
+        return f"{value:.3g}"
+    return f"{value:,.2f}".removesuffix(".00")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> str:
-    """Columns in `right` are aligned to the right."""
+    """Lines of aligned cells. The columns numbered in `right` are aligned to the right."""
     lines = [[" ".join(str(cell).split()) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = (
-        [cell.rjust(widths[n]) if n in right else cell.ljust(widths[n]) for n, cell in enumerate(line)]
-        for line in lines
-    )
-    return "\n".join(("  " + "  ".join(cells)).rstrip() for cells in aligned)
+
+    def aligned(column: int, cell: str) -> str:
+        return cell.rjust(widths[column]) if column in right else cell.ljust(widths[column])
+
+    texts = ["  ".join(aligned(column, cell) for column, cell in enumerate(line)) for line in lines]
+    return "\n".join(f"  {text}".rstrip() for text in texts)

@@ -19,24 +19,34 @@ def demo(
     effort: Annotated[float, typer.Option(help="Scales the time spent on fitting.")] = 1.0,
 ) -> None:
     """Fit on a breast cancer table, walk through two cases, and show the saving."""
-    from askwise.cli import sample
+    from askwise.cli import demo_data
     from askwise.estimators import Classifier
 
-    (past, new), prices = sample.cases(), sample.prices()
+    past, new = demo_data.cases()
+    prices = demo_data.prices()
+    target = demo_data.TARGET
     if save is not None:
         _write(save, {"cases.csv": past, "new_cases.csv": new, "prices.csv": prices})
     say(f"Learning from {len(past)} breast biopsies of 30 measurements (Wolberg, Mangasarian and Street).")
     say(f"The prices are illustrative. All 30 would cost {amount(prices['cost'].sum())} a case.")
-    model = Classifier(prices, effort=effort).fit(past.drop(columns=sample.TARGET), past[sample.TARGET])
+    model = Classifier(prices, effort=effort).fit(past.drop(columns=target), past[target])
     if save is not None:
         model.save(save / "model.askwise")
-    replayed = model.replay(new, **_POLICY)
+
     say(f"\nTwo of {len(new)} new cases, stopping at {_POLICY['confidence']:.0%} confidence:")
+    for row in _two_unlike_cases(model.replay(new, **_POLICY)):
+        say(f"\nCase {row + 1}, in truth {new.loc[row, target]}:")
+        _walk_through(model, new.loc[row])
+    report = model.evaluate(new, new[target], **_POLICY)
+    say(f"\n{textwrap.fill(report.headline, 100)}")
+
+
+def _two_unlike_cases(replayed: Any) -> list[int]:
+    """The cheapest case, and one whose path is longer but still short enough to read."""
     paths = replayed.drop_duplicates("items").sort_values("cost", kind="stable")
-    by_cost = paths.index[: max(2, (paths["stop"] == "confident").sum())]
-    for row in by_cost[[0, len(by_cost) // 3 or -1]]:
-        _walk(model, new.loc[row], row + 1, new.loc[row, sample.TARGET])
-    say(f"\n{textwrap.fill(model.evaluate(new, new[sample.TARGET], **_POLICY).headline, 100)}")
+    confident_paths = (paths["stop"] == "confident").sum()
+    second = min(max(1, confident_paths // 3), len(paths) - 1)
+    return paths.index[[0, second]].tolist()
 
 
 def _write(folder: Path, tables: dict[str, Any]) -> None:
@@ -53,13 +63,13 @@ def _write(folder: Path, tables: dict[str, Any]) -> None:
         write_table(table, folder / name)
 
 
-def _walk(model: Any, case: Any, number: int, truth: str) -> None:
+def _walk_through(model: Any, case: Any) -> None:
     known: dict[str, float] = {}
-    advice, rows = model.advise(known, **_POLICY), []
+    rows = []
+    advice = model.advise(known, **_POLICY)
     while (item := advice.item) is not None:
         known[item] = case[item]
         advice = model.advise(known, **_POLICY)
         rows.append((item, f"{case[item]:g}", amount(advice.spent), verdict(vars(advice))))
-    say(f"\nCase {number}, in truth {truth}:")
     say_table(("ask for", "answer", "spent", "prediction"), rows, right=[1, 2])
     say(f"  Stop: {advice.stop}.")

@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError, listing, suggestion
@@ -25,7 +27,8 @@ def method_named(method: Method) -> type[Model]:
     if isinstance(method, str):
         if method not in method_names():
             raise AskwiseError(f"There is no method {method!r}. {suggestion(method, method_names())}")
-        return importlib.import_module(f"{__name__}.{method}").METHOD
+        with _needing_pytorch(method):
+            return importlib.import_module(f"{__name__}.{method}").METHOD
     if not (isinstance(method, type) and issubclass(method, Model)):
         raise AskwiseError(
             f"method must be a name such as 'auto', or a subclass of askwise.models.base.Model, "
@@ -45,9 +48,10 @@ def fit_method(method: Method, problem: Problem) -> Model:
     kind = method_named(method)
     if not kind.takes_weights:
         problem = problem.unweighted()
-    if problem.values.ndim > 2 and not kind.takes_patches:
-        return OnPatches.around(kind, problem)
-    return kind.fit(problem)
+    with _needing_pytorch(method):
+        if problem.values.ndim > 2 and not kind.takes_patches:
+            return OnPatches.around(kind, problem)
+        return kind.fit(problem)
 
 
 def restore_method(method: Method, record: Record, layout: Layout, on_images: bool) -> Model:
@@ -57,6 +61,20 @@ def restore_method(method: Method, record: Record, layout: Layout, on_images: bo
     if on_images and not kind.takes_patches:
         return OnPatches.restore(kind, record, layout)
     return kind.from_record(record, layout)
+
+
+@contextmanager
+def _needing_pytorch(method: Method) -> Iterator[None]:
+    """An install that is meant only to advise may lack PyTorch."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise AskwiseError(
+            f"The method {name_of(method)!r} needs PyTorch for this, and it is not installed. "
+            "Run: pip install torch"
+        ) from error
 
 
 def _is_method(module: str) -> bool:

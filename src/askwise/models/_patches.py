@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,13 +14,18 @@ from askwise.schema.image_grid import Grid
 
 MOST_COLUMNS = 1024
 """Past this many numbers in an image, the method sees each patch as the means of a few blocks."""
+_NUMBERS_AT_ONCE = 2**23
 
 
 class OnPatches(Model):
     """Shows `inner` a table in which each patch is a panel of columns."""
 
     def __init__(self, inner: Model, layout: Layout, grid: Grid, side: int) -> None:
-        self.inner, self.layout, self.grid, self.side = inner, layout, grid, side
+        self.inner = inner
+        self.layout = layout
+        self.grid = grid
+        self.side = side
+        """Each patch is averaged down to this many pixels square."""
         # These belong to the class in other models. Here they depend on the method inside.
         vars(self).update(plans=inner.plans, batch=inner.batch, takes_ordered=inner.takes_ordered)
 
@@ -28,19 +33,17 @@ class OnPatches(Model):
     def around(cls, method: type[Model], problem: Problem) -> Self:
         """Fit `method` on a problem whose values are patches."""
         grid = Grid(**problem.options["image"]["grid"])
-        count, patches, numbers = problem.values.shape
-        sides = [side for side in range(1, grid.patch + 1) if grid.patch % side == 0]
-        side = max((side for side in sides if patches * side**2 * grid.channels <= MOST_COLUMNS), default=1)
-        size = count if isinstance(problem.values, np.ndarray) else max(1, 2**23 // (patches * numbers))
-        parts = [_flat(problem.values[start : start + size], grid, side) for start in range(0, count, size)]
-        table = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        inner = method.fit(replace(problem, layout=_flat_layout(problem.layout, grid, side), values=table))
+        side = _largest_side(grid, patches=problem.values.shape[1])
+        layout = _flat_layout(problem.layout, grid, side)
+        inner = method.fit(replace(problem, layout=layout, values=_flat_table(problem.values, grid, side)))
         return cls(inner, problem.layout, grid, side)
 
     @classmethod
     def restore(cls, method: type[Model], record: Record, layout: Layout) -> Self:
-        grid, side = Grid(**record["grid"]), record["side"]
-        return cls(method.from_record(record["inner"], _flat_layout(layout, grid, side)), layout, grid, side)
+        grid = Grid(**record["grid"])
+        side = record["side"]
+        inner = method.from_record(record["inner"], _flat_layout(layout, grid, side))
+        return cls(inner, layout, grid, side)
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
@@ -59,6 +62,23 @@ class OnPatches(Model):
 
     def to_record(self) -> Record:
         return {"inner": self.inner.to_record(), "grid": vars(self.grid).copy(), "side": self.side}
+
+
+def _largest_side(grid: Grid, patches: int) -> int:
+    """The largest divisor of a patch's side at which an image has at most `MOST_COLUMNS` numbers."""
+    divisors = [side for side in range(1, grid.patch + 1) if grid.patch % side == 0]
+    return max((side for side in divisors if patches * side**2 * grid.channels <= MOST_COLUMNS), default=1)
+
+
+def _flat_table(values: Any, grid: Grid, side: int) -> Floats:
+    """`_flat` of the training images. Those that are not in memory are read a part at a time."""
+    if isinstance(values, np.ndarray):
+        return _flat(values, grid, side)
+    count, patches, numbers = values.shape
+    size = max(1, _NUMBERS_AT_ONCE // (patches * numbers))
+    return np.concatenate(
+        [_flat(values[start : start + size], grid, side) for start in range(0, count, size)]
+    )
 
 
 def _flat(values: Floats, grid: Grid, side: int) -> Floats:
@@ -81,10 +101,8 @@ def _panels(catalog: Catalog, width: int) -> Catalog:
     """The same items, where each column has become `width` columns."""
     if width == 1:
         return catalog
-    entries = [
-        replace(
-            entry, columns=tuple(column * width + part for column in entry.columns for part in range(width))
-        )
-        for entry in catalog.entries
-    ]
+    entries = []
+    for entry in catalog.entries:
+        columns = tuple(column * width + part for column in entry.columns for part in range(width))
+        entries.append(replace(entry, columns=columns))
     return Catalog(entries, catalog.width * width)

@@ -101,9 +101,9 @@ class Problem:
         growth = np.clip(1 / self.weights.min(), 1, most)
         rng = np.random.default_rng(self.seed)
         sides = (self.train, np.setdiff1d(self.valid, self.train))
-        drawn = [
-            rows[resample(self.weights[rows], round(growth * len(rows)), rng)] for rows in sides if len(rows)
-        ]
+        drawn = []
+        for rows in filter(len, sides):
+            drawn.append(rows[resample(self.weights[rows], round(growth * len(rows)), rng)])
         groups = np.arange(count) if self.groups is None else self.groups
         return replace(self, weights=None, groups=groups).subset(np.sort(np.concatenate(drawn)))
 
@@ -130,8 +130,9 @@ class Assessment:
         """Rank by gain over cost."""
         score = situation.per_cost(gain)
         fitting = np.where(situation.affordable, score, 0.0)
-        best = np.arange(len(gain)), fitting.argmax(axis=1)
-        return cls(gain, score, fitting[best], situation.price[best])
+        cases = np.arange(len(gain))
+        best = fitting.argmax(axis=1)
+        return cls(gain, score, worth=fitting[cases, best], outlay=situation.price[cases, best])
 
 
 class Model(ABC):

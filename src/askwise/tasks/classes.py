@@ -14,7 +14,8 @@ from askwise._utils.splits import class_folds
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.io import spelling
 from askwise.schema.columns import Boolean, Category
-from askwise.schema.inference import count_cells, usual_spellings
+from askwise.schema.inference import count_cells
+from askwise.schema.outcomes import class_spellings
 from askwise.tasks.base import Task, as_series, check_filled
 
 _LEAST_PROBABILITY = 1e-12
@@ -32,13 +33,12 @@ class ClassTask(Task):
     @classmethod
     def infer(cls, cells: pd.Series, name: str, dtype: np.dtype[Any]) -> Self:
         """From cells that are all filled in. The classes keep `dtype`."""
-        counts = count_cells(cells)
-        if any(isinstance(label, float) and not label.is_integer() for label in counts):
+        if any(isinstance(label, float) and not label.is_integer() for label in count_cells(cells)):
             raise AskwiseError(
                 f"Unknown label type: the target {name!r} is continuous, so it has no classes. "
                 "Use askwise.Regressor, or --task regression."
             )
-        labels = usual_spellings(name, counts)
+        labels = class_spellings(cells, name)
         if len(labels) == 1:
             raise AskwiseError(
                 f"The target {name!r} has only one class, {listing(labels)}, so there is nothing to tell "

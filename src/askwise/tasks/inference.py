@@ -10,9 +10,7 @@ import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.io import spelling
-from askwise.schema.columns import distinct_cells, numbers_in
-from askwise.schema.inference import count_cells
+from askwise.schema import outcomes
 from askwise.tasks.base import Task, as_series
 from askwise.tasks.classes import ClassTask
 from askwise.tasks.number import NumberTask
@@ -65,13 +63,7 @@ def recorded_rows(y: Any) -> Bools:
     """The rows in which every target is filled in."""
     if has_several(y):
         return np.all([recorded_rows(cells) for _, cells in pd.DataFrame(y).items()], axis=0)
-    cells = as_series(y)
-    if (numbers := numbers_in(cells)) is not None:
-        return ~np.isnan(numbers)
-    codes, distinct = distinct_cells(cells)
-    filled = [spelling.fold(value) not in spelling.BLANKS for value in distinct]
-    # An empty cell has the code -1, which picks the last entry.
-    return np.array([*filled, False])[codes]
+    return outcomes.recorded(as_series(y))
 
 
 def looks_numeric(y: Any) -> bool:
@@ -81,17 +73,7 @@ def looks_numeric(y: Any) -> bool:
     """
     if has_several(y):
         return _all_look_numeric(pd.DataFrame(y))
-    cells = as_series(y)
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return False
-    given = [value for value in count_cells(cells[:100_000]) if spelling.fold(value) not in spelling.GAPS]
-    found = [next(iter(spelling.readings(str(value)).values()), None) for value in given]
-    numbers = {number for number in found if number is not None}
-    if any(map(spelling.is_code, given)) or 2 * len(numbers) <= found.count(None):
-        return False
-    many = len(numbers) > min(20, max(5, len(cells) / 2))
-    has_fractions = None not in found and not all(number.is_integer() for number in numbers)
-    return many or has_fractions
+    return outcomes.looks_numeric(as_series(y))
 
 
 def _all_look_numeric(table: pd.DataFrame) -> bool:

@@ -12,7 +12,7 @@ from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.splits import number_folds
 from askwise.errors import AskwiseError
 from askwise.schema.bins import bins_of, edges_of
-from askwise.schema.columns import Number
+from askwise.schema.outcomes import quantities
 from askwise.tasks.base import Task, as_series, check_filled
 from askwise.tasks.keyed_sum import KeyedSum
 
@@ -36,7 +36,7 @@ class NumberTask(Task):
         """From cells that are all filled in."""
         if len(cells) == 1:
             raise AskwiseError(f"The target {name!r} is filled in only 1 sample. Give more rows.")
-        numbers = _numbers(cells, name)
+        numbers = quantities(cells, name)
         mean, std = _mean_and_std(numbers, weights)
         floor = 0.0 if numbers.min() >= 0 else None
         return cls(name, mean, std if np.ptp(numbers) else 1.0, floor)
@@ -87,7 +87,7 @@ class NumberTask(Task):
         return number_folds(target, count, rng, groups)
 
     def encode(self, y: Any) -> NDArray[Any]:
-        numbers = _numbers(as_series(y), self.name)
+        numbers = quantities(as_series(y), self.name)
         check_filled(self.name, ~np.isnan(numbers))
         return (numbers - self.mean) / self.scale
 
@@ -123,10 +123,3 @@ def _mean_and_std(numbers: Floats, weights: Floats | None) -> tuple[float, float
     mean = np.average(numbers, weights=weights)
     variance = np.average((numbers - mean) ** 2, weights=weights)
     return float(mean), float(np.sqrt(variance))
-
-
-def _numbers(cells: pd.Series, name: str) -> Floats:
-    try:
-        return Number(name, max=1.0, integer=True).read_all(cells)[0]
-    except AskwiseError as error:
-        raise AskwiseError(f"{error} If the target is classes, use classification.") from None

@@ -12,14 +12,14 @@ from askwise.catalog.items import Catalog
 from askwise.errors import warn
 from askwise.schema.cases import Schema
 
-_SLIPS = 0.01
-"""The share of a column's recorded cells that may break its condition, as slips in data entry do."""
+_EXCEPTIONS = 0.01
+"""The share of a column's recorded cells that may break its condition, as mistakes in data entry do."""
 _MOST_CHOICES = 8
 _MOST_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class _Condition:
+class _Hint:
     text: str
     broken: Bools
     """(rows,): where it is known to be false."""
@@ -47,12 +47,12 @@ def warn_of_conditions(
 def _best_condition(schema: Schema, values: Floats, column: int, gating: Gating) -> str | None:
     """The condition on one gate that explains the most gaps, if it covers most of those that are gated."""
     recorded = ~np.isnan(values[:, column])
-    slips = _SLIPS * recorded.sum()
+    tolerated = _EXCEPTIONS * recorded.sum()
     conditions = [
         condition
         for gate in gating.gates
         for condition in _conditions(schema, gate, values[:, gate], recorded)
-        if (condition.broken & recorded).sum() <= slips
+        if (condition.broken & recorded).sum() <= tolerated
     ]
     never = gating.regime == NEVER
     if not conditions or not never.any():
@@ -61,7 +61,7 @@ def _best_condition(schema: Schema, values: Floats, column: int, gating: Gating)
     return best.text if best.broken[never].mean() > 0.5 else None
 
 
-def _conditions(schema: Schema, gate: int, answers: Floats, recorded: Bools) -> list[_Condition]:
+def _conditions(schema: Schema, gate: int, answers: Floats, recorded: Bools) -> list[_Hint]:
     """The tightest conditions on the `answers` to `gate` that the `recorded` rows meet."""
     name = quoted(schema.names[gate])
     known = ~np.isnan(answers)
@@ -71,19 +71,19 @@ def _conditions(schema: Schema, gate: int, answers: Floats, recorded: Bools) -> 
     distinct, totals = np.unique(answers[known], return_counts=True)
     if not schema.levels[gate] and len(distinct) > 2:
         return [
-            _Condition(f"{name} >= {_spelt(schema, gate, seen[0])}", answers < seen[0]),
-            _Condition(f"{name} <= {_spelt(schema, gate, seen[-1])}", answers > seen[-1]),
+            _Hint(f"{name} >= {_written(schema, gate, seen[0])}", answers < seen[0]),
+            _Hint(f"{name} <= {_written(schema, gate, seen[-1])}", answers > seen[-1]),
         ]
     rates = counts / totals[np.searchsorted(distinct, seen)]
-    allowed = seen[rates > 5 * _SLIPS * rates.max()]
+    allowed = seen[rates > 5 * _EXCEPTIONS * rates.max()]
     if len(allowed) > _MOST_CHOICES:
         return []
-    choices = "|".join(_spelt(schema, gate, value) for value in allowed)
+    choices = "|".join(_written(schema, gate, value) for value in allowed)
     text = f"{name} {'==' if len(allowed) == 1 else 'in'} {choices}"
-    return [_Condition(text, known & ~np.isin(answers, allowed))]
+    return [_Hint(text, known & ~np.isin(answers, allowed))]
 
 
-def _spelt(schema: Schema, column: int, value: float) -> str:
+def _written(schema: Schema, column: int, value: float) -> str:
     answer = schema.spell(column, value)
     if isinstance(answer, bool):
         return "yes" if answer else "no"

@@ -16,7 +16,7 @@ from askwise.models import Method, method_named, name_of
 
 
 @dataclass(frozen=True)
-class Settings:
+class Parameters:
     """The fields are those of `askwise.Classifier`."""
 
     catalog: Any
