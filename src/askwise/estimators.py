@@ -178,6 +178,7 @@ class _Estimator(BaseEstimator):
         free: Iterable[str] | None = None,
         round: int | None = None,
         case_id: Any = None,
+        pending: Iterable[str] | None = None,
         **policy: Any,
     ) -> Advice:
         """Call `fetch(item)` for each item that is advised, until the policy stops.
@@ -192,6 +193,8 @@ class _Estimator(BaseEstimator):
             `askwise.NO_RESULT` if the provider charged and found nothing.
         known, bought, unavailable, free, round, case_id
             Where the case starts from, as in `advise`.
+        pending : list of str, optional
+            What is left of a round that was interrupted. It comes from `progress`.
         **policy
             The policy options.
 
@@ -208,7 +211,7 @@ class _Estimator(BaseEstimator):
         ('ill', ['fever', 'swab'], 6.0)
         """
         fitted = self._fitted
-        case = (known, bought, unavailable, free, round, case_id)
+        case = (known, bought, unavailable, free, round, case_id, pending)
         return acquisition.acquire(fitted, fitted.policy(policy), fetch, *case)
 
     async def acquire_async(
@@ -221,6 +224,7 @@ class _Estimator(BaseEstimator):
         free: Iterable[str] | None = None,
         round: int | None = None,
         case_id: Any = None,
+        pending: Iterable[str] | None = None,
         timeout: float | None = None,
         **policy: Any,
     ) -> Advice:
@@ -232,6 +236,8 @@ class _Estimator(BaseEstimator):
             Returns what the `fetch` of `acquire` does.
         known, bought, unavailable, free, round, case_id
             Where the case starts from, as in `advise`.
+        pending : list of str, optional
+            What is left of a round that was interrupted. It comes from `progress`.
         timeout : float, optional
             Seconds for the whole case. The `TimeoutError` carries `progress`, as a cancellation does.
         **policy
@@ -250,7 +256,7 @@ class _Estimator(BaseEstimator):
         'well'
         """
         fitted = self._fitted
-        case = (known, bought, unavailable, free, round, case_id)
+        case = (known, bought, unavailable, free, round, case_id, pending)
         return await acquisition.acquire_async(fitted, fitted.policy(policy), fetch, *case, timeout=timeout)
 
     def replay(self, X: Any, *, case_id: Any = None, **policy: Any) -> pd.DataFrame:

@@ -121,7 +121,7 @@ def _read_table(frame: Any, codebook: Codebook, outcomes: EncodedOutcomes, param
     if parameters.patch is not None:
         raise AskwiseError("patch is for images, and this is a table. Leave it out.")
     schema = TableSchema.infer(frame, codebook)
-    catalog = Catalog.uniform(schema.names)
+    catalog = Catalog.of_schema(schema)
     if parameters.catalog is not None:
         catalog, columns = read_catalog(parameters.catalog, schema)
         schema = schema.only(columns)
