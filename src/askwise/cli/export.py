@@ -1,0 +1,73 @@
+"""`askwise export`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from askwise.cli.options import DataPath, ModelPath, PolicyFlags, with_policy, with_reading
+from askwise.cli.printing import say
+
+_FORMS = (
+    "The file to write. Its suffix chooses the form: .askwise (a model), .svg (a flowchart), "
+    ".html (an interview), .json, .js or .sql. Repeat it for several forms."
+)
+_NULL = "What a null cell means to the .sql form: unasked, or unavailable as in `run`."
+
+
+@with_reading
+@with_policy
+def export(
+    model: ModelPath,
+    data: DataPath,
+    output: Annotated[list[Path], typer.Option("--output", "-o", metavar="FILE", help=_FORMS)],
+    policy: PolicyFlags,
+    reading: Any,
+    max_leaves: Annotated[
+        int | None, typer.Option(metavar="N", help="The most endings. The default, 12, prints on one page.")
+    ] = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="DATA", help="Unseen cases to compare on, in place of cross-validation."),
+    ] = None,
+    compare: Annotated[bool, typer.Option(help="Without --test, compare by cross-validation.")] = True,
+    null: Annotated[str, typer.Option(metavar="MEANING", help=_NULL)] = "unasked",
+    target: Annotated[
+        list[str] | None,
+        typer.Option(help="The column of outcomes, if its name differs from that in training."),
+    ] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Marks rows that cross-validation keeps together.")
+    ] = None,
+) -> None:
+    """Write the policy as a small protocol, and show what that loses. DATA is usually the training table."""
+    from askwise._utils.files import check_output
+
+    for path in output:
+        check_output(path, model, data, test, *policy.files)
+
+    from askwise._core.model_file import load
+    from askwise.cli.inputs import labelled, priced
+    from askwise.export import exporting
+    from askwise.export.comparison import leaf_count
+
+    fitted = load(model)
+    exporting.refuse_images(fitted)
+    exported = exporting.export(
+        fitted,
+        *labelled(fitted, data, reading, target),
+        output,
+        priced(policy, reading),
+        max_leaves=max_leaves,
+        test=None if test is None else labelled(fitted, test, reading, target),
+        compare=compare,
+        null=null,
+        sample_weight=weight,
+        groups=group,
+    )
+    if exported.losses is not None:
+        say(f"{exported.losses}\n")
+    leaves = leaf_count(exported.protocol)
+    size = "1 leaf" if leaves == 1 else f"{leaves} leaves"
+    say(f"Wrote {', '.join(map(str, output))}: the protocol {exported.protocol.id}, with {size}.")

@@ -1,0 +1,192 @@
+"""From a user's arguments to a protocol, its files and the table of what it loses."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from askwise._core.fitted import Fitted
+from askwise._core.labelled import LabelledRows
+from askwise._core.overlap import share_trained_on
+from askwise._utils.arrays import Floats
+from askwise._utils.files import check_output
+from askwise._utils.progress import stage
+from askwise.errors import AskwiseError, listing, warn
+from askwise.export import files
+from askwise.export.comparison import Contest, Losses, sizes_around
+from askwise.export.distillation import distil
+from askwise.export.flowchart import Flowchart
+from askwise.export.labelled import Labelled
+from askwise.policy.options import Policy
+from askwise.schema.cases import Cases, fingerprints_of
+from askwise.schema.table import TableSchema
+
+DEFAULT_LEAVES = 12
+"""As many as print legibly on one page."""
+_MOST_LEAVES = 512
+_MOST_CHARTED = 100_000
+_SKETCH_LEAVES = 6
+_SKETCH_ROWS = 1500
+_FINGERPRINTS = 2000
+
+Output = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Exported:
+    protocol: Fitted
+    losses: Losses | None
+
+
+def export(
+    fitted: Fitted,
+    X: Any,
+    y: Any,
+    output: Output | Iterable[Output] | None,
+    options: Mapping[str, Any],
+    *,
+    max_leaves: int | None = None,
+    test: tuple[Any, Any] | None = None,
+    compare: bool = False,
+    null: str = "unasked",
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Exported:
+    """Distil `fitted` under the policy `options`, and write each `output`. A protocol is written as it is."""
+    refuse_images(fitted)
+    paths = [Path(output)] if isinstance(output, str | os.PathLike) else list(map(Path, output or ()))
+    files.check_forms(paths, null)
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise AskwiseError(
+            "test must be a pair of cases and outcomes, as in test=(X_test, y_test).", ("test",)
+        )
+    inputs = [
+        given for given in (X, *(test or ()), *options.values()) if isinstance(given, str | os.PathLike)
+    ]
+    for path in paths:
+        check_output(path, *inputs)
+
+    data = _labelled(fitted, X, y, sample_weight, groups)
+    test_weight = sample_weight if isinstance(sample_weight, str) else None
+    test_data = None if test is None else _labelled(fitted, *test, test_weight, None)
+    if fitted.advisor.model.is_protocol:
+        _refuse_changes({"max_leaves": max_leaves, **options})
+        exported = Exported(fitted, None)
+    else:
+        exported = _distilled(fitted, data, _policy(fitted, options), _leaves(max_leaves), test_data, compare)
+
+    def draw() -> str:
+        charted = (test_data or data).at_most(_MOST_CHARTED)
+        has_seen = share_trained_on(exported.protocol, [charted.cases.values]) > 0
+        is_in_sample = has_seen or (test_data is None and exported.protocol is not fitted)
+        kind = "cases that it was made from, so new cases may fare worse" if is_in_sample else "test cases"
+        return Flowchart.of(exported.protocol, charted).page(f"{len(charted):,} {kind}")
+
+    for path in paths:
+        files.write(exported.protocol, path, null, draw)
+    return exported
+
+
+def sketch(
+    fitted: Fitted, cases: Cases, truth: Any, weights: Floats | None, policy: Policy
+) -> Flowchart | None:
+    """For a report: a protocol's own flowchart, or a small one that is fitted to these cases.
+
+    There is none for images, nor where the compulsory items do not fit the policy.
+    """
+    if not isinstance(fitted.schema, TableSchema):
+        return None
+    data = Labelled.of(cases, truth, weights)
+    if not fitted.advisor.model.is_protocol:
+        try:
+            [fitted] = distil(fitted, data.at_most(_SKETCH_ROWS), policy, [_SKETCH_LEAVES], simulate=False)
+        except AskwiseError:
+            return None
+    return Flowchart.of(fitted, data)
+
+
+def refuse_images(fitted: Fitted) -> None:
+    if not isinstance(fitted.schema, TableSchema):
+        raise AskwiseError(
+            "A model of images cannot be exported, since a flowchart or a query cannot read a patch. "
+            "Use `askwise serve` to give other programs its advice."
+        )
+
+
+def _labelled(fitted: Fitted, X: Any, y: Any, sample_weight: Any, groups: Any) -> Labelled:
+    rows = LabelledRows.read(X, y, sample_weight, groups)
+    if not len(rows.labels):
+        raise AskwiseError(
+            f"No case has its {fitted.task.name!r} filled in. Export needs cases with outcomes."
+        )
+    return Labelled.of(fitted.cases(rows.data), fitted.task.encode(rows.labels), rows.weights, rows.groups)
+
+
+def _leaves(max_leaves: Any) -> int:
+    if max_leaves is None:
+        return DEFAULT_LEAVES
+    if (
+        isinstance(max_leaves, bool)
+        or not isinstance(max_leaves, Integral)
+        or not 1 <= int(max_leaves) <= _MOST_LEAVES
+    ):
+        raise AskwiseError(
+            f"max_leaves must be a whole number from 1 to {_MOST_LEAVES}, not {max_leaves!r:.40}.",
+            ("max_leaves",),
+        )
+    return int(max_leaves)
+
+
+def _policy(fitted: Fitted, options: Mapping[str, Any]) -> Policy:
+    policy = fitted.quiet_policy(options)
+    if fitted.certificate is not None:
+        warn(
+            "The model's guarantee does not pass to the protocol. Export it as .askwise, and calibrate that."
+        )
+    if policy.min_items:
+        warn("A protocol does not keep min_items. In the catalog, mark what every case needs as 'always'.")
+    if policy.audit:
+        warn("A protocol does not keep audit. Give it again when you use the exported .askwise.")
+    return policy
+
+
+def _refuse_changes(arguments: Mapping[str, Any]) -> None:
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise AskwiseError(
+            f"This model is already a protocol and is written as it is, so it takes no {listing(given)}. "
+            "For another protocol, export the original model again."
+        )
+
+
+def _distilled(
+    fitted: Fitted, data: Labelled, policy: Policy, max_leaves: int, test: Labelled | None, compare: bool
+) -> Exported:
+    sizes = sizes_around(max_leaves) if compare or test is not None else [max_leaves]
+    with stage("Growing the protocol"):
+        protocols = distil(fitted, data, policy, sizes)
+    contest = Contest(fitted, policy, sizes, protocols)
+    losses = None
+    if test is not None:
+        losses = contest.on_test_cases(test, max_leaves)
+    elif compare:
+        losses = contest.cross_validated(data, max_leaves)
+    return Exported(_with_origin(protocols[sizes.index(max_leaves)], fitted, data), losses)
+
+
+def _with_origin(protocol: Fitted, fitted: Fitted, data: Labelled) -> Fitted:
+    """The protocol names its model, and `calibrate` recognises the rows that either has learned from."""
+    settings = protocol.settings | {"exported_from": fitted.id}
+    fingerprints = fitted.fingerprints
+    if not share_trained_on(fitted, [data.cases.values]) and len(data) != settings["rows"]:
+        # One sample stands for both tables, so each gives its share of it.
+        rows = settings["rows"] + len(data)
+        sampled = min(1.0, _FINGERPRINTS / rows)
+        own = fingerprints_of(data.at_most(math.ceil(sampled * len(data))).cases.values)
+        fingerprints = np.union1d(fingerprints[: math.ceil(sampled * settings["rows"])], own)
+        settings["rows"] = rows
+    return replace(protocol, settings=settings, fingerprints=fingerprints)

@@ -1,0 +1,170 @@
+"""A protocol as plain data in the user's own names and units. docs/export.md describes the format."""
+
+from itertools import count
+
+import numpy as np
+
+from askwise._core.fitted import Fitted
+from askwise._core.results import prediction_fields
+from askwise._utils.arrays import Floats, Record
+from askwise.catalog.conditions import INEQUALITIES, Clause
+from askwise.export.forms.columns import column_record
+from askwise.models._protocol import ClassScore, Node, NumberScore, Protocol, Score, Term, markers_of
+from askwise.schema.columns import Category, Number
+from askwise.schema.table import TableSchema
+
+FORMAT = 1
+BRANCHES = ("no", "yes")
+"""The keys of a step's children, in the order of `Node.children`."""
+
+
+def document_of(fitted: Fitted) -> Record:
+    return _Document(fitted).to_record()
+
+
+def steps_in(step: Record) -> list[Record]:
+    """A step of a document, and all those below it."""
+    return [step, *(below for branch in BRANCHES if branch in step for below in steps_in(step[branch]))]
+
+
+class _Document:
+    def __init__(self, fitted: Fitted) -> None:
+        assert isinstance(fitted.advisor.model, Protocol) and isinstance(fitted.schema, TableSchema)
+        self.fitted = fitted
+        self.protocol = fitted.advisor.model
+        self.columns = fitted.schema.columns
+        self.policy = fitted.policy({})
+        self.catalog = self.policy.catalog
+        self.task = fitted.task
+        self._numbers = count(1)
+
+    def to_record(self) -> Record:
+        catalog = self.catalog
+        certificate = self.fitted.certificate
+        items = sorted({item for node in self.protocol.root.nodes() for item in node.items})
+        fees = sorted({fee for item in items for fee in catalog.fees_of[item]})
+        columns = sorted({column for item in items for column in self._columns_behind(item)})
+        return {
+            "format": FORMAT,
+            "model_id": self.fitted.id,
+            "exported_from": self.fitted.settings.get("exported_from"),
+            "guarantee": None if certificate is None else certificate.sentence,
+            "per_round": self.protocol.per_round,
+            "targets": [{"name": part.name, "classes": part.labels or None} for part in self.task.parts],
+            "columns": [column_record(self.columns[column]) for column in columns],
+            "items": [self._item(item) for item in items],
+            "fees": [self._fee(fee) for fee in fees],
+            "start": self._step(self.protocol.root),
+        }
+
+    def _columns_behind(self, item: int) -> list[int]:
+        named = [clause.column for clause in self.catalog.conditions.clauses_of[item]]
+        return [*self.catalog.items[item].columns, *named]
+
+    def _item(self, item: int) -> Record:
+        catalog = self.catalog
+        entry = catalog.items[item]
+        done_if = markers_of(catalog, item)
+        if self.protocol.layout.ordered and not catalog.given_free[item]:
+            # A time step is over once a later one has an answer.
+            used = {other for node in self.protocol.root.nodes() for other in node.items}
+            later = [other for other in sorted(used) if other > item and not catalog.given_free[other]]
+            done_if += [column for other in later for column in markers_of(catalog, other)]
+        return {
+            "item": entry.name,
+            "question": entry.question,
+            "cost": entry.cost,
+            "columns": [self.columns[column].name for column in entry.columns],
+            "done_if": [self.columns[column].name for column in done_if],
+            "fees": [catalog.fees[fee].name for fee in catalog.fees_of[item]],
+            "requires": [catalog.names[other] for other in catalog.required_items[item]],
+            "only_if": [self._test(clause) for clause in catalog.conditions.clauses_of[item]],
+            "uses_round": not (catalog.immediate[item] or catalog.given_free[item]),
+        }
+
+    def _fee(self, fee: int) -> Record:
+        entry = self.catalog.fees[fee]
+        return {
+            "item": entry.name,
+            "question": entry.question,
+            "cost": entry.cost,
+            "each_round": entry.each_round,
+        }
+
+    def _test(self, clause: Clause) -> Record:
+        """A test of a category lists the answers that pass, even where the categories are a scale."""
+        column = self.columns[clause.column]
+        if isinstance(column, Category):
+            positions = np.arange(len(column.categories), dtype=float)
+            passing = Clause(0, clause.operator, clause.values).holds(positions[:, None])
+            return {
+                "column": column.name,
+                "operator": "in",
+                "values": list(map(column.spell, positions[passing])),
+            }
+        values = [column.spell(value) for value in clause.values]
+        if clause.operator in INEQUALITIES:
+            return {"column": column.name, "operator": clause.operator, "value": values[0]}
+        return {"column": column.name, "operator": clause.operator, "values": values}
+
+    def _step(self, node: Node) -> Record:
+        targets = range(len(self.task.parts))
+        blocks = self.task.split(node.estimate)
+        step = {
+            "step": next(self._numbers),
+            "items": [self.catalog.names[item] for item in node.items],
+            "answers": [self._answer(target, blocks[target]) for target in targets],
+        }
+        if node.scores:
+            step["scores"] = [self._score(target, node.scores[target]) for target in targets]
+        if node.test is not None:
+            step |= {"test": self._test(node.test), "if_unknown": BRANCHES[node.if_unknown]}
+            # The smaller branch is numbered first, as the flowchart draws it.
+            children = sorted(zip(BRANCHES, node.children, strict=True), key=lambda pair: pair[1].leaf_count)
+            step |= {branch: self._step(child) for branch, child in children}
+        return step
+
+    def _answer(self, target: int, block: Floats) -> Record:
+        """The fields of an `Advice` for one target whose prediction is `block`."""
+        part = self.task.parts[target]
+        blocks = self.task.split(self.protocol.root.estimate)
+        blocks[target] = block
+        fields = prediction_fields(np.concatenate(blocks)[None], self.task, self.policy)
+        if self.task.is_several:
+            fields = {name: by_target[part.name] for name, by_target in fields.items()}
+        if part.is_numeric:
+            return {name: _without_float_error(value) for name, value in fields.items()}
+        return fields | {"proba": list(fields["proba"].values())}
+
+    def _score(self, target: int, score: Score) -> Record:
+        terms = {"terms": [self._term(term) for term in score.terms]}
+        if isinstance(score, ClassScore):
+            starts = [None, *score.cuts.tolist()]
+            bands = zip(starts, score.bands, strict=True)
+            return terms | {"bands": [{"from": start, **self._answer(target, band)} for start, band in bands]}
+        assert isinstance(score, NumberScore)
+        number = {"constant": score.constant, "low": score.low, "high": score.high, "std": score.std}
+        answer = self._answer(target, np.array([0.0, 1.0]))
+        if "interval" in answer:
+            number["reach"] = (answer["interval"][1] - answer["prediction"]) / answer["std"]
+        return terms | number
+
+    def _term(self, term: Term) -> Record:
+        column = self.columns[term.column]
+        record: Record = {"column": column.name}
+        if term.test is not None:
+            record |= {"test": self._test(term.test), "points": term.points}
+        elif isinstance(column, Number):
+            record["per_unit"] = term.points
+        else:
+            assert isinstance(column, Category)
+            record["by_answer"] = _without_float_error(term.points * np.arange(len(column.categories)))
+        record["if_unknown"] = term.if_unknown
+        return record | {"variance": term.variance} if self.task.is_numeric else record
+
+
+def _without_float_error(numbers: float | list[float] | Floats) -> float | list[float]:
+    """0.3 where arithmetic has made 0.30000000000000004 of it."""
+    if np.ndim(numbers):
+        return [float(f"{number:.14g}") + 0.0 for number in np.asarray(numbers)]
+    return float(f"{numbers:.14g}") + 0.0
