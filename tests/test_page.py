@@ -11,8 +11,8 @@ from browsing import MARKUP, chromium, new_tab, watched
 from fastapi import FastAPI
 from pictures import spotted
 from playwright.sync_api import expect
-from problems import clinic
-from serving import served, time_steps
+from problems import CLINIC_PRICES, clinic
+from serving import questionnaire, served, time_steps
 
 import askwise
 from askwise.server import create_app
@@ -29,11 +29,22 @@ def odd_model():
             "__proto__": rng.integers(1, 6, rows),
             "constructor": rng.choice([f"{MARKUP} town {letter}" for letter in "abcdefghijkl"], rows),
             "seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, rows), "D"),
+            "signs": rng.choice(["cough", "rash", "cough;rash", "fever;rash", "cough;fever", "fever"], rows),
         }
     )
     prices = [{"item": name, "cost": 0, "question": f"{MARKUP} {number}?"} for number, name in enumerate(X)]
     y = pd.Series(np.where(X["__proto__"] + rng.normal(size=rows) > 2, MARKUP, "low"), name=f"{MARKUP} y")
     return askwise.Classifier(prices, "tree", baseline=False).fit(X, y)
+
+
+def ward_model():
+    """Blood is drawn anew in each round, smoking is always asked about, and pain only of smokers."""
+    prices = CLINIC_PRICES.set_index("item")
+    prices.loc["blood_draw", ["each_round", "question"]] = ["yes", "Taking blood"]
+    prices.loc["smoker", "always"] = "yes"
+    prices.loc["pain", "only_if"] = "smoker == yes"
+    X, disease, _ = clinic(200)
+    return askwise.Classifier(prices.reset_index(), "panel", effort=0.05, baseline=False).fit(X, disease)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +55,8 @@ def models(fitted):
         "calibrated": copy.copy(fitted("dime")).calibrate(X, disease, coverage=0.9, budget=15),
         "number": fitted("dime", True),
         "odd": odd_model(),
+        "ward": ward_model(),
+        "survey": questionnaire(),
         "steps": time_steps(8),
         "images": askwise.Classifier(method="tree", patch=8, baseline=False).fit(*spotted(30)),
     }
@@ -54,6 +67,9 @@ def address(models):
     app = FastAPI()
     for name, model in models.items():
         app.mount(f"/{name}", create_app(model, token="", budget=15))
+    zones = {"rule_out": 0.0001, "rule_in": 0.9999}
+    app.mount("/rounds", create_app(models["ward"], token="", rounds=3, per_round=3, **zones))
+    app.mount("/audit", create_app(models["clinic"], token="", budget=0, audit=1))
     app.mount("/", create_app(models["clinic"], token="sesame"))
     with served(app) as address:
         yield address
@@ -118,6 +134,7 @@ def test_the_user_can_steer(ui, models):
     assert "Give an answer" in ui.text("#problem")
     ui.answer("600")
     ui.press("Yes, use 600")
+    assert ui.text("#warnings") == models["clinic"].advise({"age": 600}).warnings[0]
 
     skipped = models["clinic"].advise({"age": 600}, budget=15).item
     ui.press("Can't get this")
@@ -154,7 +171,7 @@ def test_the_user_can_steer(ui, models):
     ui.press("Finish now")
     assert "finished early" in ui.text("#result")
     page.get_by_text("When to stop").click()
-    page.get_by_label("Stop when this sure").fill("50")
+    page.get_by_label("Stop when this sure").fill("50.1")
     ui.keys("Enter")
     assert "confident enough" in ui.text("#result")
 
@@ -248,6 +265,85 @@ def test_what_is_known_already_is_listed_once_and_covers_its_fee(ui):
     ui.press("Can't get this")
     enter_known(ui, {"Fasting sugar": "101"})
     assert ui.text("#answers").count("Fasting sugar") == 1 and ui.text("#spent") == "0"
+    ui.press("Serum cholesterol")
+    assert ui.text("#price") == "Costs 5.17"
+    ui.answer("220 mg/dl")
+    assert ui.text("#spent") == "5.17" and "blood" not in ui.text("#answers")
+
+
+def test_a_round_is_one_form_at_its_joint_price_and_ends_in_a_zone(ui, models):
+    page, model = ui.page, models["ward"]
+    policy = {"rounds": 3, "per_round": 3, "rule_out": 0.0001, "rule_in": 0.9999}
+    row = json.loads(clinic(1, seed=3)[0].iloc[0].to_json()) | {"smoker": False}
+    columns_of = {item["item"]: item["columns"] for item in model.info()["items"]}
+    case = {"known": {}, "bought": [], "round": 0}
+    ui.open("rounds/")
+    while (advice := model.advise(**case, **policy)).item:
+        assert "Undecided: the chance of “yes” is above 0.01% and below 99.99%" in ui.text("#zone")
+        assert (f"Round {advice.next_round} of 3" in ui.text("#stage")) == (advice.next_round > case["round"])
+        price = re.search(r"Costs ([\d.]+)|Free", ui.text("#price"))[1] or 0
+        for column in {column for item in advice.items for column in columns_of[item]} - set(case["known"]):
+            field = page.locator(f"[data-column={column}]")
+            if column == "smoker":
+                field.get_by_label("No").check()
+            else:
+                field.get_by_role("textbox").fill(str(row[column]))
+            case["known"][column] = row[column]
+        ui.press("Next")
+        case["bought"] += advice.fees + advice.items
+        case["round"] = advice.next_round
+        assert float(ui.text("#spent")) == pytest.approx(advice.spent + float(price))
+    shown = ui.record()["advice"]
+    assert (shown["proba"], sorted(shown["bought"])) == (advice.proba, sorted(advice.bought))
+    assert "last round is done" in ui.text("#result")
+    assert "smoker" in case["known"] and "pain" not in case["known"]
+    assert len(case["known"]) > 4 and ui.text("#answers").count("Taking blood") == case["bought"].count(
+        "blood_draw"
+    )
+
+    page.get_by_text("When to stop").click()
+    page.get_by_label("Risk is the chance of").select_option(advice.prediction)
+    page.get_by_label("High risk from").fill("50")
+    ui.keys("Enter")
+    assert f"High risk: the chance of “{advice.prediction}” is at least 50%" in ui.text("#result")
+
+
+def test_a_fee_that_is_due_each_round_is_billed_in_each(ui):
+    ui.open("rounds/")
+    for item, value in [("Fasting sugar", "100"), ("Serum cholesterol", "220")]:
+        ui.press(item)
+        assert ui.text("#price").endswith(", with Taking blood")
+        ui.answer(value)
+    assert ui.text("#spent") == "12.47"
+
+
+def test_an_audited_case_goes_past_the_budget(ui):
+    ui.open("audit/")
+    ui.answer("60")
+    ui.press("ultrasound")
+    ui.answer("0.5")
+    assert ui.text("#spent") == "20" and "Chosen for the audit" in ui.text("#bill")
+
+
+def test_several_targets_are_shown_and_the_codebook_gives_labels_units_and_ranges(ui, models):
+    ui.open("survey/")
+    ui.press("Finish now")
+    ui.press("I sleep well")
+    ui.page.get_by_label("Often").check()
+    ui.press("Next")
+    ui.press("Finish now")
+    ui.press("How old are you?")
+    ui.answer("130")
+    assert "must be from 0 to 120 years" in ui.text("#problem")
+    ui.answer("41 years")
+    assert ui.page.locator("#answers b").all_inner_texts() == ["Often", "41 years"]
+    advice = models["survey"].advise({"q1": 3, "age": 41})
+    for target in ("sleep", "worry"):
+        shown = re.search(rf"{target}: ([\d.]+) ± ([\d.]+)", ui.question).groups()
+        assert list(map(float, shown)) == pytest.approx(
+            [advice.prediction[target], advice.std[target]], abs=0.5
+        )
+        assert target in ui.text("#prediction")
 
 
 def test_stopping_rules_are_read_as_meant_and_end_with_the_case(ui):
@@ -285,7 +381,7 @@ def test_choices_and_menus_are_answered_by_keyboard_wherever_the_focus_is(ui):
     ui.page.keyboard.press("ArrowRight")
     ui.keys("Enter")
     ui.keys("ArrowDown", "Enter")
-    first, _, town, _ = ui.page.request.get(f"{ui.address}/odd/v1/model").json()["columns"]
+    first, _, town, *_ = ui.page.request.get(f"{ui.address}/odd/v1/model").json()["columns"]
     known = {MARKUP: first["categories"][1], "__proto__": 2, "constructor": town["categories"][0]}
     assert ui.record()["request"]["known"] == known
 
@@ -298,6 +394,7 @@ def test_each_type_has_its_control_and_markup_stays_text(ui):
         lambda: page.get_by_role("radio", name="4").check(),
         lambda: page.get_by_role("combobox").select_option(f"{MARKUP} town c"),
         lambda: page.fill("input[type=date]", "2021-03-04"),
+        lambda: page.get_by_role("checkbox", name="rash").check(),
     ]
     for number, answer in enumerate(steps):
         assert ui.question == f"{MARKUP} {number}?"
@@ -307,6 +404,7 @@ def test_each_type_has_its_control_and_markup_stays_text(ui):
     assert ui.question.startswith(f"{MARKUP} y: {MARKUP} (") and page.locator("main img").count() == 0
     ui.reload()
     known = {MARKUP: f"{MARKUP} a", "__proto__": 4, "constructor": f"{MARKUP} town c", "seen": "2021-03-04"}
+    known |= {"signs: cough": False, "signs: fever": False, "signs: rash": True}
     assert ui.record()["request"]["known"] == known
     assert "nothing is left to ask" in ui.text("#result")
 

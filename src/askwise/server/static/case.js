@@ -4,19 +4,17 @@
 //            {item, answers, advised, step, round}  an item that was bought, or passed over if `answers` is null.
 //                The items of one form share a `step`, and `round` is the number of rounds done after it.
 //            {item: null, answers, billed}          what was known already. There is at most one such entry.
+// id       by which the server's audit and its random orders choose.
 // options  the policy options that the user has set for this case.
 // view     what is open: {} for the advised items, {items} for others, {finished: true} for the result,
 //          {known: true} for what is known already. With `index`, that entry is being changed.
 //          `resume` holds the view and the draft to go back to afterwards.
 // draft    answers that are typed and not yet sent.
 
-export function newCase(model) {
-  const needsSeed = ["random", "thompson"].includes(model.policy.order) && !model.policy.seed;
-  const options = needsSeed ? { seed: crypto.getRandomValues(new Uint32Array(1))[0] } : {};
-  // The server's audit chooses its cases by their ids.
-  if (model.policy.audit) options.case_id = crypto.getRandomValues(new Uint32Array(2)).join("-");
-  return { entries: [], options, view: {}, draft: [] };
-}
+import { feesBehind, feesOf } from "./model.js";
+import { randomHex } from "./random.js";
+
+export const newCase = () => ({ id: randomHex(8), entries: [], options: {}, view: {}, draft: [] });
 
 export const viewing = (state, view) => ({ ...state, view, draft: resumed(state).draft });
 
@@ -79,22 +77,40 @@ export const roundsDone = (state) => Math.max(0, ...boughtEntries(state).map((en
 
 export function requestOf(model, state) {
   const passedOver = itemEntries(state).filter((entry) => !entry.answers);
-  const unbilled = columnsIn(state.entries.filter((entry) => entry.item === null && !entry.billed));
+  const unbilled = [...columnsIn(state.entries.filter((entry) => entry.item === null && !entry.billed))];
+  const coveredFees = new Set(unbilled.flatMap((column) => feesBehind(model, column)));
   return {
     known: Object.fromEntries(answersIn(state.entries)),
-    bought: boughtEntries(state).map((entry) => entry.item),
+    bought: boughtNames(model, state),
     tried: passedOver.map((entry) => entry.item),
-    free: [...unbilled],
+    free: [...unbilled, ...coveredFees],
     round: roundsDone(state) || undefined,
+    case_id: state.id,
     ...state.options,
   };
 }
 
-// The options in force. Of two budgets the lower holds, as on the server.
-export function policyOf(model, { options }) {
+// The items in order. The server adds their fees, but cannot know in which rounds a recurring one was paid.
+function boughtNames(model, state) {
+  const names = [];
+  const payments = new Set();
+  for (const { item, round } of boughtEntries(state)) {
+    const recurring = feesOf(model, item).filter((fee) => model.items.get(fee).each_round);
+    for (const fee of round === undefined ? [] : recurring) {
+      const payment = `${round} ${fee}`;
+      if (!payments.has(payment)) names.push(fee);
+      payments.add(payment);
+    }
+    names.push(item);
+  }
+  return names;
+}
+
+// The options in force. Of two budgets the lower holds, as on the server, and an audited case has none.
+export function policyOf(model, { options }, advice) {
   const given = Object.entries(options).filter(([, value]) => value != null);
   const budget = Math.min(model.policy.budget ?? Infinity, options.budget ?? Infinity);
-  return { ...model.policy, ...Object.fromEntries(given), budget };
+  return { ...model.policy, ...Object.fromEntries(given), budget: advice.audited ? Infinity : budget };
 }
 
 // Whether a bill of `total` is over the budget, allowing for rounding.

@@ -26,8 +26,10 @@ export function whenChecked(columns, typed, send, confirmed = []) {
 
 // One answer as {value}, with a sentence in `unusual` if it needs confirming, or as {error}.
 export function checked(column, given) {
-  const isDeclined = given === DECLINED || column.declined?.includes(given);
-  if (column.type !== "number" || isDeclined) return { value: given };
+  if (column.type !== "number") return { value: given };
+  const waysToDecline = [DECLINED, ...(column.declined ?? [])];
+  const declined = waysToDecline.find((words) => words.toLowerCase() === String(given).toLowerCase());
+  if (declined) return { value: declined };
 
   const { value, limit, unit, error } = readNumber(String(given));
   if (error) return { error: `${error} ${rangeHint(column)}` };

@@ -7,8 +7,8 @@
 //   put     takes a new answer, or "" for none
 
 import { checked, rangeHint } from "./checks.js";
-import { fill, h } from "./dom.js";
-import { spelled } from "./words.js";
+import { fill, h, quiet } from "./dom.js";
+import { DECLINED, spelled } from "./words.js";
 
 const MOST_BUTTONS = 11;
 const LEADING_NUMBER = /^[-+]?\d+(\.\d+)?(?=$|\s+[-–=:]\s)/; // As in "3", or "1 - Never".
@@ -19,14 +19,57 @@ let controlsMade = 0;
 export function control(column, draft, { compact = false } = {}) {
   const id = `control-${controlsMade++}`;
   const put = (value) => (value === "" ? draft.delete(column.name) : draft.set(column.name, value));
-  const field = { column, id, put, value: draft.get(column.name) };
+  const answer = draft.get(column.name);
+  // Declining has a control of its own, unless it is one of the column's choices.
+  const value = answer === DECLINED && !column.categories?.includes(DECLINED) ? undefined : answer;
+  const field = { column, id, put, value };
   const caption = compact && h("label", { for: id, dir: "auto" }, column.label);
   return h("div", { class: "field", "data-column": column.name }, caption, inputsFor(field, compact));
 }
 
+// The controls for an item of several columns. `hint` goes above them if each has its own.
+export function controls(columns, draft, hint) {
+  const isOneQuestion = columns.every((column) => "choice" in column && column.source === columns[0].source);
+  if (isOneQuestion) return tickBoxes(columns, draft);
+  const fields = columns.map((column) => control(column, draft, { compact: true }));
+  return [hint && columns.length > 1 && quiet(hint), h("div", { class: "fields" }, fields)];
+}
+
+// A question with several choices has a column of true or false for each, so one tick answers them all.
+function tickBoxes(columns, draft) {
+  const keep = () => {
+    const isAnswered = none.checked || boxes.some((box) => box.checked);
+    for (const [place, { name }] of columns.entries()) {
+      if (isAnswered) draft.set(name, boxes[place].checked);
+      else draft.delete(name);
+    }
+  };
+  const tickChoice = () => {
+    none.checked = false;
+    keep();
+  };
+  const tickNone = () => {
+    for (const box of boxes) box.checked = false;
+    keep();
+  };
+  const checkbox = (isTicked, oninput) => h("input", { type: "checkbox", checked: isTicked, oninput });
+  const boxes = columns.map(({ name }) => checkbox(draft.get(name) === true, tickChoice));
+  const isNone = columns.every(({ name }) => draft.get(name) === false);
+  const none = checkbox(isNone, tickNone);
+
+  const option = (box, text) => h("label", {}, box, h("span", { dir: "auto" }, text));
+  const options = columns.map((column, place) => option(boxes[place], column.choice));
+  return h(
+    "div",
+    { class: "field", "data-column": columns[0].name },
+    quiet("Tick all that apply."),
+    h("div", { class: "choices" }, options, option(none, "None of these")),
+  );
+}
+
 function inputsFor(field, compact) {
   const { column } = field;
-  const choices = column.type === "boolean" ? [true, false] : column.categories;
+  const choices = column.type === "boolean" ? [true, false, ...(column.declined ?? [])] : column.categories;
   if (choices) return compact || choices.length > MOST_BUTTONS ? menu(field, choices) : buttons(field, choices);
   if (column.type === "date") return textBox({ ...field, value: field.value?.slice(0, 10) }, { type: "date" });
   if (column.type !== "number") return textBox(field, { placeholder: FORMATS[column.type] });

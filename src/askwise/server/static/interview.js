@@ -48,7 +48,7 @@ async function start() {
     app.model = indexed(description);
     document.title = `${app.model.targets.map((target) => target.name).join(", ")} · askwise`;
     if (description.columns[0].type === "patch") draw(forms.notice("This model reads images", NO_INTERVIEW));
-    else await show(saved.get() ?? cases.newCase(app.model));
+    else await show(saved.get() ?? cases.newCase());
   } catch (error) {
     showWhyNotStarted(error);
   }
@@ -56,7 +56,8 @@ async function start() {
 
 function showWhyNotStarted(error) {
   if (error.status === 401) return askForToken();
-  const isCaseAtFault = app.model && saved.get() && !(error instanceof Refusal && error.status !== 422);
+  const isServerAtFault = error instanceof Refusal && error.status !== 422;
+  const isCaseAtFault = app.model && saved.get() && !isServerAtFault;
   if (!isCaseAtFault) {
     return draw(forms.notice("The interview could not start", error.message, button("Try again", start)));
   }
@@ -80,10 +81,10 @@ async function show(state) {
   const { view } = state;
   const isChange = view.index != null;
   const advice = await adviceFor(state);
-  const items = view.known || view.finished ? [] : (view.items ?? advisedItems(advice));
+  const items = view.known || view.finished ? [] : (view.items ?? advice.items);
   const before = isChange && items.length ? await adviceFor(cases.withoutOpenEntry(state)) : advice;
   const explained = items.length === 1 && !isChange ? await adviceAbout(items[0], state, advice) : null;
-  const policy = cases.policyOf(app.model, state);
+  const policy = cases.policyOf(app.model, state, advice);
   saved.set(state);
   Object.assign(app, { state, advice, policy, items, before, explained, draft: new Map(state.draft) });
 
@@ -91,8 +92,6 @@ async function show(state) {
   const record = [answerList(app), !backend.fixedPolicy && stoppingForm(app)];
   draw(mainCards(), { summary: status(app), record, tools });
 }
-
-const advisedItems = (advice) => advice.items ?? (advice.item === null ? [] : [advice.item]);
 
 function adviceFor(state, extra = {}) {
   return backend.advise({ ...cases.requestOf(app.model, state), explain: true, ...extra });
@@ -146,7 +145,7 @@ function askForToken() {
 
 function restart() {
   const isEmpty = !saved.get()?.entries.length;
-  if (isEmpty || confirm("Start a new case? The answers to this one will be cleared.")) go(cases.newCase(app.model));
+  if (isEmpty || confirm("Start a new case? The answers to this one will be cleared.")) go(cases.newCase());
 }
 
 function download() {

@@ -2,8 +2,8 @@
 
 import * as cases from "./case.js";
 import { whenChecked } from "./checks.js";
-import { control } from "./controls.js";
-import { actions, button, h, heading, quiet, row } from "./dom.js";
+import { control, controls } from "./controls.js";
+import { actions, button, h, heading, row } from "./dom.js";
 import { complain, form, problem, submitButton } from "./forms.js";
 import { feesOf } from "./model.js";
 import { backButton, cancelButton, finishLink, knownLink, removeButton } from "./navigation.js";
@@ -54,7 +54,9 @@ function singleForm(app, question) {
 // Why an item cannot be bought now, or null if it can.
 function obstacleTo({ before, policy }, offer) {
   if (!offer) return "This item is no longer on offer.";
-  if (!cases.isOverBudget(before.spent + offer.cost, policy) || offer.cost === 0) return null;
+  const isAdvised = before.items.includes(offer.item);
+  const fits = offer.cost === 0 || !cases.isOverBudget(before.spent + offer.cost, policy);
+  if (isAdvised || fits) return null;
   const left = Math.max(policy.budget - before.spent, 0);
   return `This costs ${price(offer.cost)}, and only ${price(left)} of the budget is left.`;
 }
@@ -66,7 +68,7 @@ function roundForm(app, questions) {
     h(
       "fieldset",
       {},
-      h("legend", { dir: "auto" }, question.item.title),
+      h("legend", { dir: "auto" }, h("small", {}, price(question.item.cost)), question.item.title),
       fieldsOf(app, question),
       h("label", { class: "check" }, boxes.get(question.item.item), "Can't get this"),
     );
@@ -90,16 +92,17 @@ function positionOf({ state, policy, advice }) {
 function fieldsOf({ model, draft }, { item, columns }) {
   if (columns.length === 0) return h("p", {}, "Its answer is known, or asked for with another item.");
   if (item.columns.length === 1) return control({ ...model.columns.get(columns[0]), label: item.title }, draft);
-  const controls = columns.map((name) => control(model.columns.get(name), draft, { compact: true }));
-  return [columns.length > 1 && quiet("Leave empty whatever did not come back."), h("div", { class: "fields" }, controls)];
+  const described = columns.map((name) => model.columns.get(name));
+  return controls(described, draft, "Leave empty whatever did not come back.");
 }
 
 // The fees that the open items would add to the bill.
 function feesDue({ model, state, items, before }) {
   const covered = cases.requestOf(model, state).free;
   const needed = new Set(items.flatMap((item) => feesOf(model, item)));
-  const isPaid = (fee) => before.bought.includes(fee) || covered.includes(fee);
-  return [...needed].filter((fee) => !isPaid(fee)).map((fee) => model.items.get(fee));
+  const isPaid = (fee) => before.bought.includes(fee.item) || covered.includes(fee.item);
+  const fees = [...needed].map((name) => model.items.get(name));
+  return fees.filter((fee) => fee.each_round || !isPaid(fee));
 }
 
 // A fee that several items share is counted once.
@@ -139,8 +142,9 @@ function send(app, questions, passedOver) {
 function placeOf({ state, advice, policy, explained }, item) {
   const changed = state.entries[state.view.index];
   if (changed) return changed;
-  const advised = (advice.items ?? [advice.item]).includes(item);
+  const advised = advice.items.includes(item);
   const countsRounds = policy.rounds != null || policy.per_round != null;
-  const nextRound = (advised ? advice : explained)?.next_round ?? cases.roundsDone(state) + 1;
+  const adviceForItem = advised ? advice : explained;
+  const nextRound = adviceForItem?.next_round ?? cases.roundsDone(state) + 1;
   return { advised, step: cases.nextStep(state), round: countsRounds ? nextRound : undefined };
 }

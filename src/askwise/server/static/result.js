@@ -23,6 +23,8 @@ export function result(app) {
   const count = advice.bought.filter((name) => !isFee(model.items.get(name))).length;
   const spent = ` Spent ${price(advice.spent)} on ${count} ${count === 1 ? "item" : "items"}.`;
   const followedAdvice = advice.stop !== null && state.entries.every((entry) => entry.advised && entry.answers);
+  // The backend says so itself where it can tell that the guarantee is void.
+  const isOffThePath = !followedAdvice && advice.guarantee === model.guarantee?.sentence;
   return h(
     "section",
     { id: "result", class: targets.length > 1 ? "card several" : "card" },
@@ -31,7 +33,7 @@ export function result(app) {
     advice.zone && h("p", { class: "zone" }, zoneSentence(advice.zone, policy)),
     h("p", {}, STOPS[advice.stop] ?? FINISHED_EARLY, spent),
     !advice.proba && quiet(STD_MEANING),
-    advice.guarantee && h("p", { class: "note" }, advice.guarantee, !followedAdvice && OFF_THE_PATH),
+    advice.guarantee && h("p", { class: "note" }, advice.guarantee, isOffThePath && OFF_THE_PATH),
     problem(),
     actions(button("Download the record", app.download, { class: "primary" }), backButton(app)),
     row(knownLink(app)),

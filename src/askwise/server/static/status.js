@@ -65,6 +65,7 @@ function bill({ advice, policy }) {
     h("h2", { class: "minor" }, "Spent"),
     h("p", { class: "figure" }, spent, hasBudget && h("small", {}, ` of ${price(policy.budget)}`)),
     hasBudget && bar(advice.spent / policy.budget),
+    advice.audited && h("p", { id: "audited", class: "quiet" }, "Chosen for the audit, so it gets every item."),
     isOverBudget(advice.spent, policy) && h("p", { class: "quiet warning" }, "Over budget."),
   );
 }
