@@ -1,5 +1,6 @@
-"""Servers on loopback and a model of time steps, for the tests of the service and its page."""
+"""Servers on loopback and small models, for the tests of the service and its pages."""
 
+import functools
 import socket
 import threading
 import time
@@ -8,16 +9,48 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
 import askwise
 
 
+@functools.cache
 def time_steps(count):
     """A model of the ordered items t1, t2, ..."""
     names = [f"t{step + 1}" for step in range(count)]
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, count)), columns=names)
     model = askwise.Classifier(method="dime", ordered=True, effort=0.01, baseline=False)
     return model.fit(X, X.sum(axis=1) > 0)
+
+
+@functools.cache
+def questionnaire():
+    """Two scores from four statements and an age. Each costs 7.25, to be easy to spot."""
+    rng, rows = np.random.default_rng(0), 150
+    traits = rng.normal(size=(rows, 2))
+    codes = np.digitize(traits[:, [0, 0, 1, 1]] + rng.normal(size=(rows, 4)), [-0.5, 0.5]) + 1
+    X = pd.DataFrame(codes, columns=["q1", "q2", "q3", "order"])
+    X["age"] = (40 + 5 * traits.sum(axis=1) + rng.normal(size=rows)).round()
+    scale = "1=Never|2=Sometimes|3=Often"
+    codebook = pd.DataFrame(
+        [
+            ("q1", "I sleep well", scale, "", ""),
+            ("q2", "I wake rested", scale, "", ""),
+            ("q3", "I <b>worry</b>", scale, "", ""),
+            ("order", "I keep things tidy", scale, "", ""),
+            ("age", "How old are you?", "", "0..120", "years"),
+        ],
+        columns=["column", "question", "choices", "range", "unit"],
+    )
+    prices = pd.DataFrame({"item": X.columns, "cost": 7.25})
+    model = askwise.Regressor(prices, "panel", effort=0.1, baseline=False, codebook=codebook)
+    return model.fit(X, pd.DataFrame(50 + 10 * traits, columns=["sleep", "worry"]))
+
+
+def metrics_in(text):
+    """The value of each sample, by its name and then its labels' values."""
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
 
 
 def until(condition, seconds=120):
@@ -30,9 +63,9 @@ def until(condition, seconds=120):
 
 
 @contextmanager
-def served(app):
+def served(app, **settings):
     """Run `app` on a thread of this process, and yield its address."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", **settings))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],))

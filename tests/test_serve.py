@@ -12,7 +12,7 @@ import httpx
 import pytest
 import uvicorn
 from problems import CLINIC_PRICES
-from serving import until
+from serving import metrics_in, until
 
 from askwise._utils import limits
 
@@ -65,6 +65,9 @@ def test_a_server_answers_and_lets_requests_finish_after_sigterm(fitted, model_f
             client.headers.update({"Authorization": "Bearer sesame", "Connection": "close"})
             assert all(client.post("/v1/advise", json=case).json() == expected for _ in range(20))
             assert client.post("/v1/advise", json={"known": {"pain": "987654"}}).status_code == 422
+            for _ in range(5):  # Whichever worker answers, it counts the requests of all.
+                counts = metrics_in(client.get("/metrics").text)
+                assert counts["askwise_requests_total", "/v1/advise", "200"] == 20
 
         connection, answer = begun(port, limits.REQUEST_BYTES + 1)
         with connection:

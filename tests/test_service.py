@@ -17,7 +17,7 @@ from pictures import spotted
 from problems import CLINIC_PRICES, answers, clinic
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
-from serving import served, time_steps
+from serving import metrics_in, served, time_steps
 
 import askwise
 from askwise._core import live
@@ -68,7 +68,7 @@ def test_each_step_is_the_advice_of_python(fitted, numeric):
 @pytest.mark.parametrize(
     "options",
     [
-        {"confidence": 0.5},
+        {"confidence": 0.501},
         {"min_gain": 9},
         {"order": "random", "seed": 7},
         {"error_costs": {"yes": {"no": 500}, "no": {"yes": 1}}},
@@ -173,6 +173,12 @@ def test_an_image_model_takes_patches():
         ('{"graph": "edges.csv"}', ["graph"], "never a path"),
         ('{"graph": [["age", "pain"], ["pain", "age"]]}', ["graph"], "cycle"),
         ('{"catalog": {"age": 0}}', ["catalog"], "--catalog"),
+        ('{"rounds": 0}', ["rounds"], "1 or more"),
+        ('{"round": 1.5}', ["round"], "whole number"),
+        ('{"case_id": [1]}', ["case_id"], "text"),
+        ('{"rule_out": 0.6, "rule_in": 0.4}', ["rule_out"], "must be below"),
+        ('{"rule_out": 0.1, "positive": "maybe"}', ["positive"], "'yes'"),
+        ('{"order": "thompson"}', ["order"], "time steps"),
         ('{"budgt": 5}', ["budgt"], "Did you mean 'budget'"),
         ("[]", [], "JSON object"),
     ],
@@ -204,7 +210,12 @@ def test_the_size_limit_holds_with_and_without_a_declared_length(client):
 def test_the_token_protects_all_that_tells_of_the_model(model, monkeypatch):
     monkeypatch.setenv("ASKWISE_TOKEN", "sesame\n")
     client = TestClient(create_app(model))
-    for method, path in [("POST", "/v1/advise"), ("GET", "/v1/model"), ("GET", "/openapi.json")]:
+    for method, path in [
+        ("POST", "/v1/advise"),
+        ("GET", "/v1/model"),
+        ("GET", "/openapi.json"),
+        ("GET", "/metrics"),
+    ]:
         for header in ("", "sesame", "Bearer ", "Bearer sesam", "Basic sesame", "Bearer s\xe9"):
             refusal = client.request(method, path, json={}, headers={"Authorization": header.encode()})
             assert (refusal.status_code, refusal.headers["WWW-Authenticate"]) == (401, "Bearer")
@@ -239,7 +250,7 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
         if known == {"stuck": 1}:
             entered.set()
             release.wait(60)
-        return [ready.to_dict()]
+        return [ready]
 
     monkeypatch.setattr(Service, "advise", step)
     with served(create_app(model)) as address, httpx.Client(base_url=address, timeout=30) as client:
@@ -355,3 +366,80 @@ def test_generated_requests_get_only_the_described_answers(fitted, numeric):
     check()
     assert {200, 422} <= statuses
     schema["/v1/model"]["GET"].Case().call_and_validate(checks=[response_schema_conformance])
+
+
+def test_rounds_and_zones_are_the_advice_of_python(model):
+    client = TestClient(create_app(model, rounds=2, per_round=3))
+    row = json.loads(clinic(1, seed=5)[0].iloc[0].to_json())
+    columns_of = {item["item"]: item["columns"] for item in client.get("/v1/model").json()["items"]}
+    case = {"known": {}, "bought": [], "round": 0, "rule_out": 0.001, "rule_in": 0.9999, "positive": "yes"}
+    sizes = []
+    while True:
+        step = advice(client, **case)
+        assert step == model.advise(**case, rounds=2, per_round=3).to_dict()
+        if step["stop"]:
+            break
+        sizes.append(len(step["items"]))
+        case["known"] |= {column: row[column] for item in step["items"] for column in columns_of[item]}
+        case["bought"] += step["fees"] + step["items"]
+        case["round"] = step["next_round"]
+    assert (step["stop"], step["zone"], case["round"], max(sizes)) == ("rounds", "undecided", 2, 3)
+
+
+def test_the_audit_goes_by_the_case_id_and_no_request_can_use_it_to_lift_the_budget(model):
+    client = TestClient(create_app(model, budget=0, audit=0.5))
+    known = {"age": 60}
+    steps = [advice(client, known=known, case_id=number) for number in range(8)]
+    expected = [model.advise(known, budget=0, audit=0.5, case_id=number) for number in range(8)]
+    assert steps == [step.to_dict() for step in expected]
+    assert {(step["audited"], step["stop"]) for step in steps} == {(True, None), (False, "budget")}
+    assert client.post("/v1/advise", json={}).json()["field"] == ["case_id"]
+    assert client.post("/v1/advise", json={"audit": 1}).json()["field"] == ["audit"]
+    assert advice(client, known=known, audit=0)["stop"] == "budget"
+    assert advice(TestClient(create_app(model, confidence=0.51)), known=known, audit=1)["audited"]
+
+
+def test_every_reply_names_the_model(client, model):
+    model_id = model.info()["id"]
+    assert client.get("/v1/model").json()["id"] == advice(client)["model_id"] == model_id
+    replies = [client.get(path) for path in ("/v1/model", "/healthz", "/openapi.json", "/metrics")]
+    replies += [client.post("/v1/advise", content=body) for body in ("{}", "{", "[]")]
+    assert {reply.headers["Askwise-Model"] for reply in replies} == {model_id}
+
+
+def test_the_metrics_count_requests_and_steps_and_hold_nothing_of_a_case(client, model):
+    advice(client, known={"age": 987654, "pain": "dull"}, case_id="patient-987654")
+    advice(client, known={"age": 60}, budget=0)
+    client.post("/v1/advise", json={"known": {"pain": "987654"}})
+    client.get("/987654")
+    text = client.get("/metrics").text
+    counts = metrics_in(text)
+    assert counts["askwise_requests_total", "/v1/advise", "200"] == 2
+    assert counts["askwise_requests_total", "/v1/advise", "422"] == 1
+    assert counts["askwise_request_seconds_count", "/v1/advise"] == 3
+    assert counts["askwise_steps_total", "none"] == counts["askwise_steps_total", "budget"] == 1
+    assert counts["askwise_model_info", model.info()["id"]] == 1
+    assert not any("987654" in label or "dull" in label for key in counts for label in key)
+
+
+def test_only_the_allowed_origins_pass_a_preflight_request_which_needs_no_token(model):
+    client = TestClient(create_app(model, token="sesame", allow_origin=["HTTPS://Survey.example.org:443/"]))
+    allowed = "https://survey.example.org"
+
+    def preflight(origin):
+        wanted = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+        return client.options("/v1/advise", headers={"Origin": origin} | wanted)
+
+    assert preflight(allowed).status_code == 200
+    assert preflight(allowed).headers["Access-Control-Allow-Origin"] == allowed
+    assert "Access-Control-Allow-Origin" not in preflight("https://other.example.org").headers
+    refusal = client.post("/v1/advise", json={}, headers={"Origin": allowed})
+    assert (refusal.status_code, refusal.headers["Access-Control-Allow-Origin"]) == (401, allowed)
+    with pytest.raises(askwise.AskwiseError, match="not an origin"):
+        create_app(model, allow_origin="survey.example.org/form")
+
+
+def test_a_body_with_more_values_than_a_case_can_hold_is_refused_unparsed(client):
+    refusal = client.post("/v1/advise", json={"bought": ["age"] * 500_000})
+    assert refusal.status_code == 413 and "values" in refusal.json()["detail"]
+    assert len(client.post("/v1/advise", json={"known": {"x" * 10**5: 1}}).content) < 2000

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from askwise import __version__
-from askwise.cli import ask, calibrate, demo, evaluate, fit, graph, info, next, run, serve
+from askwise.cli import answers, ask, calibrate, demo, evaluate, fit, graph, info, next, run, serve
 from askwise.errors import AskwiseError, AskwiseWarning
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for _name, _command in {
     "calibrate": calibrate.calibrate,
     "graph": graph.graph,
     "serve": serve.serve,
+    "answers": answers.answers,
 }.items():
     app.command(_name)(_command)
 

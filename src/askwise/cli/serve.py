@@ -1,6 +1,7 @@
 """`askwise serve`."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -18,14 +19,33 @@ def serve(
     allow_no_token: Annotated[
         bool, typer.Option("--allow-no-token", help="Listen beyond loopback although no token is set.")
     ] = False,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="A site whose pages may call the API. Repeat it for several."),
+    ] = None,
+    respondent: Annotated[
+        bool, typer.Option("--respondent", help="Serve respondents, who see no prediction and no price.")
+    ] = False,
+    store: Annotated[
+        Path | None, typer.Option(help="The SQLite file that keeps the respondents' answers.")
+    ] = None,
+    finish_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where a respondent goes at the end. {id} is their id.")
+    ] = None,
 ) -> None:
-    """Serve advice over HTTP, and an interview page.
+    """Serve advice over HTTP, and an interview page or a page for respondents.
 
-    If the environment sets ASKWISE_TOKEN, the API needs it as a bearer token.
+    If the environment sets ASKWISE_TOKEN, the API needs it as a bearer token. Respondents do not.
     """
     # A step is too small to share among threads. The libraries read this when they load.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
     from askwise.server.process import run
 
-    run(model, policy, host, port, workers, allow_no_token)
+    settings = {
+        "allow_origin": allow_origin or [],
+        "respondent": respondent,
+        "store": store,
+        "finish_url": finish_url,
+    }
+    run(model, settings | policy, host, port, workers, allow_no_token)

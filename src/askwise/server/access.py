@@ -1,8 +1,9 @@
-"""Who may use the API: the bearer token."""
+"""Who may use the API: the bearer token, and the sites whose pages may call it."""
 
 import hmac
 import os
 import re
+from collections.abc import Iterable
 
 from askwise.errors import AskwiseError
 
@@ -20,7 +21,21 @@ def read_token(given: str | None = None) -> str:
     return token
 
 
-def bears(authorization: str, token: str) -> bool:
-    """Whether an Authorization header holds `token`, in a time that does not tell how near it came."""
+def has_token(authorization: str, token: str) -> bool:
+    """Whether an Authorization header holds `token`, compared in constant time."""
     scheme, _, given = authorization.partition(" ")
     return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode())
+
+
+def read_origins(given: str | Iterable[str]) -> list[str]:
+    """The origins as a browser sends them: in lower case, and without a final slash or a default port."""
+    origins = []
+    for text in [given] if isinstance(given, str) else given:
+        origin = text.strip().lower().removesuffix("/")
+        if not re.fullmatch(r"\*|https?://[^/?#*\s]+", origin):
+            raise AskwiseError(
+                f"{text!r} is not an origin. Give the scheme and the host with no path, as in "
+                "https://survey.example.org, or * for any."
+            )
+        origins.append(origin.removesuffix(":443" if origin.startswith("https:") else ":80"))
+    return origins

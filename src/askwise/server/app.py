@@ -1,67 +1,94 @@
-"""The routes."""
+"""The app: the operations and the page, for programs and interviewers or for respondents."""
 
-import logging
+import functools
 import os
-import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
-from pydantic_core import from_json, to_json
-from starlette.requests import ClientDisconnect
+from fastapi import FastAPI, Request
+from fastapi.middleware.cors import CORSMiddleware
 
 from askwise import __version__
 from askwise._core import model_file
 from askwise._core.fitted import Fitted
-from askwise._utils import limits
 from askwise.errors import AskwiseError
-from askwise.server import page
-from askwise.server.access import bears, read_token
-from askwise.server.openapi import description
-from askwise.server.pacing import Pacer
+from askwise.server import advising, page
+from askwise.server.access import read_origins, read_token
+from askwise.server.metrics import MEDIA_TYPE, Metrics
+from askwise.server.operations import MODEL_HEADER, Operation, as_json, openapi_of, route_for
+from askwise.server.respondents import api as respondents
+from askwise.server.schemas import Health
 from askwise.server.service import Service
 
-Endpoint = Callable[[Request], Awaitable[bytes]]
-_log = logging.getLogger("askwise.server")
 
+def create_app(
+    model: Any,
+    token: str | None = None,
+    *,
+    respondent: bool = False,
+    store: str | os.PathLike[str] | None = None,
+    finish_url: str | None = None,
+    allow_origin: str | Iterable[str] = (),
+    **policy: Any,
+) -> FastAPI:
+    """The service as an app, to run or to mount in another app.
 
-def create_app(model: Any, token: str | None = None, **policy: Any) -> FastAPI:
-    """The service for a fitted estimator or a model file, to run or to mount in another app.
+    Parameters
+    ----------
+    model : a fitted estimator, or the path of a model file
+    token : str, optional
+        Protects the API. By default it is ASKWISE_TOKEN, and "" means none. Respondents do not need it.
+    respondent : bool
+        Serve the respondent's page in place of the interview page and its API. No route then sends a
+        prediction or a price.
+    store : path, optional
+        The SQLite file that keeps the respondents' answers. Without it they end with the app.
+    finish_url : str, optional
+        Where a respondent goes at the end. "{id}" in it stands for the respondent's id.
+    allow_origin : str or list of str
+        The sites whose pages may call the API, such as "https://survey.example.org".
+    **policy
+        Policy options. They hold for each request that does not give its own, and no request can lift
+        `budget`.
 
-    `token` protects the API. By default it is ASKWISE_TOKEN, and "" means none. The policy options hold for
-    each request that does not give its own, and no request can lift `budget`.
+    Examples
+    --------
+    >>> import askwise
+    >>> from fastapi.testclient import TestClient
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = askwise.Classifier(method="tree", baseline=False).fit(X, y)
+    >>> client = TestClient(create_app(model, token="", budget=2))
+    >>> client.post("/v1/advise", json={}).json()["item"] in X.columns
+    True
     """
-    token, service = read_token(token), Service(_fitted(model), policy)
-    described = service.describe()
-    specification = description(described, protected=bool(token))
-
-    def replies(bodies: list[bytes]) -> list[bytes]:
-        return [_json(advice) for advice in service.advise([_parsed(body) for body in bodies])]
-
-    # In single precision, a reply would depend on which others came with it.
-    step = Pacer(replies, sharing=not service.fitted.advisor.model.is_slow)
-
-    async def advise(request: Request) -> bytes:
-        return await step(await _body(request))
-
-    async def describe(_: Request) -> bytes:
-        return _json(described)
-
-    async def openapi(request: Request) -> bytes:
-        prefix = request.scope.get("root_path")
-        return _json(specification | ({"servers": [{"url": prefix}]} if prefix else {}))
-
-    async def health(_: Request) -> bytes:
-        return b'{"status":"ok"}'
+    if not respondent and (store is not None or finish_url is not None):
+        raise AskwiseError("--store and --finish-url are for the respondent's page. Add --respondent.")
+    token = read_token(token)
+    origins = read_origins(allow_origin)
+    service = Service(_fitted(model), policy)
+    metrics = service.metrics
 
     # FastAPI's own pages of documentation load scripts from elsewhere, and need no token.
     app = FastAPI(title="askwise", version=__version__, openapi_url=None)
-    app.openapi = lambda: specification  # type: ignore[method-assign]
-    app.add_route("/v1/advise", _route(advise, token), ["POST"])
-    app.add_route("/healthz", _route(health, ""))
-    app.add_route("/v1/model", _route(describe, token))
-    app.add_route("/openapi.json", _route(openapi, token))
-    app.router.routes.extend(page.routes())
+    if respondent:
+        operations = respondents.operations(service, store, finish_url)
+        summary = "Interviews respondents."
+    else:
+        operations = advising.operations(service, token)
+        summary = f"Predicts {service.fitted.task.name}."
+    operations += _common_operations(app, token, metrics)
+    app.openapi = functools.cache(lambda: openapi_of(operations, summary))  # type: ignore[method-assign]
+    app.router.routes += [route_for(operation, service.fitted.id, metrics) for operation in operations]
+    app.router.routes += page.routes("respondent.html" if respondent else "index.html")
+    if origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Content-Type"],
+            expose_headers=[MODEL_HEADER],
+        )
     return app
 
 
@@ -73,58 +100,20 @@ def _fitted(model: Any) -> Fitted:
     return model.fitted_
 
 
-def _route(endpoint: Endpoint, token: str) -> Callable[[Request], Awaitable[Response]]:
-    """`endpoint` behind `token`, with whatever goes wrong as JSON."""
+def _common_operations(app: FastAPI, token: str, metrics: Metrics) -> list[Operation]:
+    async def health(_: Request) -> bytes:
+        return b'{"status":"ok"}'
 
-    async def route(request: Request) -> Response:
-        if token and not bears(request.headers.get("authorization", ""), token):
-            refusal = _error(401, "Send the server's token in a header: Authorization: Bearer TOKEN.")
-            refusal.headers["WWW-Authenticate"] = "Bearer"
-            return refusal
-        try:
-            return _response(200, await endpoint(request))
-        except AskwiseError as error:
-            return _error(422, str(error), error.field)
-        except HTTPException as error:
-            return _error(error.status_code, error.detail)
-        except ClientDisconnect:
-            return _error(400, "The body was cut short.")
-        except Exception as error:
-            # An exception's message may quote the case, so only its kind and place are logged.
-            _log.error("%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-            return _error(500, "The server failed on this request. Its log says where.")
+    async def openapi(request: Request) -> bytes:
+        prefix = request.scope.get("root_path")
+        servers = {"servers": [{"url": prefix}]} if prefix else {}
+        return as_json(app.openapi() | servers)
 
-    return route
+    async def scrape(_: Request) -> bytes:
+        return metrics.text()
 
-
-async def _body(request: Request) -> bytes:
-    _check_size(int(request.headers.get("content-length", 0)))
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        _check_size(len(body))
-    return bytes(body)
-
-
-def _check_size(size: int) -> None:
-    if size > limits.REQUEST_BYTES:
-        raise HTTPException(413, f"The body is over the limit of {limits.REQUEST_BYTES:,} bytes.")
-
-
-def _parsed(body: bytes) -> Any:
-    try:
-        return from_json(body, cache_strings=False)
-    except ValueError as error:
-        raise HTTPException(400, f"The body is not valid JSON: {error}. For a new case, send {{}}.") from None
-
-
-def _json(content: Any) -> bytes:
-    return to_json(content, inf_nan_mode="null")
-
-
-def _error(status: int, message: str, field: tuple[str, ...] = ()) -> Response:
-    return _response(status, _json({"detail": message, "field": field}))
-
-
-def _response(status: int, content: bytes) -> Response:
-    return Response(content, status, {"Cache-Control": "no-store"}, "application/json")
+    return [
+        Operation("health", "/healthz", health, "Whether the server answers.", reply=Health),
+        Operation("openapi", "/openapi.json", openapi, token=token),
+        Operation("metrics", "/metrics", scrape, token=token, media_type=MEDIA_TYPE),
+    ]

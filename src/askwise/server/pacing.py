@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 _QUICK_SECONDS = 0.01
-_QUICK_BYTES = 2**15
-_MEMORY = 0.9
-_FEWEST, _MOST = 4, 32
-"""Requests in a shared step. Fewer are as quick one by one."""
+_SMALL_BYTES = 2**15
+_DECAY = 0.9
+_SMALLEST_BATCH = 4
+"""Fewer requests than this are as quick one by one."""
+_LARGEST_BATCH = 32
 
 
 @dataclass
@@ -21,33 +22,49 @@ class _Request:
     reply: bytes | None = None
 
 
+@dataclass
+class _Queue:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Steps take turns, or those on the loop would starve the thread."""
+    waiting: list[_Request] = field(default_factory=list)
+
+    def next_batch(self) -> list[_Request]:
+        batch = self.waiting[:_LARGEST_BATCH]
+        del self.waiting[:_LARGEST_BATCH]
+        return batch
+
+
 class Pacer:
-    """A hop to a thread would cost a quick step much of its time, and a slow step on the loop would
-    keep every other request waiting, the health check too.
+    """Runs `step`, which turns the bodies of requests into their replies.
+
+    A hop to a thread would cost a quick step much of its time, and a slow step on the loop would keep
+    every other request waiting, the health check too. So the time of recent steps decides.
     """
 
-    def __init__(self, step: Callable[[list[bytes]], list[bytes]], sharing: bool) -> None:
-        self._step, self._sharing = step, sharing
+    def __init__(self, step: Callable[[list[bytes]], list[bytes]], may_batch: bool) -> None:
+        self._step = step
+        self._may_batch = may_batch
         self._thread = ThreadPoolExecutor(1, "askwise")
         self._slowest = _QUICK_SECONDS
-        """Processor time of the slowest recent step, for one case. It fades with each step that follows."""
-        self._queues: WeakKeyDictionary[asyncio.AbstractEventLoop, tuple[asyncio.Lock, list[_Request]]]
-        self._queues = WeakKeyDictionary()
-        """Steps take turns, or those on the loop would starve the thread. A lock serves only one loop."""
+        """Processor time of the slowest recent step, for one case. It decays with each step that follows."""
+        self._queues: WeakKeyDictionary[asyncio.AbstractEventLoop, _Queue] = WeakKeyDictionary()
+        """A lock serves only one event loop, and an app may be called from several."""
 
     async def __call__(self, body: bytes) -> bytes:
-        loop, request, small = asyncio.get_running_loop(), _Request(body), len(body) < _QUICK_BYTES
-        turn, waiting = self._queues.setdefault(loop, (asyncio.Lock(), []))
-        if small:
-            waiting.append(request)
+        loop = asyncio.get_running_loop()
+        queue = self._queues.get(loop) or self._queues.setdefault(loop, _Queue())
+        request = _Request(body)
+        is_small = len(body) < _SMALL_BYTES
+        if is_small:
+            queue.waiting.append(request)
             await asyncio.sleep(0)  # Lets in the requests that came with this one.
-        async with turn:
-            batch, waiting[:] = waiting[:_MOST], waiting[_MOST:]
-            quick = small and self._slowest < _QUICK_SECONDS
-            if quick and self._sharing and len(batch) >= _FEWEST:
+        async with queue.turn:
+            batch = queue.next_batch()
+            is_quick = is_small and self._slowest < _QUICK_SECONDS
+            if is_quick and self._may_batch and len(batch) >= _SMALLEST_BATCH:
                 with suppress(Exception):  # Each then goes alone, and the one at fault gets its own error.
                     self._answer(batch)
-            if request.reply is None and quick:
+            if request.reply is None and is_quick:
                 self._answer([request])
             elif request.reply is None:
                 await loop.run_in_executor(self._thread, self._answer, [request])
@@ -57,7 +74,9 @@ class Pacer:
     def _answer(self, requests: list[_Request]) -> None:
         start = time.thread_time()
         try:
-            for request, reply in zip(requests, self._step([each.body for each in requests]), strict=True):
-                request.reply = reply
+            replies = self._step([request.body for request in requests])
         finally:
-            self._slowest = max((time.thread_time() - start) / len(requests), _MEMORY * self._slowest)
+            seconds_each = (time.thread_time() - start) / len(requests)
+            self._slowest = max(seconds_each, _DECAY * self._slowest)
+        for request, reply in zip(requests, replies, strict=True):
+            request.reply = reply

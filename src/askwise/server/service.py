@@ -3,79 +3,89 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import isfinite
 from typing import Any
 
 from askwise._core import live
 from askwise._core.description import describe
 from askwise._core.fitted import Fitted
+from askwise._core.inquiry import Inquiry
 from askwise._utils.arrays import Record
-from askwise.errors import AskwiseError, listing, suggestion
+from askwise.errors import AskwiseError, listing
 from askwise.policy.advice import Advice
 from askwise.policy.billing import entries_named
-from askwise.policy.options import OPTIONS, Policy
+from askwise.policy.option_schema import FIELDS
+from askwise.policy.options import Policy
+from askwise.server.metrics import Metrics
 
-_NAMES = (list, "a list of names")
-_SHAPES: dict[str, tuple[type, str]] = {
-    "known": (dict, 'an object of columns and values, as in {"age": 63}'),
-    "bought": _NAMES,
-    "unavailable": _NAMES,
-    "tried": _NAMES,
-    "free": _NAMES,
-    "explain": (bool, "true or false"),
-    "graph": (list, 'a list of edges, as in [["parent", "child"]], and never a path'),
-}
-"""What JSON alone can get wrong. Names, values and options are checked where Python's are."""
-_REQUEST_OPTIONS = tuple(name for name in OPTIONS if name != "catalog")
-FIELDS = tuple(dict.fromkeys([*_SHAPES, *_REQUEST_OPTIONS]))
 _FROM_FILES = ("catalog", "graph")
+"""The options that are read once, when the server starts."""
 
 
 class Service:
     def __init__(self, fitted: Fitted, options: Mapping[str, Any]) -> None:
         self.fitted = fitted
+        self.metrics = Metrics(fitted.id)
         self.policy = fitted.policy(options)
-        self._options = {name: value for name, value in options.items() if name not in _FROM_FILES}
+        self._options = _without_files(options)
 
     def describe(self) -> Record:
         """The model at the server's prices, and the options that hold unless a request says otherwise."""
-        options = {name: value for name, value in self.policy.to_options().items() if name not in _FROM_FILES}
-        void = {"guarantee": {"sentence": self.policy.void}} if self.policy.void else {}
-        return describe(self.fitted, self.policy.catalog) | {"policy": options} | void
+        description = describe(self.fitted, self.policy.catalog)
+        description["policy"] = _without_files(self.policy.to_options())
+        if self.policy.void:
+            description["guarantee"] = {"sentence": self.policy.void}
+        return description
 
-    def advise(self, requests: Sequence[Any]) -> list[Record]:
-        """Requests that ask for the same policy share a step."""
+    def advise(self, requests: Sequence[Record]) -> list[Advice]:
+        """Each request holds the fields of a body that are set. Those with the same policy share a step."""
         policies: dict[str, Policy] = {}
-        inquiries = [self._inquiry(_checked(request), policies) for request in requests]
+        inquiries = []
+        for request in requests:
+            asked = {name: value for name, value in request.items() if name in FIELDS}
+            key = repr(asked)
+            if key not in policies:
+                policies[key] = self._policy(asked)
+            inquiries.append(self._inquiry(request, policies[key]))
+
         groups = defaultdict(list)
         for number, inquiry in enumerate(inquiries):
             groups[id(inquiry.policy)].append(number)
         advice: dict[int, Advice] = {}
         for numbers in groups.values():
             together = live.advise_together(self.fitted, [inquiries[number] for number in numbers])
-            advice |= zip(numbers, together, strict=True)
-        return [advice[number].to_dict() for number in range(len(requests))]
+            advice.update(zip(numbers, together, strict=True))
+        for each in advice.values():
+            self.metrics.count_step(each)
+        return [advice[number] for number in range(len(requests))]
 
-    def _inquiry(self, given: Record, policies: dict[str, Policy]) -> live.Inquiry:
-        asked = {name: given[name] for name in _REQUEST_OPTIONS if name in given}
-        if (key := repr(asked)) not in policies:
-            policies[key] = self._policy(asked)
-        policy = policies[key]
-        tried = entries_named(policy.catalog, given.get("tried"), "tried")
+    def _inquiry(self, request: Record, policy: Policy) -> Inquiry:
+        known = request.get("known", {})
+        _refuse_nan(known)
+        tried = entries_named(policy.catalog, request.get("tried"), "tried")
         lost = {name for item in tried for name in live.forgone(self.fitted, item)}
-        return live.Inquiry.of(
+        return Inquiry.of(
             self.fitted,
             policy,
-            self.fitted.schema.case(given.get("known", {})),
-            bought=given.get("bought"),
-            unavailable=[*given.get("unavailable", ()), *lost],
-            free=given.get("free"),
-            explain=given.get("explain", False),
+            self.fitted.schema.case(known),
+            bought=request.get("bought"),
+            unavailable=[*request.get("unavailable", ()), *sorted(lost)],
+            free=request.get("free"),
+            explain=request.get("explain", False),
+            round=request.get("round"),
+            case_id=request.get("case_id"),
         )
 
     def _policy(self, asked: Record) -> Policy:
-        """`asked` on top of the server's options, except that the lower of two budgets holds."""
-        if type(asked.get("budget")) in (int, float) and asked["budget"] >= self.policy.budget:
+        """`asked` on top of the server's options, except that nothing lifts the server's budget."""
+        if asked.get("budget", -1) >= self.policy.budget:
             del asked["budget"]
+        if isfinite(self.policy.budget) and asked.get("audit", 0) > (self.policy.audit or 0):
+            raise AskwiseError(
+                "An audited case passes the server's budget, so a request cannot raise audit. "
+                "Start the server with --audit, and send only the case_id.",
+                ("audit",),
+            )
         if not asked:
             return self.policy
         policy = self.fitted.quiet_policy(self._options | asked)
@@ -83,25 +93,11 @@ class Service:
         return replace(policy, void=policy.void or self.policy.void, **read_once)
 
 
-def _checked(request: Any) -> Record:
-    """The fields that are not null."""
-    if not isinstance(request, dict):
-        raise AskwiseError('The body must be a JSON object, as in {"known": {"age": 63}}.')
-    for name in request:
-        if name == "catalog":
-            raise AskwiseError("A request cannot set the catalog. Start the server with --catalog.", (name,))
-        if name not in FIELDS:
-            raise AskwiseError(f"There is no field {listing([name])}. {suggestion(name, FIELDS)}", (name,))
-    given = {name: value for name, value in request.items() if value is not None}
-    for name in given.keys() & _SHAPES.keys():
-        kind, wanted = shape = _SHAPES[name]
-        if not isinstance(given[name], kind) or (shape is _NAMES and not _are_names(given[name])):
-            raise AskwiseError(f"{name} must be {wanted}.", (name,))
-    for name, value in given.get("known", {}).items():
+def _without_files(options: Mapping[str, Any]) -> Record:
+    return {name: value for name, value in options.items() if name not in _FROM_FILES}
+
+
+def _refuse_nan(known: Record) -> None:
+    for name, value in known.items():
         if value != value:
             raise AskwiseError(f"{listing([name])} is NaN, which is not JSON. Send null.", ("known", name))
-    return given
-
-
-def _are_names(values: list[Any]) -> bool:
-    return all(type(value) in (str, int) for value in values)

@@ -1,0 +1,230 @@
+"""The pydantic models of the API, made for one fitted model so that they name its columns, items and classes.
+
+The fields of a request come from the policy's options, and those of a reply from `Advice`. Names and
+answers are only described here. They are checked where Python's are, which forgives case and spacing.
+"""
+
+import dataclasses
+from typing import Annotated, Any, Literal, get_type_hints
+
+from pydantic import BaseModel, Field, WithJsonSchema, create_model
+from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import TypeAliasType
+
+from askwise._utils.arrays import Record
+from askwise.policy import option_schema
+from askwise.policy.advice import Advice
+from askwise.policy.options import suits
+from askwise.policy.step import STOPS
+from askwise.server.bodies import Body, MustBe
+from askwise.tasks import Task
+
+REQUEST_OPTIONS = tuple(name for name in option_schema.FIELDS if name != "catalog")
+"""The policy options that a request may set. Prices are the server's alone."""
+_ALWAYS_SENT = ("item", "question", "stop")
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Schemas:
+    """`description` is the answer to GET /v1/model."""
+
+    def __init__(self, description: Record, task: Task) -> None:
+        self._description = description
+        self._task = task
+        entries = description["items"] + description["fees"]
+        self._item = _name_among("Item", [entry["item"] for entry in entries])
+        self._column = _name_among("Column", [column["name"] for column in description["columns"]])
+
+    def case(self) -> type[Body]:
+        """The body of POST /v1/advise. Every field may be left out or null."""
+        known = _named("Known", dict[str, Any], _known_schema(self._description))
+        items = _list_of(self._item)
+        names = "a list of names"
+        fields = {
+            "known": _optional(known, 'an object of columns and values, as in {"age": 63}'),
+            "bought": _optional(
+                items, names, "The items taken. By default, the cheapest that reveal `known`."
+            ),
+            "unavailable": _optional(items, names, "Items that cannot be had."),
+            "tried": _optional(items, names, "Items tried in vain. Earlier time steps are lost with them."),
+            "free": _optional(
+                _list_of(self._column | self._item), names, "Known columns and fees that are not billed."
+            ),
+            "round": _optional(
+                Annotated[int, Field(ge=0, le=10**9)],
+                "a whole number of 0 or more",
+                "The rounds that are done.",
+            ),
+            "case_id": _optional(
+                Annotated[str, Field(max_length=200)] | int,
+                "a whole number, or text of at most 200 characters",
+                "The case's own id, by which `audit` chooses.",
+            ),
+            "explain": _optional(bool, "true or false", "Add the likely answers to the next item."),
+        }
+        fields |= {name: self._option(name) for name in REQUEST_OPTIONS}
+        return create_model("Case", __base__=Body, **fields)
+
+    def _option(self, name: str) -> Any:
+        field = option_schema.FIELDS[name]
+        if (
+            name == "graph"
+        ):  # Elsewhere a graph may be a file, but a request must not make the server read one.
+            edges = Annotated[list[Any], *field.metadata]
+            words = 'a list of edges, as in [["parent", "child"]], and never a path'
+            return _optional(edges, words, field.description)
+        kind: Any = Annotated[field.annotation, *field.metadata]
+        if name == "order" and not self._description["ordered"]:
+            orders = [order for order in option_schema.ORDERS if order not in option_schema.TIME_ORDERS]
+            kind = Annotated[kind, WithJsonSchema({"type": "string", "enum": orders})]
+        if not suits(name, self._task):
+            # It is left out of the description, and the policy's refusal names the option to use instead.
+            return Annotated[kind | None, SkipJsonSchema()], None
+        return kind | None, Field(None, description=field.description)
+
+    def advice(self) -> type[BaseModel]:
+        """The fields of `Advice.to_dict`, where a field that is None is left out."""
+        predicted = self._predicted()
+        offer = create_model(
+            "Offer", item=(self._item, ...), gain=(float, ...), score=(float, ...), cost=(float, ...)
+        )
+        likely = create_model(
+            "LikelyAnswer", answer=(dict[str, Any], ...), label=(str, ...), chance=(float, ...), **predicted
+        )
+        narrowed = {
+            "item": self._item | None,
+            "items": _list_of(self._item),
+            "columns": _list_of(self._column),
+            "ranking": _list_of(offer),
+            "bought": _list_of(self._item),
+            "stop": _one_of(*STOPS, None),
+            "explanation": _list_of(likely),
+        }
+        kinds = get_type_hints(Advice) | narrowed
+        fields: dict[str, Any] = {}
+        for field in dataclasses.fields(Advice):
+            is_required = field.default is not None or field.name in _ALWAYS_SENT
+            if field.name not in ("proba", "std", "interval", "prediction_set"):
+                fields[field.name] = (kinds[field.name], ... if is_required else None)
+        return create_model("Advice", **fields | predicted)
+
+    def _predicted(self) -> dict[str, Any]:
+        """The fields that tell the prediction. With several targets, each is an object by target."""
+        by_target = {part.name: _prediction_types(part) for part in self._task.parts}
+        first = next(iter(by_target.values()))
+        fields = {}
+        for name, kind in first.items():
+            if self._task.is_several:
+                kind = _object_of(name.title(), {target: kinds[name] for target, kinds in by_target.items()})
+            needs_calibration = name in ("interval", "prediction_set")
+            fields[name] = (kind, None if needs_calibration else ...)
+        return fields
+
+    def model(self) -> type[BaseModel]:
+        """The main fields of the answer to GET /v1/model."""
+        entry = create_model(
+            "Entry",
+            item=(self._item, ...),
+            cost=(float, ...),
+            question=(str, ...),
+            columns=(_list_of(self._column), ...),
+            requires=(_list_of(self._item), ...),
+        )
+        column = create_model("ColumnDescription", name=(self._column, ...), type=(str, ...))
+        return create_model(
+            "Model",
+            id=(str, ...),
+            target=(str, ...),
+            targets=(list[dict[str, Any]], ...),
+            task=(Literal["classification", "regression"], ...),
+            method=(str, ...),
+            items=(_list_of(entry), ...),
+            fees=(_list_of(entry), ...),
+            columns=(_list_of(column), ...),
+            policy=(dict[str, Any], ...),
+        )
+
+
+def _prediction_types(task: Task) -> dict[str, Any]:
+    if task.is_numeric:
+        return {"prediction": float, "std": float, "interval": list[float]}
+    label = _one_of(*task.labels)
+    proba = _object_of("Probabilities", dict.fromkeys(map(str, task.labels), float))
+    return {"prediction": label, "proba": proba, "prediction_set": _list_of(label)}
+
+
+def _known_schema(description: Record) -> Record:
+    """Each column with the answers that it takes, under the question that asks for it."""
+    items = description["items"]
+    questions = {item["columns"][0]: item["question"] for item in items if len(item["columns"]) == 1}
+    properties = {}
+    for column in description["columns"]:
+        title = questions.get(column["name"]) or column.get("question") or column["name"]
+        properties[column["name"]] = {"title": title} | _answer_schema(column)
+    if description["columns"][0]["type"] == "patch":
+        several_patches = [item for item in items if len(item["columns"]) > 1]
+        properties |= {item["item"]: {"type": "array", "title": item["question"]} for item in several_patches}
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _answer_schema(column: Record) -> Record:
+    """The range of training is stated and not enforced, since a new case may lie outside it."""
+    schema: Record = {}
+    if "min" in column:
+        unit = f" {column['unit']}" if column.get("unit") else ""
+        schema["description"] = f"From {column['min']} to {column['max']}{unit} in training."
+    match column["type"]:
+        case "number":
+            declared = zip(("minimum", "maximum"), column.get("range", ()), strict=False)
+            return (
+                schema | {"type": ["number", "null"]} | {key: end for key, end in declared if end is not None}
+            )
+        case "boolean":
+            return schema | {"type": ["boolean", "null"]}
+        case "category":
+            return schema | {"enum": [*column["categories"], *column.get("codes", ()), None]}
+        case "date":
+            return schema | {"type": ["string", "null"], "format": "date"}
+        case "patch":
+            pixels: Record = {"type": "number", "minimum": column["min"], "maximum": column["max"]}
+            for size in reversed(column["shape"]):
+                pixels = {"type": "array", "items": pixels, "minItems": size, "maxItems": size}
+            return schema | pixels
+    return schema | {"type": ["string", "null"]}
+
+
+# Types that are put together while the program runs.
+
+
+def _named(name: str, kind: Any, schema: Record) -> Any:
+    """`kind`, described by `schema`, which the description holds once under `name`."""
+    make_alias: Any = TypeAliasType
+    return make_alias(name, Annotated[kind, WithJsonSchema(schema)])
+
+
+def _name_among(title: str, names: list[str]) -> Any:
+    return _named(title, str | int, {"type": "string", "enum": names})
+
+
+def _optional(kind: Any, must_be: str, description: str | None = None) -> Any:
+    return Annotated[kind | None, MustBe(must_be), Field(description=description)], None
+
+
+def _list_of(kind: Any) -> Any:
+    return Annotated[list[kind], Field(fail_fast=True)]
+
+
+def _one_of(*values: Any) -> Any:
+    return Annotated[Any, WithJsonSchema({"enum": list(values)})]
+
+
+def _object_of(title: str, kinds: dict[str, Any]) -> Any:
+    """The keys are the user's own text, which need not be Python names, so they are aliases."""
+    fields: Record = {
+        f"field_{number}": (kind, Field(alias=key, title=key))
+        for number, (key, kind) in enumerate(kinds.items())
+    }
+    return create_model(title, **fields)
