@@ -54,13 +54,17 @@ def bodies(model, table):
             case["bought" if answers else "unavailable"].append(advice.item)
 
 
-@contextmanager
-def serving(model, workers, log):
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(model, workers, log, port, *options):
+    """Run `askwise serve`, and yield its address and its processes."""
     command = [sys.executable, "-m", "askwise", "serve", model, f"--port={port}", f"--workers={workers}"]
     with log.open("w") as output:
-        server = psutil.Popen(command, stdout=output, stderr=output)
+        server = psutil.Popen([*command, *options], stdout=output, stderr=output)
     try:
         while log.read_text().count("startup complete") < workers:
             if server.poll() is not None:
@@ -68,7 +72,7 @@ def serving(model, workers, log):
             time.sleep(0.2)
         address = f"http://127.0.0.1:{port}"
         with httpx.Client(transport=httpx.HTTPTransport(retries=5)) as client:
-            client.get(f"{address}/v1/model").raise_for_status()
+            client.get(f"{address}/healthz").raise_for_status()
         yield address, [server, *server.children()]
     finally:
         server.terminate()
@@ -118,7 +122,7 @@ def main():
         script.write_text(SCRIPT)
         cases.write_text("\n".join(bodies(model, table)))
         setting = {"table": given.table, "method": model.method, "workers": given.workers}
-        with serving(path, given.workers, log) as (address, processes):
+        with serving(path, given.workers, log, free_port()) as (address, processes):
             health = load(processes, script, f"{address}/healthz", given.round)
             record("service", route="/healthz", **setting, **summary([health]))
             rounds = []
