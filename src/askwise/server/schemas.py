@@ -5,7 +5,7 @@ answers are only described here. They are checked where Python's are, which forg
 """
 
 import dataclasses
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, Field, WithJsonSchema, create_model
 from pydantic.json_schema import SkipJsonSchema
@@ -139,7 +139,7 @@ class Schemas:
             id=(str, ...),
             target=(str, ...),
             targets=(list[dict[str, Any]], ...),
-            task=(Literal["classification", "regression"], ...),
+            task=(_one_of("classification", "regression"), ...),
             method=(str, ...),
             items=(_list_of(entry), ...),
             fees=(_list_of(entry), ...),

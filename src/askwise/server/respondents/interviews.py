@@ -130,11 +130,12 @@ class Interviews:
             return len(unasked)
         cheapest_first = np.sort([item.cost for item in unasked])
         bills = advice.spent + cheapest_first.cumsum()
-        most = np.count_nonzero((bills <= policy.budget) | np.isclose(bills, policy.budget, atol=0))
+        fits = (bills <= policy.budget) | np.isclose(bills, policy.budget, atol=0)
+        most = int(fits.sum())
         if policy.rounds and policy.per_round:
             outside_rounds = sum(item.cost == 0 or item.delay == 0 for item in unasked)
             most = min(most, outside_rounds + (policy.rounds - rounds_done) * policy.per_round)
-        return max(int(most), len(advice.items))
+        return max(most, len(advice.items))
 
     def _page(self, respondent: Respondent) -> Page:
         answers = respondent.answers.items()

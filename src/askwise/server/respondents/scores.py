@@ -9,7 +9,7 @@ from askwise.tasks import Task
 
 
 def scores_of(advice: Advice, task: Task) -> Record:
-    scores = {}
+    scores: Record = {}
     for part in task.parts:
         scores |= _for_target(advice, part.name if task.is_several else None)
     if advice.zone is not None:
