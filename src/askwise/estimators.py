@@ -349,6 +349,71 @@ class _Estimator(BaseEstimator):
         """
         return describe(self._fitted)
 
+    def export(
+        self,
+        X: Any,
+        y: Any = None,
+        output: Any = None,
+        *,
+        max_leaves: int | None = None,
+        test: tuple[Any, Any] | None = None,
+        compare: bool = False,
+        null: str = "unasked",
+        sample_weight: Any = None,
+        groups: Any = None,
+        **policy: Any,
+    ) -> "Classifier | Regressor":
+        """Distil the policy into a protocol: a small tree that people can read, sign and run anywhere.
+
+        Parameters
+        ----------
+        X, y
+            The cases to distil on, usually those of training, and their outcomes.
+        output : path or list of paths, optional
+            The suffix chooses the form: .askwise, .svg, .html, .json, .js or .sql.
+        max_leaves : int, optional
+            The most endings that the protocol may have. The default, 12, prints on one page.
+        test : (X, y), optional
+            Unseen cases on which a few sizes of protocol are compared with this model.
+        compare : bool
+            Without `test`, whether to compare them by cross-validation.
+        null : str
+            What a null cell means to the .sql form: "unasked" or "unavailable".
+        sample_weight, groups : str or array, optional
+            As in `evaluate`.
+        **policy
+            The policy options that the protocol is made for.
+
+        Returns
+        -------
+        Classifier or Regressor
+            The protocol, which needs no policy options. Its `losses_` holds the comparison, or None.
+
+        Examples
+        --------
+        >>> protocol = model.export(X, y, ["flu.svg", "flu.sql"], max_leaves=4)
+        >>> protocol.advise({}).item
+        'fever'
+        """
+        from askwise.export import export
+
+        exported = export(
+            self._fitted,
+            X,
+            y,
+            output,
+            policy,
+            max_leaves=max_leaves,
+            test=test,
+            compare=compare,
+            null=null,
+            sample_weight=sample_weight,
+            groups=groups,
+        )
+        protocol = estimator_of(exported.protocol)
+        protocol.losses_ = exported.losses
+        return protocol
+
     def density(self) -> "Density":
         """Open the model of the whole table that a generative method such as "acflow" has learned.
 
