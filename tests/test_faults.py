@@ -1,5 +1,7 @@
 """Ctrl-C, a kill or a full disk never leaves half a file, nor harms the one that was there."""
 
+import inspect
+import itertools
 import os
 import signal
 import subprocess
@@ -9,7 +11,8 @@ import pytest
 from problems import clinic
 
 from askwise._utils import files
-from askwise._utils.files import atomic, check_writable
+from askwise._utils.files import atomic, check_output, check_writable
+from askwise.cli import app
 from askwise.errors import AskwiseError
 
 resource = pytest.importorskip("resource")
@@ -93,6 +96,53 @@ def test_an_unwritable_output_is_found_before_any_input_is_read(name, command, t
     for output, cause in (("absent/out", "no folder"), (".", "is a folder")):
         code, _, err = command(*ARGUMENTS[name], "-o", output)
         assert code == 2 and cause in err
+
+
+def parameters_of(name):
+    (declared,) = (found for found in app.registered_commands if found.name == name)
+    return inspect.signature(declared.callback).parameters.values()
+
+
+def files_of_commands():
+    """Each command, with one file that it writes and one that it reads."""
+    for name in (declared.name for declared in app.registered_commands):
+        paths = [found.name for found in parameters_of(name) if "pathlib" in str(found.annotation)]
+        paths += [found.name for found in parameters_of(name) if found.name == "error_costs"]
+        written = {"store"} if name == "serve" else {"output", "report", "picture"}
+        for output, source in itertools.product(paths, paths):
+            if output in written and source not in written and (name, source) != ("calibrate", "model"):
+                yield name, output, source
+
+
+@pytest.mark.parametrize(("name", "output", "source"), list(files_of_commands()))
+def test_no_command_writes_over_an_input(name, output, source, command, tmp_path, monkeypatch):
+    """Only calibrate may replace its model."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "precious.json").write_text("{}")
+    arguments = ["--respondent"] if name == "serve" else []
+    for parameter in parameters_of(name):
+        is_chosen = parameter.name in (output, source)
+        if is_chosen or parameter.default is parameter.empty:
+            is_option = "OptionInfo" in str(parameter.annotation)
+            arguments += [f"--{parameter.name.replace('_', '-')}"] if is_option else []
+            arguments.append("precious.json" if is_chosen else f"{parameter.name}.csv")
+    code, _, err = command(name, *arguments)
+    assert code == 2 and "is also an input" in err
+    assert contents(tmp_path) == {"precious.json": b"{}"}
+
+
+def test_an_input_is_recognised_through_links_and_inside_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "parts").mkdir()
+    for name in ("cases.csv", "parts/1.parquet", "parts/2.parquet", "parts/scan.png", "parts/model.askwise"):
+        (tmp_path / name).touch()
+    (tmp_path / "soft").symlink_to("cases.csv")
+    (tmp_path / "hard").hardlink_to("cases.csv")
+    for output in ("soft", "hard", "~/cases.csv", "parts/../cases.csv", "parts/1.parquet", "parts/scan.png"):
+        with pytest.raises(AskwiseError, match="also an input"):
+            check_output(output, None, "absent.csv", "cases.csv", "parts")
+    check_output("parts/model.askwise", "cases.csv", "parts")
 
 
 @pytest.mark.parametrize("unnamed", [True, False])

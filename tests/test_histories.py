@@ -6,6 +6,8 @@ import pytest
 
 import askwise
 from askwise._core.gating import NEVER, SELDOM, USUALLY, find_gating
+from askwise.estimators import estimator_of
+from askwise.models import method_named
 
 pytestmark = pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
 
@@ -65,3 +67,67 @@ def test_fit_prints_the_conditions_that_a_history_obeys():
         "  scan: site in east|north",
         "  psa: age >= 50",
     ]
+
+
+SMOKING = [
+    {"item": "smoker", "cost": 1},
+    {"item": "cigarettes", "cost": 1, "only_if": "smoker == yes"},
+    *({"item": name, "cost": 1} for name in ("site", "age", "scan", "psa", "mood")),
+]
+
+
+def test_a_cell_that_its_condition_rules_out_is_never_filled():
+    problems = []
+
+    class Recording(method_named("tree")):
+        @classmethod
+        def fit(cls, problem):
+            problems.append(problem)
+            return super().fit(problem)
+
+    X, outcome = survey()
+    # These gaps go with the outcome, so both columns get draws.
+    hidden = outcome & (np.arange(len(X)) % 3 == 0) | (np.arange(len(X)) % 10 == 0)
+    X.loc[hidden, ["smoker", "cigarettes"]] = np.nan
+    with pytest.warns(askwise.AskwiseWarning, match="only_if") as caught:
+        model = askwise.Classifier(SMOKING, Recording, baseline=False).fit(X, outcome)
+    assert not any("cigarettes:" in str(warning.message) for warning in caught)
+    seen = pd.DataFrame(problems[0].values, columns=X.columns)
+    is_smoker = seen["smoker"] == seen["smoker"][X.smoker == "yes"].iloc[0]
+    assert seen["smoker"].notna().all() and not is_smoker[hidden].all()
+    assert (seen["cigarettes"].notna() == is_smoker).all()
+    assert estimator_of(model.fitted_).catalog[1]["only_if"] == "smoker == yes"
+
+
+def test_a_column_that_was_always_empty_is_never_offered(tmp_path):
+    X, outcome = survey()
+    X["unused"] = np.nan
+    askwise.Classifier(method="tree").fit(X, outcome).save(tmp_path / "model")
+    model = askwise.load(tmp_path / "model")
+    for order in ("dynamic", "static", "random"):
+        replayed = model.replay(X.assign(unused=1), order=order)
+        assert replayed["cost"].min() > 0 and not replayed["items"].str.contains("unused").any()
+
+
+def test_a_table_of_only_empty_cells():
+    X, outcome = survey(60)
+    with pytest.raises(askwise.AskwiseError, match="Every cell of the table is empty"):
+        askwise.Classifier(method="tree").fit(X.mask(X.notna()), outcome)
+    model = askwise.Classifier(method="tree").fit(X, outcome)
+    empty = X.mask(X.notna())
+    assert model.replay(empty, budget=3)["cost"].sum() == 0
+    assert model.evaluate(empty, outcome, budget=3).to_dict()["operating_point"]["cost"] == 0
+
+
+def test_a_codebook_is_stored_and_comes_back_with_the_model(tmp_path):
+    codebook = [
+        {"column": "sleep", "choices": "1=Never|2=Sometimes|3=Often", "missing": "9"},
+        {"column": "tired", "missing": "9"},
+    ]
+    X = pd.DataFrame({"sleep": [1, 2, 3, 9] * 5})
+    tired = pd.Series([1, 1, 0, 0] * 4 + [1, 1, 0, 9], name="tired")
+    with pytest.warns(askwise.AskwiseWarning, match="1 of 20 rows have no target"):
+        askwise.Classifier(method="tree", codebook=codebook).fit(X, tired).save(tmp_path / "model")
+    model = askwise.load(tmp_path / "model")
+    assert model.classes_.tolist() == [0, 1] and model.codebook == codebook
+    assert model.advise({"sleep": "Often"}).prediction == 0

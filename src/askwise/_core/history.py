@@ -126,8 +126,6 @@ def _read_table(frame: Any, codebook: Codebook, outcomes: EncodedOutcomes, param
         catalog, columns = read_catalog(parameters.catalog, schema)
         schema = schema.only(columns)
     cases = schema.encode(frame)
-    if not cases.answered.any():
-        raise AskwiseError("Every cell beside the target is empty, so there is nothing to learn from.")
     catalog = catalog.with_empty_columns(np.flatnonzero(np.isnan(cases.values).all(axis=0)))
     warn_of_suspects(frame, schema, cases, outcomes.task, outcomes.target)
     history = History(schema, catalog, cases.values, outcomes)
