@@ -86,7 +86,10 @@ class _Exact(GreedyModel):
         proba, fires = self.predict(values), self.problem.fires
         return np.maximum(_entropy(proba @ fires) - proba @ _entropy(fires), 0)
 
-    fit = to_record = from_record = None
+    def to_record(self):
+        return {"prior": self.problem.prior, "fires": self.problem.fires}
+
+    fit = from_record = None
 
 
 def _entropy(chance):

@@ -132,3 +132,58 @@ def test_a_mistake_gets_one_message_and_changes_nothing(
     code, out, err = command("run", model, tmp_path / data, "-o", tmp_path / output, *more)
     assert (code, out, err.count("Error")) == (2, "", 1) and message in err
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_skipped_row_keeps_its_place_and_gets_its_reason(name, model, command, tmp_path, monkeypatch):
+    X = clinic(100)[0].assign(id=range(100))
+    spoilt = X.astype(object)
+    spoilt.loc[:11, "age"] = "old"
+    spoilt.loc[[50, 99], "sugar"] = ["high", "1e999"]
+    spoilt.to_csv(tmp_path / "cases.csv", index=False)
+    monkeypatch.setattr(jobs, "CELLS", 90)
+    policy = ("--order", "random", "--budget", 10)
+    arguments = ("run", model, tmp_path / "cases.csv", "-o", tmp_path / name, "--keep", "id", *policy)
+    assert "--on-error skip" in command(*arguments)[2]
+
+    code, out, err = command(*arguments, "--on-error", "skip")
+    assert code == 0 and "86 cases" in out and "14 of 100 rows were skipped" in err
+    written = (pd.read_csv if name.endswith("csv") else pd.read_parquet)(tmp_path / name)
+    assert written.pop("id").astype(int).tolist() == list(range(100))
+    reasons = written.pop("error")
+    skipped = reasons.notna()
+    assert reasons.index[skipped].tolist() == [*range(12), 50, 99] and written[skipped].isna().all(axis=None)
+    assert "'old'" in reasons[0] and "'high'" in reasons[50] and "'sugar'" in reasons[99]
+    assert_same(written[~skipped], askwise.load(model).replay(X, order="random", budget=10)[~skipped])
+
+
+def test_a_row_with_no_id_stops_the_run_or_is_skipped(model, command, tmp_path):
+    clinic(3)[0].assign(id=["a", None, "c"]).to_csv(tmp_path / "cases.csv", index=False)
+    arguments = ("run", model, tmp_path / "cases.csv", "-o", tmp_path / "out.csv", "--case-id", "id")
+    assert "Row 2 of the data: The id" in command(*arguments)[2]
+    assert command(*arguments, "--on-error", "skip")[0] == 0
+    assert pd.read_csv(tmp_path / "out.csv")["error"].notna().tolist() == [False, True, False]
+
+
+def test_unusual_values_are_counted_where_they_were_bought(model, command, tmp_path):
+    X = clinic(20)[0].assign(biopsy=1000)
+    X.loc[:2, "age"] = 600
+    X.to_csv(tmp_path / "cases.csv", index=False)
+    _, out, err = command("run", model, tmp_path / "cases.csv", "-o", tmp_path / "out.csv", "--budget", 5)
+    assert "Cases with a warning: 3." in out and "'age' in 3" in err and "biopsy" not in err
+
+
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [
+        ("--catalog", "item,cost\nage,1\n"),
+        ("--graph", "parent,child\nage,disease\n"),
+        ("--error-costs", '{"yes": 1, "no": 1}'),
+    ],
+)
+def test_no_input_is_written_over(flag, text, model, command, tmp_path):
+    clinic(3)[0].to_csv(tmp_path / "cases.csv", index=False)
+    given = tmp_path / "given.csv"
+    given.write_text(text)
+    code, _, err = command("run", model, tmp_path / "cases.csv", "-o", given, flag, given)
+    assert code == 2 and "also an input" in err and given.read_text() == text

@@ -1,10 +1,9 @@
 """Lists of names in one cell, parted by `|`. A `|` that belongs to a name is written `\\|`."""
 
-import re
 from collections.abc import Callable, Iterable
 
-_SEPARATOR = re.compile(r"(?<!\\)\|")
 _MOST_PIECES = 10
+"""A name that holds more bars than this is not looked for."""
 
 
 def join_names(names: Iterable[str]) -> str:
@@ -13,11 +12,12 @@ def join_names(names: Iterable[str]) -> str:
 
 def split_names(text: str, is_name: Callable[[str], bool]) -> list[str]:
     """The names in `text`. A `|` needs no backslash where the pieces are names only when joined."""
-    pieces = [piece.replace("\\|", "|") for piece in _SEPARATOR.split(text)]
+    pieces = text.split("|")
     names = []
     while pieces:
-        counts = range(1, min(len(pieces), _MOST_PIECES) + 1)
-        count = next((count for count in counts if is_name("|".join(pieces[:count]))), 1)
-        names.append("|".join(pieces[:count]).strip())
-        del pieces[:count]
+        joined = ["|".join(pieces[:count]) for count in range(1, min(len(pieces), _MOST_PIECES) + 1)]
+        candidates = [name.replace("\\|", "|") for name in joined]
+        position = next((at for at, name in enumerate(candidates) if is_name(name)), 0)
+        names.append(candidates[position].strip())
+        del pieces[: position + 1]
     return [name for name in names if name]

@@ -32,13 +32,15 @@ class Interview:
             raise AskwiseError("Patches cannot be typed in. Use `askwise run`, or `acquire` from Python.")
         self.fitted = fitted
         self.policy = fitted.policy(options)
+        self.explains = not fitted.task.is_several
+        """With several targets, the table of likely answers would be too wide to read."""
         self.prompts = prompts_of(fitted.schema)
 
     def run(self, **case: Any) -> None:
         """`case` is what is known at the start, as `Acquisition` takes it."""
         self.fitted.schema.case(as_mapping(case["known"]))  # A category that is typed wrongly is refused.
         acquisition = Acquisition(self.fitted, self.policy, **case)
-        advice = acquisition.advise(explain=True)
+        advice = acquisition.advise(self.explains)
         history = [acquisition.progress()]
         shown: list[str] = []
         say("Leave an answer empty if it cannot be had. Type < to go back, and Ctrl-D to finish early.")
@@ -57,7 +59,7 @@ class Interview:
                 say()
                 self._conclude(acquisition.advise())
                 return
-            advice = acquisition.advise(explain=True)
+            advice = acquisition.advise(self.explains)
         self._conclude(advice)
 
     def _show(self, advice: Advice, shown: list[str]) -> None:

@@ -63,26 +63,27 @@ def receipt_of(catalog: Catalog, path: list[int], listed: list[str], rounds: int
     if not catalog.repeated_fees:
         return catalog.receipt([path])
     repeated = {catalog.fees[fee].name: fee for fee in catalog.repeated_fees}
-    unlisted = Counter({name: _fewest_payments(catalog, fee, path, rounds) for name, fee in repeated.items()})
-    unlisted.subtract(name for name in listed if name in repeated)
+    # How many payments of each fee the receipt must add to those that it takes over from `listed`.
+    to_add = Counter({fee.name: 1 for fee in catalog.fees})
+    for name, fee in repeated.items():
+        to_add[name] = _fewest_payments(catalog, fee, path, rounds) - listed.count(name)
+    listed_items = sum(name in catalog.index for name in listed)
     lines = [name for name in listed if name in catalog.index or name in repeated]
-    lines += [catalog.names[item] for item in path[sum(name in catalog.index for name in listed) :]]
+    lines += [catalog.names[item] for item in path[listed_items:]]
 
     receipt = []
-    paid = set()
+    just_paid = set()
     for name in lines:
         if name in repeated:
-            paid.add(name)
+            just_paid.add(name)
         else:
-            fees = [catalog.fees[fee].name for fee in catalog.fees_of[catalog.index[name]]]
-            due = [fee for fee in fees if fee not in paid and (fee not in repeated or unlisted[fee] > 0)]
+            needed = [catalog.fees[fee].name for fee in catalog.fees_of[catalog.index[name]]]
+            due = [fee for fee in needed if to_add[fee] > 0 and fee not in just_paid]
             receipt += due
-            unlisted.subtract(due)
-            paid.update(due)
-            if rounds is None:
-                paid -= repeated.keys() & fees
+            to_add.subtract(due)
+            just_paid.difference_update(needed)
         receipt.append(name)
-    return receipt + list(unlisted.elements())
+    return receipt
 
 
 def _fewest_payments(catalog: Catalog, fee: int, path: list[int], rounds: int | None) -> int:
