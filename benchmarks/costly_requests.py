@@ -17,6 +17,7 @@ from tables import record
 import askwise
 from askwise._utils import limits
 from askwise.server import create_app
+from askwise.server.bodies import SPARE
 
 REPEATS = 3
 ROOM = limits.REQUEST_BYTES - 1000
@@ -54,6 +55,9 @@ def costly_requests(info):
         "4 MiB of order": {"order": "a " * (ROOM // 2)},
         "4 MiB of positive": {"rule_out": 0.1, "positive": "a " * (ROOM // 2)},
         "4 MiB of error_costs": {"error_costs": {"a " * (ROOM // 2): 1}},
+        "a name that Unicode expands": {"known": {"\ufdfa" * SPARE.characters: 1}},
+        "values that Unicode expands": {"known": dict.fromkeys(names[:10], "\ufdfa" * limits.VALUE_LENGTH)},
+        "a graph that repeats an edge": {"graph": [names[:2]] * (SPARE.values // 3)},
         "4 MiB of escapes": {"known": {names[0]: "\u00e9" * (ROOM // 6)}},
     }
 

@@ -439,7 +439,15 @@ def test_only_the_allowed_origins_pass_a_preflight_request_which_needs_no_token(
         create_app(model, allow_origin="survey.example.org/form")
 
 
-def test_a_body_with_more_values_than_a_case_can_hold_is_refused_unparsed(client):
+def test_a_body_with_more_values_or_text_than_a_case_can_hold_is_refused(client):
     refusal = client.post("/v1/advise", json={"bought": ["age"] * 500_000})
     assert refusal.status_code == 413 and "values" in refusal.json()["detail"]
-    assert len(client.post("/v1/advise", json={"known": {"x" * 10**5: 1}}).content) < 2000
+    long = "1" * 10**6
+    for request, field in [
+        ({"known": {"age": "1" * 30_000}}, ["known", "age"]),
+        ({"known": {"hdl": 1, "age": long}}, ["known", "age"]),
+        ({"known": {long: 1}}, ["known", long[:1000]]),
+        ({"graph": [["age".center(100), "pain"]] * 2000}, ["graph"]),
+    ]:
+        refusal = client.post("/v1/advise", json=request)
+        assert refusal.json()["field"] == field and "characters" in refusal.json()["detail"]

@@ -5,24 +5,24 @@ import math
 from fastapi import Request
 
 from askwise._utils.arrays import Record
-from askwise.server.bodies import parse, read_body
+from askwise.server.bodies import SPARE, Allowance, characters_in, parse, read_body
 from askwise.server.operations import Operation, as_json
 from askwise.server.pacing import Pacer
 from askwise.server.schemas import Schemas
 from askwise.server.service import Service
 
-_SPARE_VALUES = 10_000
-_VALUES_PER_NAME = 10
+_USES_OF_A_NAME = 10
+_ANSWER_LENGTH = 100
 
 
 def operations(service: Service, token: str) -> list[Operation]:
     description = service.describe()
     schemas = Schemas(description, service.fitted.task)
     case_model = schemas.case()
-    most_values = _most_values(description)
+    allowance = _allowance(description)
 
     def fields_of(body: bytes) -> Record:
-        case = parse(body, case_model, most_values)
+        case = parse(body, case_model, allowance)
         return {name: value for name, value in vars(case).items() if value is not None}
 
     def replies(bodies: list[bytes]) -> list[bytes]:
@@ -59,11 +59,18 @@ def operations(service: Service, token: str) -> list[Operation]:
     ]
 
 
-def _most_values(description: Record) -> int:
-    """More values than any request needs: for its lists of names, its pixels and its table of error costs."""
+def _allowance(description: Record) -> Allowance:
+    """More than any request needs: for its lists of names, its pixels and its table of error costs."""
     columns = description["columns"]
-    names = len(columns) + len(description["items"]) + len(description["fees"])
+    entries = description["items"] + description["fees"]
+    names = [column["name"] for column in columns] + [entry["item"] for entry in entries]
+    classes = [str(label) for label in description["classes"] or ()]
     pixels = sum(math.prod(column["shape"]) for column in columns if "shape" in column)
-    error_costs = len(description["classes"] or ()) ** 2
-    # A number may be the only one in its list, and that list the only one in another.
-    return _SPARE_VALUES + _VALUES_PER_NAME * names + 3 * (pixels + error_costs)
+    # A pixel may be the only number in its list, and that list the only one in another.
+    values = _USES_OF_A_NAME * len(names) + 3 * pixels + len(classes) ** 2
+    characters = (
+        _USES_OF_A_NAME * characters_in(names)
+        + _ANSWER_LENGTH * len(columns)
+        + len(classes) * characters_in(classes)
+    )
+    return Allowance(SPARE.values + values, SPARE.characters + characters)

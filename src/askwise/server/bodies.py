@@ -1,7 +1,7 @@
 """Reading the body of a request into a pydantic model, with one message for its first mistake."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -25,6 +25,18 @@ class MustBe:
     words: str
 
 
+@dataclass(frozen=True)
+class Allowance:
+    """The most that a body may hold. The work of a request grows with both, so they bound it."""
+
+    values: int
+    characters: int
+    """Of all its names and text together."""
+
+
+SPARE = Allowance(values=10_000, characters=100_000)
+"""Beyond what a model's cases could need."""
+
 Parsed = TypeVar("Parsed", bound=Body)
 
 
@@ -38,21 +50,52 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def parse(body: bytes, model: type[Parsed], most_values: int) -> Parsed:
-    """The time of parsing grows with the number of values, so a body with too many is not parsed."""
-    if len(body) > most_values and sum(map(body.count, (b",", b"[", b"{"))) > most_values:
-        raise HTTPException(
-            413, f"The body holds more than {most_values:,} values, the limit for this model."
-        )
+def parse(body: bytes, model: type[Parsed], allowance: Allowance) -> Parsed:
+    """An ordinary body is too short to pass the allowance, so nothing in it is counted."""
+    if len(body) > allowance.values:
+        _check_values(body, allowance.values)
     try:
-        return model.model_validate_json(body)
+        parsed = model.model_validate_json(body)
     except ValidationError as error:
         raise _refusal(error.errors(include_url=False)[0], model) from None
+    if len(body) > allowance.characters:
+        _check_characters(vars(parsed), allowance.characters)
+    return parsed
+
+
+def characters_in(value: Any) -> int:
+    """The length of all the text in a JSON value, with the keys of its objects."""
+    if isinstance(value, dict):
+        return sum(map(len, value)) + sum(map(characters_in, value.values()))
+    if isinstance(value, list):
+        return sum(map(characters_in, value))
+    return len(value) if isinstance(value, str) else 0
 
 
 def _check_size(size: int) -> None:
     if size > limits.REQUEST_BYTES:
         raise HTTPException(413, f"The body is over the limit of {limits.REQUEST_BYTES:,} bytes.")
+
+
+def _check_values(body: bytes, most: int) -> None:
+    """Each value follows a comma or a bracket, so they can be counted without parsing."""
+    if body.count(b",") + body.count(b"[") + body.count(b"{") > most:
+        raise HTTPException(413, f"The body holds more than {most:,} values, the limit for this model.")
+
+
+def _check_characters(fields: dict[str, Any], most: int) -> None:
+    if characters_in(fields) <= most:
+        return
+    place = [_longest_entry(fields)]
+    if isinstance(fields[place[0]], dict):
+        place.append(_longest_entry(fields[place[0]]))
+    raise AskwiseError(
+        f"The names and values are too long. Together they may have {most:,} characters.", tuple(place)
+    )
+
+
+def _longest_entry(entries: dict[str, Any]) -> str:
+    return max(entries, key=lambda name: len(name) + characters_in(entries[name]))
 
 
 def _refusal(mistake: ErrorDetails, model: type[Body]) -> Exception:

@@ -12,14 +12,12 @@ from pathlib import Path
 from fastapi import Request
 
 from askwise.errors import AskwiseError, warn
-from askwise.server.bodies import parse, read_body
+from askwise.server.bodies import SPARE, parse, read_body
 from askwise.server.operations import Operation, as_json
 from askwise.server.respondents.interviews import WRONG_KEY, Interviews
 from askwise.server.respondents.messages import Page, Turn
 from askwise.server.respondents.store import Store
 from askwise.server.service import Service
-
-_SPARE_VALUES = 1_000
 
 
 def operations(
@@ -33,12 +31,11 @@ def operations(
         store = temporary_store(folder)
     database = Store.for_writing(store)
     interviews = Interviews(service, database, finish_url)
-    most_values = _SPARE_VALUES + len(service.fitted.schema.names)
     # SQLite takes one writer at a time, so more threads would only wait for each other.
     thread = ThreadPoolExecutor(1, "askwise")
 
     async def interview(request: Request) -> bytes:
-        turn = parse(await read_body(request), Turn, most_values)
+        turn = parse(await read_body(request), Turn, SPARE)
         return as_json(await asyncio.wrap_future(thread.submit(interviews.take_turn, turn)))
 
     summary = "Start or resume an interview, or save answers to its open page."
