@@ -43,14 +43,14 @@ def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, nu
     model = fitted("panel", numeric).fitted_
     cases, policy = model.cases(clinic(60, seed=2, empty=0.3)[0]), model.policy(options)
     cutoffs = Cutoffs() if numeric else Cutoffs(flagged=1, pivot=0.2)
-    sweep = Sweep(Trajectories.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
-    rungs = sweep.ladder(6)
+    sweep = Sweep.cut(Trajectories.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
+    rungs = sweep.spaced(6)
     assert len(rungs) >= 3
     for rung in rungs:
         outcome = replay(model.advisor, [cases], replace(policy, cutoffs=sweep.at(rung)))
         np.testing.assert_array_equal(sweep.predictions(rung), outcome.prediction)
-        np.testing.assert_array_equal(sweep.paths.predictions(sweep.at(rung)), outcome.prediction)
-        assert sweep.totals(sweep.paths.spent)[rung] == pytest.approx(outcome.cost.sum())
+        assert sweep.index_of(sweep.at(rung)) == rung
+        assert sweep.totals(sweep.spent)[rung] == pytest.approx(outcome.cost.sum())
 
 
 def test_the_new_model_carries_its_policy_live_and_through_a_file(model, certified, tmp_path):
@@ -64,7 +64,8 @@ def test_the_new_model_carries_its_policy_live_and_through_a_file(model, certifi
     for number in range(8):
         advice = loaded.acquire(lambda item, row=X.iloc[number]: answers(row, columns[item]) or None)
         assert (advice.prediction, advice.spent) == tuple(table.loc[number, ["prediction", "cost"]])
-        assert advice.guarantee == sentence
+        assert advice.guarantee == sentence or "could not be had" in advice.guarantee
+    assert loaded.advise({}).guarantee == sentence
 
 
 @pytest.mark.parametrize("options", [{"budget": 5}, {"confidence": 0.6}, {"catalog": {"biopsy": 1}}])

@@ -12,11 +12,13 @@ from askwise._utils.arrays import Bools, Floats
 
 _POWER = 0.8
 _SPREADS = np.array([0.05, 0.125, 0.3, 0.75, 1.9])
+"""The standard deviations of the bill, over its mean, that the stakes are tuned for."""
 
 
 def most_failures(rows: int, rate: float, risk: float) -> int:
-    """The most failures in `rows` that still prove a rate of at most `rate`, or -1 if even none does not."""
-    return int((special.bdtr(np.arange(rows), rows, rate) <= risk).sum()) - 1
+    """The most failures in `rows` that still prove a rate of at most `rate`, or -1 if no number does."""
+    p_values = special.bdtr(np.arange(rows), rows, rate)
+    return int((p_values <= risk).sum()) - 1
 
 
 def proven_rate(failures: int, rows: int, risk: float) -> float:
@@ -24,11 +26,17 @@ def proven_rate(failures: int, rows: int, risk: float) -> float:
     return 1.0 if failures >= rows else float(special.bdtri(failures, rows, risk))
 
 
+def chance_of_at_least(failures: int, rows: int, rate: float) -> float:
+    """The p-value against the claim that failures come at no more than `rate`."""
+    return float(special.bdtrc(failures - 1, rows, rate))
+
+
 def rows_needed(rate: float, risk: float, true_rate: float = 0.0) -> int:
     """How many rows prove `rate`, four times in five, if failures come at a lower `true_rate`."""
-    least = math.ceil(math.log(risk) / math.log1p(-rate))
-    counts = np.unique(np.ceil(np.geomspace(least, 1e4 * least, 400)))
-    enough = stats.binom.cdf(stats.binom.ppf(_POWER, counts, true_rate), counts, rate) <= risk
+    fewest = math.ceil(math.log(risk) / math.log1p(-rate))
+    counts = np.unique(np.ceil(np.geomspace(fewest, 1e4 * fewest, 400)))
+    likely_failures = stats.binom.ppf(_POWER, counts, true_rate)
+    enough = stats.binom.cdf(likely_failures, counts, rate) <= risk
     return int(counts[enough.argmax() if enough.any() else -1])
 
 
@@ -42,13 +50,19 @@ def passed_in_turn(passes: Iterable[Any]) -> int:
 
 
 def last_passed(p_values: Floats, risks: Floats) -> int | None:
-    """The last test of a fixed sequence to pass, when each has a risk of its own and hands on what it
-    holds if it passes (the fallback procedure of Wiens 2003). All that pass hold together at the summed risk.
+    """The last test of a fixed sequence to pass, by the fallback procedure of Wiens (2003).
+
+    Each test has a risk of its own, and one that passes hands all its risk on to the next. The tests that
+    pass hold together at the sum of the risks.
     """
-    last, held = None, 0.0
+    last = None
+    available = 0.0
     for number, (p_value, risk) in enumerate(zip(p_values.tolist(), risks.tolist(), strict=True)):
-        held += risk
-        last, held = (number, held) if held > 0 and p_value <= held else (last, 0.0)
+        available += risk
+        if available > 0 and p_value <= available:
+            last = number
+        else:
+            available = 0.0
     return last
 
 

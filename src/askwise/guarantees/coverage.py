@@ -2,98 +2,210 @@
 
 Some rows choose the stopping rule. The others set the size of the sets under that frozen rule, at the
 binomial-corrected quantile, which holds at the stated level and not just on average (Vovk 2012).
+
+Coverage may be asked of several parts. Several targets share the largest of their thresholds, which can fail
+only if it fails for the hardest target. With `by_class` each class has its own threshold and an equal share
+of the risk.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from askwise._utils.arrays import Bools, Floats
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.text import amount
+from askwise.errors import AskwiseError, listing
 from askwise.guarantees import bounds
-from askwise.guarantees.sweep import Sweep
 from askwise.guarantees.trial import Promise, Trial, at_least, percent
 from askwise.policy.cutoffs import Cutoffs
+from askwise.tasks import Task
 
 _LARGER = 1.1
 """How much larger the sets may be than those from buying everything."""
-_CHOOSING = (20, 2000)
-_RUNGS = 40
+_FEWEST_CHOOSING = 20
+_MOST_CHOOSING = 2000
+_THRESHOLDS_TRIED = 40
 _MARGIN = 1e-5
-"""Keeps a case that ties with the cutoff inside, whatever rounding its batch brings."""
+"""Keeps a case that ties with the threshold inside, whatever rounding its batch brings."""
+_BADLY = 0.1
+"""A class is badly covered if it falls this far below the goal, and by more than chance."""
 
 
 def certify(trial: Trial) -> Promise:
-    goal, rows = trial.goal, len(trial)
-    rate = 1 - goal.amount
-    needed = bounds.rows_needed(rate, goal.risk)
-    if rows < needed:
-        best = at_least(1 - bounds.proven_rate(0, rows, goal.risk))
-        raise trial.refusal(
-            f"a coverage of {percent(goal.amount)}",
-            f"The best that {rows:,} rows can certify is {best}. "
-            f"Ask for that, or give more rows: at least {needed:,} are needed.",
-        )
-    count = min(rows * 2 // 5, rows - needed, _CHOOSING[1])
-    choosing, testing = trial.split(np.arange(rows), count if count >= _CHOOSING[0] else 0)
-    misses = bounds.most_failures(len(testing), rate, goal.risk)
+    goal = trial.goal
+    choosing, testing = _split(trial)
+    tested = _part_sizes(trial, testing)
+    misses = np.array([bounds.most_failures(rows, 1 - goal.amount, _risk(trial)) for rows in tested])
     cutoffs = Cutoffs()
     if len(choosing):
-        cutoffs = _cheapest(
-            Sweep(trial.paths()[choosing]), trial.truth[choosing], (misses + 1) / (len(testing) + 1)
-        )
-    outcome = trial.replay(replace(trial.policy, cutoffs=cutoffs))
-    classes = trial.target.classes is not None
-    limit = np.sort(_surprise(outcome.prediction[testing], trial.truth[testing], classes))[-1 - misses]
-    cutoffs = replace(cutoffs, set_at=_set_at(limit, classes))
-    covered = float(_covered(outcome.prediction, trial.truth, cutoffs, classes).mean())
-    size = _size(outcome.prediction, cutoffs, classes) * trial.target.scale
-    kind, shown = ("sets", f"of {size:.2f} classes") if classes else ("intervals", f"{amount(size)} wide")
-    return Promise(
-        replace(trial.policy, cutoffs=cutoffs),
-        outcome,
-        f"at least {percent(goal.amount)} of its prediction {kind} hold the true {trial.target.name}",
-        [f"covered {covered:.1%} with {kind} {shown} on average"],
-        {"coverage": covered, "set_size" if classes else "width": size},
-    )
+        cutoffs = _cheapest(trial, choosing, (misses + 1) / (tested + 1))
+
+    outcome = trial.replay(trial.policy_with(cutoffs))
+    scores = _scores_by_part(trial, outcome.prediction[testing], trial.truth[testing])
+    limits = [
+        np.sort(part)[-1 - allowed] if allowed >= 0 else 0.0  # A limit of 0 puts a class in every set.
+        for part, allowed in zip(scores, misses, strict=True)
+    ]
+    cutoffs = _with_limits(trial, cutoffs, limits)
+
+    inside = covered(outcome.prediction, trial.truth, trial.task, cutoffs)
+    coverage = float(inside.mean(axis=0).min())
+    size = _mean_size(outcome.prediction, trial.task, cutoffs)
+    if trial.task.is_numeric:
+        kind = "intervals"
+        observed = f"covered {coverage:.1%} with intervals {amount(size)} wide on average"
+        measured = {"coverage": coverage, "width": size}
+    else:
+        kind = "sets"
+        observed = f"covered {coverage:.1%} with sets of {size:.2f} classes on average"
+        measured = {"coverage": coverage, "set_size": size}
+    truth = "value of each target" if trial.task.is_several else trial.task.name
+    claim = f"at least {percent(goal.amount)} of its prediction {kind} hold the true {truth}"
+    if goal.by_class:
+        claim += " in each class"
+    caveat = _always_included(trial, misses) if goal.by_class else _badly_covered(trial, inside)
+    return Promise(trial.policy_with(cutoffs), outcome, claim, [observed], measured, caveat)
 
 
-def _cheapest(sweep: Sweep, truth: Any, miss_rate: float) -> Cutoffs:
-    """The last rule, going from dear to cheap, before sets of the same coverage grow too large."""
-    classes, rungs = sweep.paths.classes, sweep.ladder(_RUNGS)
-    # One order statistic of a few rows is noisy, so the size is averaged over the likely ones.
-    shares = special.betaincinv(
-        (len(truth) + 1) * (1 - miss_rate), (len(truth) + 1) * miss_rate, np.linspace(0.05, 0.95, 10)
-    )
-    sizes = []
-    for prediction in map(sweep.predictions, rungs):
-        limits = np.quantile(_surprise(prediction, truth, classes), shares, method="inverted_cdf")
-        sized = [_size(prediction, Cutoffs(set_at=_set_at(limit, classes)), classes) for limit in limits]
-        sizes.append(np.mean(sized))
-    return sweep.at(rungs[bounds.passed_in_turn(size <= _LARGER * sizes[0] for size in sizes) - 1])
+def covered(prediction: Floats, truth: Any, task: Task, cutoffs: Cutoffs) -> Bools:
+    """(cases, targets): whether the set or the interval holds the truth."""
+    inside = []
+    for block, column in zip(task.split(prediction), task.split_target(truth), strict=True):
+        if task.is_numeric:
+            inside.append(_nonconformity(block, column, task) <= cutoffs.set_at)
+        else:
+            inside.append(cutoffs.sets(block)[np.arange(len(column)), column])
+    return np.stack(inside, axis=1)
 
 
-def _surprise(prediction: Floats, truth: Any, classes: bool) -> Floats:
-    """The larger this is, the larger a set must be to hold the truth."""
-    if not classes:
+def _risk(trial: Trial) -> float:
+    """The risk of each part's test."""
+    return trial.goal.risk / (trial.task.class_count if trial.goal.by_class else 1)
+
+
+def _part_sizes(trial: Trial, rows: Ints) -> Ints:
+    """(parts,): how many of `rows` count for each class, or for each target."""
+    if trial.goal.by_class:
+        return np.bincount(trial.truth[rows], minlength=trial.task.class_count)
+    return np.full(len(trial.task.parts), len(rows))
+
+
+def _split(trial: Trial) -> tuple[Ints, Ints]:
+    """The rows that choose the stopping rule, and those that size the sets, which have the first claim."""
+    rows = np.arange(len(trial))
+    needed = bounds.rows_needed(1 - trial.goal.amount, _risk(trial))
+    parts = [rows]
+    if trial.goal.by_class:
+        parts = [rows[trial.truth == number] for number in range(trial.task.class_count)]
+    if (largest := max(map(len, parts))) < needed:
+        raise _refusal(trial, largest, needed)
+    counts = [np.clip(len(part) - needed, 0, min(len(part) * 2 // 5, _MOST_CHOOSING)) for part in parts]
+    if sum(counts) < _FEWEST_CHOOSING or trial.is_protocol:
+        return rows[:0], rows
+    choosing, testing = zip(*map(trial.split, parts, counts), strict=True)
+    return np.concatenate(choosing), np.concatenate(testing)
+
+
+def _cheapest(trial: Trial, rows: Ints, miss_rates: Floats) -> Cutoffs:
+    """The last rule, going from expensive to cheap, before sets of the same coverage grow too large."""
+    sweep = trial.sweep(Cutoffs())[rows]
+    counts = _part_sizes(trial, rows) + 1
+    # One order statistic of a few rows is noisy, so the size is averaged over ten likely ones.
+    chances = np.linspace(0.05, 0.95, 10)[:, None]
+    quantiles = special.betaincinv(counts * (1 - miss_rates), counts * miss_rates, chances).T
+
+    def mean_size(index: int) -> float:
+        prediction = sweep.predictions(index)
+        scores = _scores_by_part(trial, prediction, trial.truth[rows])
+        limits = [
+            np.quantile(part, at, method="inverted_cdf") if len(part) else np.zeros(len(at))
+            for part, at in zip(scores, quantiles, strict=True)
+        ]
+        candidates = [_with_limits(trial, Cutoffs(), one_each) for one_each in np.transpose(limits)]
+        return float(np.mean([_mean_size(prediction, trial.task, cutoffs) for cutoffs in candidates]))
+
+    indices = sweep.spaced(_THRESHOLDS_TRIED)
+    largest = _LARGER * mean_size(indices[0])
+    passed = bounds.passed_in_turn(mean_size(index) <= largest for index in indices)
+    return sweep.at(indices[passed - 1])
+
+
+def _scores_by_part(trial: Trial, prediction: Floats, truth: Any) -> list[Floats]:
+    task = trial.task
+    pairs = zip(task.split(prediction), task.split_target(truth), strict=True)
+    scores = [_nonconformity(block, column, task) for block, column in pairs]
+    if trial.goal.by_class:
+        return [scores[0][truth == number] for number in range(task.class_count)]
+    return scores
+
+
+def _nonconformity(prediction: Floats, truth: Any, task: Task) -> Floats:
+    """For one target: |truth - mean| / std, or minus the true class's probability.
+
+    The likeliest class is in every set, so it gets the lowest score, -1.
+    """
+    if task.is_numeric:
         return np.asarray(np.abs(truth - prediction[:, 0]) / np.maximum(prediction[:, 1], 1e-300))
     proba = prediction[np.arange(len(truth)), truth]
     return np.where(proba == prediction.max(axis=1), -1.0, -proba)
 
 
-def _set_at(limit: float, classes: bool) -> float:
-    return float(-limit * (1 - _MARGIN) if classes else limit * (1 + _MARGIN))
+def _with_limits(trial: Trial, cutoffs: Cutoffs, limits: Sequence[float]) -> Cutoffs:
+    """`cutoffs` with sets that take in each part's scores up to its limit."""
+    if trial.task.is_numeric:
+        return replace(cutoffs, set_at=float(max(limits)) * (1 + _MARGIN))
+    thresholds = tuple(abs(float(limit)) * (1 - _MARGIN) for limit in limits)
+    return replace(cutoffs, set_at=thresholds if trial.goal.by_class else min(thresholds))
 
 
-def _covered(prediction: Floats, truth: Any, cutoffs: Cutoffs, classes: bool) -> Bools:
-    if classes:
-        return cutoffs.sets(prediction)[np.arange(len(truth)), truth]
-    return np.asarray(_surprise(prediction, truth, classes) <= (cutoffs.set_at or 0.0))
+def _mean_size(prediction: Floats, task: Task, cutoffs: Cutoffs) -> float:
+    """The number of classes in a set, or the width of an interval in the target's units."""
+    blocks = task.split(prediction)
+    if task.is_numeric:
+        std = np.mean([part.std(block) for part, block in zip(task.parts, blocks, strict=True)])
+        return float(2 * cutoffs.set_at * std)
+    return float(np.mean([cutoffs.sets(block).sum(axis=1) for block in blocks]))
 
 
-def _size(prediction: Floats, cutoffs: Cutoffs, classes: bool) -> float:
-    if classes:
-        return float(cutoffs.sets(prediction).sum() / len(prediction))
-    return float(2 * (cutoffs.set_at or 0.0) * prediction[:, 1].mean())
+def _badly_covered(trial: Trial, inside: Bools) -> str:
+    """A sentence that names the classes which coverage over all cases leaves far short of the goal."""
+    task = trial.task
+    goal = trial.goal
+    named = []
+    for part, column, is_inside in zip(task.parts, task.split_target(trial.truth), inside.T, strict=True):
+        for number, label in enumerate(part.labels):
+            cases = int((column == number).sum())
+            hits = int(is_inside[column == number].sum())
+            is_chance = bounds.chance_of_at_least(cases - hits, cases, 1 - goal.amount) > goal.risk
+            if hits < (goal.amount - _BADLY) * cases and not is_chance:
+                of_target = f" of {part.name}" if task.is_several else ""
+                named.append((hits / cases, f"{hits:,} of the {cases:,} cases of {label!r}{of_target}"))
+    if not named:
+        return ""
+    worst = [text for _, text in sorted(named)[:5]]
+    others = f", and too few in {len(named) - 5:,} more classes" if len(named) > 5 else ""
+    advice = "" if task.is_several else " For coverage in each class, give by_class (--by-class)."
+    return f"This does not hold in each class: the sets covered only {', '.join(worst)}{others}.{advice}"
+
+
+def _always_included(trial: Trial, misses: Ints) -> str:
+    rare = [label for label, allowed in zip(trial.task.labels, misses, strict=True) if allowed < 0]
+    if not rare:
+        return ""
+    needed = bounds.rows_needed(1 - trial.goal.amount, _risk(trial))
+    return (
+        f"Every set includes {listing(rare)}, since a class needs {needed:,} rows before it can be left out."
+    )
+
+
+def _refusal(trial: Trial, rows: int, needed: int) -> AskwiseError:
+    best = at_least(1 - bounds.proven_rate(0, rows, _risk(trial)))
+    each = " of each class" if trial.goal.by_class else ""
+    return trial.refusal(
+        f"a coverage of {percent(trial.goal.amount)}{each}",
+        f"The best that {rows:,} rows can certify is {best}. "
+        f"Ask for that, or give more rows: at least {needed:,}{each} are needed.",
+    )

@@ -1,6 +1,8 @@
-"""At most so many errors: exact binomial tests, from the dearest threshold to the cheapest."""
+"""A limit on errors: exact binomial tests, from the most expensive threshold to the cheapest.
 
-from dataclasses import replace
+With several targets a threshold passes only if each target passes. That needs no share of the risk for each
+target, since a false claim needs the worst of them to pass.
+"""
 
 import numpy as np
 from scipy import special
@@ -9,63 +11,82 @@ from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError
 from askwise.guarantees import bounds
 from askwise.guarantees.sweep import THRESHOLDS, Sweep
-from askwise.guarantees.trial import Promise, Trial, at_most, percent
-from askwise.policy.step import decide
+from askwise.guarantees.trial import Promise, Trial, at_most, mistakes, percent
+from askwise.policy.cutoffs import Cutoffs
 
 _RESTARTS = 10.0 ** np.arange(-6, 0)
-"""Thresholds for items of cost 1."""
+"""The thresholds at which the sequence of tests starts again, for items of cost 1."""
 _RESERVE = 0.2
+"""The share of the risk that is kept for those restarts."""
 
 
 def certify(trial: Trial) -> Promise:
-    goal, sweep = trial.goal, Sweep(trial.paths())
-    proba = sweep.paths.prediction
-    decided = decide(proba.reshape(-1, proba.shape[2]), trial.policy).reshape(proba.shape[:2])
-    errors = sweep.totals(decided != trial.truth[:, None]).astype(int)
+    goal = trial.goal
+    sweep = trial.sweep(Cutoffs())
+    errors = _errors(trial, sweep)
     risks = _risks(trial)
-    rung = bounds.last_passed(special.bdtr(errors, len(trial), goal.amount), risks)
-    if rung is None:
+    index = bounds.last_passed(special.bdtr(errors, len(trial), goal.amount), risks)
+    if index is None:
         raise _refusal(trial, errors, risks)
-    policy = replace(trial.policy, cutoffs=sweep.at(rung))
+
+    policy = trial.policy_with(sweep.at(index))
     outcome = trial.replay(policy)
-    error = trial.error(outcome, policy)
+    error = float(mistakes(outcome.prediction, trial.truth, trial.task, policy).mean(axis=0).max())
     claim = f"at most {percent(goal.amount)} of its predictions are wrong"
-    return Promise(policy, outcome, claim, [f"got {error:.1%} wrong"], {"error": error})
+    observed = f"got {error:.1%} wrong"
+    if trial.task.is_several:
+        claim += " for each target"
+        observed += " for the worst target"
+    return Promise(policy, outcome, claim, [observed], {"error": error})
+
+
+def _errors(trial: Trial, sweep: Sweep) -> Ints:
+    """(thresholds,): the number of wrong predictions, for the target that has most."""
+    states = sweep.prediction.swapaxes(0, 1)
+    wrong = np.stack([mistakes(state, trial.truth, trial.task, trial.policy) for state in states], axis=1)
+    by_target = [sweep.totals(wrong[:, :, target]) for target in range(wrong.shape[2])]
+    return np.max(by_target, axis=0).astype(int)
 
 
 def _risks(trial: Trial) -> Floats:
-    """Each threshold's own share of the risk.
+    """(thresholds,): each one's own share of the risk.
 
-    A model may do better with a few items than with all, so some is kept for fresh starts further down,
-    if there are rows enough for those ever to pass.
+    A model may do better with a few items than with all, so that the first test fails where later ones
+    would pass. Some risk is kept for restarts, if there are enough rows for those ever to pass.
     """
-    risks, costs = np.zeros(len(THRESHOLDS)), trial.policy.catalog.costs
+    risks = np.zeros(len(THRESHOLDS))
+    costs = trial.policy.catalog.costs
     each = trial.goal.risk * _RESERVE / len(_RESTARTS)
-    if costs.any() and len(trial) >= bounds.rows_needed(trial.goal.amount, each):
-        rungs = np.searchsorted(THRESHOLDS[:-1], _RESTARTS / np.median(costs[costs > 0]))
-        np.add.at(risks, rungs, each)
+    if costs.any() and not trial.is_protocol and len(trial) >= bounds.rows_needed(trial.goal.amount, each):
+        restarts = np.searchsorted(THRESHOLDS[:-1], _RESTARTS / np.median(costs[costs > 0]))
+        np.add.at(risks, restarts, each)
     risks[0] += trial.goal.risk - risks.sum()
     return risks
 
 
 def _refusal(trial: Trial, errors: Ints, risks: Floats) -> AskwiseError:
-    goal, rows = trial.goal, len(trial)
-    starts = [(int(errors[rung]), float(risks[rung])) for rung in np.flatnonzero(risks)]
-    # Asking for this bound must succeed, and with a looser goal the reserve may come into use.
-    best = min(
-        bounds.proven_rate(wrong, rows, min(risk, goal.risk * (1 - _RESERVE))) for wrong, risk in starts
-    )
-    least = min(wrong for wrong, _ in starts)
+    goal = trial.goal
+    rows = len(trial)
+    starts = [(int(errors[index]), float(risks[index])) for index in np.flatnonzero(risks)]
+    # Asking for the best bound must succeed, though a looser goal may bring the reserve into use.
+    surely_available = goal.risk * (1 - _RESERVE)
+    best = min(bounds.proven_rate(wrong, rows, min(risk, surely_available)) for wrong, risk in starts)
+    fewest = min(wrong for wrong, _ in starts)
     reasons = (
-        f"At best the model gets {least:,} of these {rows:,} rows wrong ({least / rows:.1%}), "
+        f"At best the model gets {fewest:,} of these {rows:,} rows wrong ({fewest / rows:.1%}), "
         f"so the best that can be certified is {at_most(best)}. "
     )
-    if least / rows < goal.amount:
+    if fewest / rows < goal.amount:
         needed = min(bounds.rows_needed(goal.amount, risk, wrong / rows) for wrong, risk in starts)
         reasons += f"Ask for that, or give more rows: about {needed:,} rows are needed at this error rate."
     else:
+        remedy = (
+            "export a protocol with more leaves or a larger budget"
+            if trial.is_protocol
+            else "fit a better model"
+        )
         reasons += (
-            "Ask for that, or fit a better model: at this error rate no number of rows is enough, and "
+            f"Ask for that, or {remedy}: at this error rate no number of rows is enough, and "
             f"even a model that never errs needs {bounds.rows_needed(goal.amount, goal.risk):,} rows."
         )
     return trial.refusal(f"at most {percent(goal.amount)} errors", reasons)

@@ -1,4 +1,4 @@
-"""What a user asks to be promised."""
+"""What a user asks to be guaranteed."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -6,11 +6,27 @@ from typing import Any
 
 from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError, listing
-from askwise.tasks.target import Target
+from askwise.tasks import Task
 
-KINDS = ("max_error", "sensitivity", "coverage", "mean_cost")
-_SHARES = {"max_error": 0.05, "sensitivity": 0.95, "max_false_alarms": 0.2, "coverage": 0.9, "level": 0.95}
-"""With an example of each."""
+_KINDS = {
+    "max_error": "max_error",
+    "sensitivity": "sensitivity",
+    "coverage": "coverage",
+    "mean_cost": "mean_cost",
+    "max_positives_low": "zones",
+    "max_negatives_high": "zones",
+}
+"""The kind of guarantee that each field asks for."""
+_SHARES = {
+    "max_error": 0.05,
+    "sensitivity": 0.95,
+    "max_false_alarms": 0.2,
+    "coverage": 0.9,
+    "max_positives_low": 0.02,
+    "max_negatives_high": 0.05,
+    "level": 0.95,
+}
+"""The fields that are shares, with an example of each for messages."""
 
 
 @dataclass(frozen=True)
@@ -22,56 +38,92 @@ class Goal:
     coverage: float | None = None
     mean_cost: float | None = None
     level: float = 0.95
+    by_class: bool = False
+    """Whether `coverage` must hold within each class."""
+    max_positives_low: float | None = None
+    """The share of positive cases that may end in the zone "low"."""
+    max_negatives_high: float | None = None
+    """The share of the other cases that may end in the zone "high"."""
 
     def __post_init__(self) -> None:
-        for name in ("positive", "max_false_alarms"):
-            if self.sensitivity is None and getattr(self, name) is not None:
-                raise AskwiseError(f"{name} goes with sensitivity. Give that too, or leave it out.", (name,))
-        given = [name for name in KINDS if getattr(self, name) is not None]
-        if not given:
+        if len({_KINDS[name] for name in self._given}) > 1:
             raise AskwiseError(
-                "Say what to guarantee: max_error, sensitivity, coverage or mean_cost, "
-                "as in --max-error 0.05."
-            )
-        if len(given) > 1:
-            raise AskwiseError(
-                f"A model carries one guarantee, and this asks for {' and '.join(given)}. Choose one. "
+                f"A model carries one guarantee, and this asks for {' and '.join(self._given)}. Choose one. "
                 "To limit the cost of each case as well, give a budget."
             )
+        if self.max_false_alarms is not None and self.sensitivity is None:
+            raise _needs("max_false_alarms", "sensitivity")
+        if self.by_class and self.coverage is None:
+            raise _needs("by_class", "coverage")
         for name in (*_SHARES, "mean_cost"):
-            if (value := getattr(self, name)) is not None or name == "level":
+            value = getattr(self, name)
+            if value is not None or name == "level":
                 object.__setattr__(self, name, _checked(name, value))
 
     @property
+    def _given(self) -> list[str]:
+        return [name for name in _KINDS if getattr(self, name) is not None]
+
+    @property
     def kind(self) -> str:
-        return next(name for name in KINDS if getattr(self, name) is not None)
+        """With no field given, the goal is to bound the mistakes of the policy's own zones."""
+        return _KINDS[self._given[0]] if self._given else "zones"
+
+    @property
+    def field(self) -> tuple[str, ...]:
+        """The argument that an error should point to."""
+        return tuple(self._given[:1])
 
     @property
     def amount(self) -> float:
-        return float(getattr(self, self.kind))
+        return float(getattr(self, self._given[0]))
 
     @property
     def risk(self) -> float:
-        """The greatest chance that the promise is false."""
+        """The greatest chance that the guarantee is false."""
         return 1 - self.level
 
-    def check(self, target: Target) -> None:
-        """Refuse a goal that makes no sense for this target."""
-        if target.classes is None and self.kind in ("max_error", "sensitivity"):
+    @property
+    def is_per_class(self) -> bool:
+        """Whether each claim is about the cases of one class, so that prevalence does not matter."""
+        return self.by_class or self.kind in ("sensitivity", "zones")
+
+    def check(self, task: Task, has_zones: bool) -> None:
+        """Refuse a goal that makes no sense for this task. `has_zones` is about the policy's options."""
+        if not self._given and not has_zones:
             raise AskwiseError(
-                f"{self.kind} is for classes, and {target.name!r} is a number. Use coverage or mean_cost.",
-                (self.kind,),
+                "Say what to guarantee: max_error, sensitivity, coverage, mean_cost, or max_positives_low "
+                "and max_negatives_high, as in --max-error 0.05."
             )
-        if self.sensitivity is not None:
-            if self.positive is None:
-                raise AskwiseError(
-                    f"Name the class to be found, as positive (--positive): one of {listing(target.labels)}.",
-                    ("positive",),
-                )
-            target.class_number(self.positive, ("positive",))
+        asked = "by_class" if self.by_class else next(iter(self._given), "rule_out")
+        if task.is_numeric and (self.is_per_class or self.kind == "max_error"):
+            raise AskwiseError(
+                f"{asked} is for classes, and {task.name!r} is a number. Use coverage or mean_cost.", (asked,)
+            )
+        if task.is_several and self.is_per_class:
+            raise AskwiseError(
+                f"{asked} is for a single target, and this model has {len(task.parts)}. "
+                "Use max_error, coverage or mean_cost.",
+                (asked,),
+            )
+        if self.positive is not None:
+            if self.kind not in ("sensitivity", "zones") and not has_zones:
+                raise _needs("positive", "sensitivity or a goal for the zones")
+            task.class_number(self.positive, ("positive",))
+        elif self.kind == "sensitivity" or (self.kind == "zones" and not has_zones):
+            raise AskwiseError(
+                f"Name the class to be found, as positive (--positive): one of {listing(task.labels)}.",
+                ("positive",),
+            )
 
     def to_record(self) -> Record:
-        return {name: value for name, value in vars(self).items() if value is not None and name != "positive"}
+        shares = {name: value for name, value in vars(self).items() if name in (*_SHARES, "mean_cost")}
+        record = {name: value for name, value in shares.items() if value is not None}
+        return record | ({"by_class": True} if self.by_class else {})
+
+
+def _needs(name: str, other: str) -> AskwiseError:
+    return AskwiseError(f"{name} goes with {other}. Give that too, or leave it out.", (name,))
 
 
 def _checked(name: str, value: Any) -> float:

@@ -1,99 +1,179 @@
-"""Every stopping threshold from one replay, by cutting each case's path short."""
+"""The outcome at every stopping threshold, as a rule from one replay whose paths are cut short."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise._utils.lazy import lazy
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
-from askwise.policy.replay import replay
+from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import Advisor, Step
 from askwise.schema.cases import Cases
+from askwise.tasks import Task
 
 THRESHOLDS = np.r_[0.0, 10 ** np.arange(-24, 10, 1 / 32)]
-"""From never stopping early to always stopping. They are the same whatever the rows."""
+"""The values of `Cutoffs.stop_at`, from never stopping early to always. They do not depend on the rows."""
+_REPLAYED = 10 ** np.arange(-5.6, 0, 0.4)
+"""The thresholds that are tried where each needs a replay of its own, for items of cost 1."""
 
 
 @dataclass(frozen=True)
 class Trajectories:
-    """Arrays of (cases, most steps + 1): each case after each number of items, then its last state again."""
+    """Each case's state after each number of items. A short path is padded with its last state."""
 
     prediction: Floats
+    """(cases, states, width of a prediction)."""
     spent: Floats
+    """(cases, states)."""
     worth: Floats
-    """Of going on. Infinite where a free item comes next, since no rule stops there."""
-    classes: bool
+    """(cases, states): the gain per unit of cost of going on. Infinite where no rule may stop the case."""
+    task: Task
 
     @classmethod
-    def of(cls, advisor: Advisor, parts: Iterable[Cases], policy: Policy) -> "Trajectories":
+    def of(cls, advisor: Advisor, parts: Iterable[Cases], policy: Policy, **rows: Any) -> "Trajectories":
+        """`rows` are the arguments by which `replay` numbers and identifies the cases."""
         visits: list[tuple[Ints, Ints, Floats, Floats, Floats]] = []
 
-        def watch(step: Step, rows: Ints, taken: Ints) -> None:
-            worth = np.where(step.free.any(axis=1), np.inf, step.assessment.worth)
-            visits.append((rows, taken, step.prediction, step.situation.spent, worth))
+        def watch(step: Step, cases: Ints, taken: Ints) -> None:
+            worth = np.where(step.may_stop, step.assessment.worth, np.inf)
+            visits.append(
+                (cases - rows.get("first_row", 0), taken, step.prediction, step.situation.spent, worth)
+            )
 
-        outcome = replay(advisor, parts, policy, watch=watch)
-        states = outcome.path.shape[1] + 1
-        prediction = np.repeat(outcome.prediction[:, None], states, axis=1)
-        spent = np.repeat(outcome.cost[:, None], states, axis=1)
-        worth = np.full(spent.shape, np.inf)
-        for rows, taken, predicted, bill, value in visits:
-            prediction[rows, taken], spent[rows, taken] = predicted, bill
-            # A case that tries an empty item is asked again in the same state, and may stop at any asking.
-            worth[rows, taken] = np.minimum(worth[rows, taken], value)
-        return cls(prediction, spent, worth, advisor.model.layout.classes > 0)
+        outcome = replay(advisor, parts, policy, watch=watch, **rows)
+        cases, steps = outcome.path.shape
+        prediction = np.empty((cases, steps + 1, outcome.prediction.shape[1]))
+        spent = np.empty((cases, steps + 1))
+        worth = np.full((cases, steps + 1), np.inf)
+        visited = np.zeros((cases, steps + 1), bool)
+        for case, taken, predicted, bill, value in visits:
+            visited[case, taken] = True
+            prediction[case, taken] = predicted
+            spent[case, taken] = bill
+            # A case that tries an empty item comes to the same state again, and may stop at either visit.
+            worth[case, taken] = np.minimum(worth[case, taken], value)
+
+        # A state inside a round, or past the end of a path, repeats the last state that was visited.
+        last_visited = np.maximum.accumulate(visited * np.arange(steps + 1), axis=1)
+        at = np.arange(cases)[:, None], last_visited
+        return cls(prediction[at], spent[at], worth, advisor.model.layout.task)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trajectories"]) -> "Trajectories":
+        states = np.arange(max(part.spent.shape[1] for part in parts))
+
+        def stacked(name: str) -> Floats:
+            padded = [np.take(getattr(part, name), states, axis=1, mode="clip") for part in parts]
+            return np.concatenate(padded)
+
+        return cls(stacked("prediction"), stacked("spent"), stacked("worth"), parts[0].task)
 
     def __len__(self) -> int:
         return len(self.spent)
 
-    def __getitem__(self, rows: Ints | Bools) -> "Trajectories":
-        return Trajectories(self.prediction[rows], self.spent[rows], self.worth[rows], self.classes)
+    @property
+    def may_stop(self) -> Bools:
+        """(cases, states): where a case could end. It always can in its last state."""
+        may_stop = np.isfinite(self.worth)
+        may_stop[:, -1] = True
+        return may_stop
 
-    def least_urgency(self, cutoffs: Cutoffs) -> Floats:
-        """(cases, most steps): the highest `stop_at` under which each step is still taken."""
-        stoppable = np.isfinite(self.worth)
-        urgency = cutoffs.urgency(self.prediction, np.where(stoppable, self.worth, 0.0), self.classes)
-        return np.minimum.accumulate(np.where(stoppable, urgency, np.inf)[:, :-1], axis=1)
-
-    def predictions(self, cutoffs: Cutoffs) -> Floats:
-        """Where each case stops under `cutoffs`."""
-        return self.after((self.least_urgency(cutoffs) >= (cutoffs.stop_at or 0.0)).sum(axis=1))
+    def steps_until(self, reached: Bools) -> Ints:
+        """(cases,): the items taken if each case stops as soon as `reached`, (cases, states), holds."""
+        stops = reached & self.may_stop
+        stops[:, -1] = True
+        return stops.argmax(axis=1)
 
     def after(self, steps: Ints) -> Floats:
+        """Each case's prediction after its own number of items."""
         return self.prediction[np.arange(len(self)), steps]
+
+    def bills(self, steps: Ints) -> Floats:
+        """Each case's bill after its own number of items."""
+        return self.spent[np.arange(len(self)), steps]
+
+    def least_urgency(self, cutoffs: Cutoffs) -> Floats:
+        """(cases, states - 1): the highest `stop_at` under which each step is still taken."""
+        may_stop = np.isfinite(self.worth)
+        urgency = cutoffs.urgency(self.prediction, np.where(may_stop, self.worth, 0.0), self.task)
+        urgency = np.where(may_stop, urgency, np.inf)
+        return np.minimum.accumulate(urgency[:, :-1], axis=1)
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """The stopping rule of `cutoffs`, at each of `THRESHOLDS`. A rung is a position among those."""
+    """The stopping rule of `cutoffs` at each of `THRESHOLDS`. An `index` is a position among those.
 
-    paths: Trajectories
-    cutoffs: Cutoffs = Cutoffs()
+    Each case has a row of states in which it may end. The lower the threshold, the further along it gets.
+    """
 
-    @lazy
-    def _reach(self) -> Ints:
-        """(cases, most steps): each step is taken on the rungs below this one."""
-        return np.searchsorted(THRESHOLDS, self.paths.least_urgency(self.cutoffs), side="right")
+    prediction: Floats
+    """(cases, states, width of a prediction)."""
+    spent: Floats
+    """(cases, states)."""
+    dropped_from: Ints
+    """(cases, states - 1): the first index at which the step to the next state is no longer taken."""
+    cutoffs: Cutoffs
+    stop_at: Floats = field(default_factory=lambda: THRESHOLDS)
+    """The threshold that stands for each index."""
+
+    @classmethod
+    def cut(cls, paths: Trajectories, cutoffs: Cutoffs) -> "Sweep":
+        dropped_from = np.searchsorted(THRESHOLDS, paths.least_urgency(cutoffs), side="right")
+        return cls(paths.prediction, paths.spent, dropped_from, cutoffs)
+
+    @classmethod
+    def replayed(cls, outcome_of: Callable[[Cutoffs], Outcome], cutoffs: Cutoffs, price: float) -> "Sweep":
+        """For rounds, whose items depend on the threshold. The states are the ends of separate replays.
+
+        An index that was not replayed stands for the next lower one that was. `price` is a typical item's.
+        """
+        last = len(THRESHOLDS) - 1
+        tried = np.unique(np.r_[0, np.searchsorted(THRESHOLDS[:-1], _REPLAYED / price), last])
+        outcomes = [outcome_of(_stopping_at(cutoffs, THRESHOLDS[index])) for index in tried[::-1]]
+        prediction = np.stack([outcome.prediction for outcome in outcomes], axis=1)
+        spent = np.stack([outcome.cost for outcome in outcomes], axis=1)
+        dropped_from = np.tile(tried[:0:-1], (len(spent), 1))
+        stands_for = tried[np.searchsorted(tried, np.arange(last + 1), side="right") - 1]
+        return cls(prediction, spent, dropped_from, cutoffs, THRESHOLDS[stands_for])
+
+    def __getitem__(self, rows: Ints) -> "Sweep":
+        return Sweep(
+            self.prediction[rows], self.spent[rows], self.dropped_from[rows], self.cutoffs, self.stop_at
+        )
 
     def totals(self, amounts: Floats | Bools) -> Floats:
-        """For each rung, the sum of `amounts`, (cases, most steps + 1), at the states where cases stop."""
+        """(thresholds,): the sum over cases of `amounts`, (cases, states), in the states where they stop.
+
+        That is the sum in the first state, plus the change that each step brings as long as it is taken.
+        """
         changes = np.diff(amounts.astype(float), axis=1)
-        by_reach = np.bincount(self._reach.ravel(), changes.ravel(), len(THRESHOLDS) + 1)
-        return np.asarray(amounts[:, 0].sum() + by_reach[:0:-1].cumsum()[::-1])
+        dropped = np.bincount(self.dropped_from.ravel(), changes.ravel(), len(THRESHOLDS) + 1)
+        still_taken = dropped[::-1].cumsum()[::-1][1:]
+        return np.asarray(amounts[:, 0].sum() + still_taken)
 
-    def predictions(self, rung: int) -> Floats:
-        """Where each case stops."""
-        return self.paths.after((self._reach > rung).sum(axis=1))
+    def predictions(self, index: int) -> Floats:
+        """Each case's prediction where it stops."""
+        steps = (self.dropped_from > index).sum(axis=1)
+        return self.prediction[np.arange(len(steps)), steps]
 
-    def ladder(self, count: int) -> Ints:
-        """Up to `count` rungs from the dearest to the cheapest, spaced by cost. The first is 0."""
-        costs = self.totals(self.paths.spent)
-        share = (costs - costs[-1]) / max(costs[0] - costs[-1], 1e-300)
-        rungs = (share > np.linspace(1, 0, count)[1:, None] ** 2.5).sum(axis=1)
-        return np.unique(np.r_[0, rungs])
+    def index_of(self, cutoffs: Cutoffs) -> int:
+        return int(np.searchsorted(THRESHOLDS, cutoffs.stop_at or 0.0))
 
-    def at(self, rung: int) -> Cutoffs:
-        return replace(self.cutoffs, stop_at=float(THRESHOLDS[rung]) or None)
+    def spaced(self, count: int) -> Ints:
+        """Up to `count` indices from 0 on, spread over the range of costs and denser at its cheap end."""
+        costs = self.totals(self.spent)
+        share_of_range = (costs - costs[-1]) / max(costs[0] - costs[-1], 1e-300)
+        wanted = np.linspace(1, 0, count)[1:] ** 2.5
+        indices = (share_of_range > wanted[:, None]).sum(axis=1)
+        return np.unique(np.r_[0, indices])
+
+    def at(self, index: int) -> Cutoffs:
+        return _stopping_at(self.cutoffs, self.stop_at[index])
+
+
+def _stopping_at(cutoffs: Cutoffs, threshold: float) -> Cutoffs:
+    return replace(cutoffs, stop_at=float(threshold) or None)
