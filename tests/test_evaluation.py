@@ -14,10 +14,10 @@ from sklearn import metrics
 import askwise
 from askwise._core.fitted import Certificate
 from askwise._utils.text import amount
-from askwise.evaluation import headline
+from askwise.evaluation import saving
 from askwise.evaluation.curves import RULES, Point
 from askwise.evaluation.metrics import auroc
-from askwise.evaluation.report import wording
+from askwise.evaluation.report import headline, wording
 from askwise.evaluation.report.terminal import as_text
 from askwise.policy.cutoffs import Cutoffs
 
@@ -78,12 +78,20 @@ def test_the_operating_point_is_described_as_replay_has_it():
         assert (last["spent"], last["prediction"], case["stop"]) == (row.cost, row.prediction, row.stop)
 
 
-def test_the_switch_saves_one_item_in_three():
-    facts = facts_of(switch_model(), *switch(400, seed=1))
+def test_the_switch_saves_one_item_in_three_and_half_of_that_by_stopping_early():
+    """The cascade asks for `a` and one branch, and needs the third item only for the other branch."""
+    cases, y = switch(400, seed=1)
+    facts = facts_of(switch_model(), cases, y)
     point, saved = facts["operating_point"], facts["saving"]
-    assert (point["cost"], point["accuracy"], saved["rival"]["cost"]) == (2, 1, 3)
-    assert [saved[key] for key in ("share_low", "share", "share_high")] == pytest.approx([1 / 3] * 3)
-    assert "picked on these cases: a saving of 33%" in facts["headline"]
+    assert (point["cost"], point["accuracy"], saved["rivals"]["panel"]["cost"]) == (2, 1, 3)
+    other_branch = (cases.a == (facts["panel"]["order"][-1] == "b")).mean()
+    assert (saved["against"], saved["rival"]["cost"]) == ("cascade", pytest.approx(2 + other_branch))
+    split = [saved["split"][key] for key in ("total", "stopping_early", "choosing")]
+    assert split == pytest.approx([1, 1 - other_branch, other_branch])
+    assert saved["share_low"] < saved["share"] == pytest.approx(other_branch / (2 + other_branch))
+    assert f"picked on these cases: a saving of {saved['share']:.0%}" in facts["headline"]
+    assert sorted(facts["panel"]["items"]) == ["a", "b", "c"]
+    assert wording.names(facts["panel"]["items"], 3) in facts["summary"][1]
     (first,) = facts["flow"]["next"]
     assert first["item"] == "a" or {node["when"][:2] for node in first["next"]} == {first["item"] + ":"}
     assert sum(node["share"] for node in first["next"]) == pytest.approx(1)
@@ -96,11 +104,13 @@ def test_buying_everything_is_predict_at_the_full_bill():
     assert whole.accuracy == pytest.approx(tree().score(cases, disease))
 
 
-def test_a_panel_saves_nothing_over_itself():
+def test_a_panel_saves_nothing_over_itself_and_loses_to_the_tree():
     model = askwise.Classifier(method="panel", effort=0.1).fit(*switch(500))
     report = model.evaluate(*switch(200, seed=1), budget=3)
-    assert report.to_dict()["saving"]["saving"] == 0
-    assert "no saving" in report.headline
+    saved = report.to_dict()["saving"]
+    assert (saved["policy"]["cost"], saved["rivals"]["panel"]["cost"]) == (3, 3)
+    assert (saved["against"], saved["saving"]) == ("tree", -1) and "cascade" not in saved["rivals"]
+    assert "no saving, since the policy costs 1 more a case" in report.headline
 
 
 @pytest.mark.parametrize("share", [0.1, 0.8])
@@ -120,9 +130,12 @@ def point(curve, cost, accuracy):
 
 def headline_of(ours, saved, source):
     figures = {name: values[0] for name, values in ours.scores.items()} | {"source": source}
-    return wording.headline(
-        {"operating_point": figures, "saving": saved, "metrics": ["accuracy"], "rows": 99}
-    )
+    facts = {
+        "operating_point": figures,
+        "saving": saved | {"cases": "all", "rows": 99},
+        "metrics": ["accuracy"],
+    }
+    return headline.headline(facts)
 
 
 PANELS = [point("panel", 10, 0.8), point("panel", 20, 0.9), point("panel", 50, 0.85), point("panel", 99, 0.9)]
@@ -131,20 +144,20 @@ PANELS = [point("panel", 10, 0.8), point("panel", 20, 0.9), point("panel", 50, 0
 @pytest.mark.parametrize(
     ("ours", "words"),
     [
-        (point("given", 5, 0.8), "gives 80.0% for 10: a saving of 50% (95% interval 50% to 50%)"),
-        (point("given", 30, 0.85), "gives 90.0% for 20: no saving (-50%"),
-        (point("given", 10, 0.95), "no fixed panel is as good, and the best gives 90.0% for 20"),
-        (point("given", 15, np.r_[[0.9] * 80, [0.8] * 21]), "interval -50% to 25% includes no saving"),
+        (point("given", 5, 0.8), "is as good with 80.0% for 10: a saving of 50% (95% interval 50% to 50%)"),
+        (point("given", 30, 0.85), "90.0% for 20: no saving, since the policy costs 10 more a case"),
+        (point("given", 10, 0.95), "the fixed panel, gives at best 90.0% for 20"),
+        (point("given", 15, np.r_[[0.9] * 80, [0.8] * 21]), "25%, but its 95% interval includes no saving"),
     ],
 )
 def test_a_policy_is_compared_with_the_cheapest_panel_that_is_as_good(ours, words):
-    assert words in headline_of(ours, headline.compare(ours, PANELS, "accuracy"), "given")
+    assert words in headline_of(ours, saving.compare(ours, PANELS, "accuracy"), "given")
 
 
 def test_a_panel_that_is_best_only_by_noise_is_not_the_one_to_beat():
     noisy = point("panel", 500, np.r_[0.91, np.tile([0.88, 0.94], 50)])
     ours = [point("budget", 8, 0.9), point("budget", 30, 0.95)]
-    picked, saved = headline.pick(ours, [*PANELS, noisy], "accuracy")
+    picked, saved = saving.pick(ours, [*PANELS, noisy], "accuracy")
     assert (picked.cost, saved["rival"]["cost"]) == (8, 20)
 
 
@@ -152,9 +165,9 @@ def test_another_setting_is_named_only_if_it_is_surely_as_good_and_clearly_cheap
     lucky = point("budget", 2, np.r_[[0.9] * 80, [0.7] * 21])
     others = [point("budget", 1, 0.7), lucky, point("budget", 9.5, 0.9)]
     ours = point("given", 10, 0.8)
-    assert headline.outdone_by(ours, others, "accuracy") is None
+    assert saving.outdone_by(ours, others, "accuracy") is None
     others += [point("min_gain", 7, 0.9), point("min_gain", 5, 0.8)]
-    assert headline.outdone_by(ours, others, "accuracy").cost == 5
+    assert saving.outdone_by(ours, others, "accuracy").cost == 5
 
 
 def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated(fitted):
@@ -173,23 +186,23 @@ def test_the_terminal_lists_the_panel_that_the_headline_names():
     panel = next(point for point in facts["curves"] if point["curve"] == "panel")
     facts["curves"] = [panel | {"value": items} for items in range(40)]
     for items in range(40):
-        facts["saving"]["rival"]["items"] = items
+        facts["saving"]["rival"] |= {"curve": "panel", "value": items}
         assert f" {wording.count(items, 'item')} " in as_text(facts).partition("against cost")[2]
 
 
 def test_the_headline_says_when_the_panel_is_out_of_reach():
-    picked, saved = headline.pick([point("budget", 2, 0.7)], PANELS, "accuracy")
+    picked, saved = saving.pick([point("budget", 2, 0.7)], PANELS, "accuracy")
     assert headline_of(picked, saved, "picked").startswith(
-        "No policy tried matches the fixed panel's accuracy of 90"
+        "No policy that was tried matches the accuracy of 90.0% of its rival, the fixed panel"
     )
 
 
 def test_a_trifle_of_quality_does_not_decide_the_saving():
     panels = [point("panel", 40, 0.9989), point("panel", 60, 0.9995)]
     ours = [point("min_gain", 20, 0.9990), point("budget", 70, 0.9992)]
-    picked, saved = headline.pick(ours, panels, "accuracy")
+    picked, saved = saving.pick(ours, panels, "accuracy")
     assert (picked.cost, saved["share"], saved["unmatched"]) == (20, 0.5, None)
-    picked, saved = headline.pick(ours, [point("panel", 60, 0.9999)], "accuracy")
+    picked, saved = saving.pick(ours, [point("panel", 60, 0.9999)], "accuracy")
     assert picked.cost == 20 and saved["unmatched"]
 
 

@@ -62,10 +62,10 @@ def test_the_page_loads_nothing_and_keeps_markup_as_text(command, folder):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         text = page.inner_text("body")
-        assert page.inner_text("h1").startswith("The policy matches the fixed panel")
+        assert page.inner_text("h1").startswith("The policy matches the accuracy")
         assert all(name in text for name in [*MARKUP, *CLASSES, "<u id=z>0</u>", "</title><em id=t>"])
         assert page.locator("#x, #y, #z, #t, script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
 

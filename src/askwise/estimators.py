@@ -295,18 +295,53 @@ class _Estimator(BaseEstimator):
         by: Any = None,
         metric: str | None = None,
         rows: int | None = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        cv: int | None = None,
+        case_id: Any = None,
         **policy: Any,
     ) -> "Report":
-        """Quality against cost on held-out cases, beside the fixed panel and buying everything.
+        """Measure quality against cost on held-out cases, beside the simple rivals and buying everything.
 
-        `by`, a column's name or one value for each case, adds cost and quality by subgroup. `metric` is
-        what policies are compared by, and `rows` the most cases to use.
+        Parameters
+        ----------
+        X, y
+            Cases that the model was not fitted on, and their outcomes.
+        by : str or array, optional
+            A column's name, or one value for each case. Adds cost and quality by subgroup.
+        metric : str, optional
+            What policies are compared by, such as "accuracy", "auroc" or "rmse".
+        rows : int, optional
+            The most cases to use.
+        sample_weight, groups : str or array, optional
+            As in `fit`, or the name of a column of `X`.
+        cv : int, optional
+            Fit the model's settings again in this many folds of `X`, for want of a test set.
+        case_id : str or array, optional
+            As in `replay`. With `audit`, the ids show which cases of a log were audited.
+        **policy
+            The policy options. Without a budget or a stopping rule, a setting is picked.
+
+        Returns
+        -------
+        Report
+
+        Examples
+        --------
+        >>> new = X.sample(1000, replace=True, random_state=0)
+        >>> point = model.evaluate(new, y[new.index], budget=6).to_dict()["operating_point"]
+        >>> point["accuracy"], round(point["cost"])
+        (1.0, 4)
         """
         from askwise.evaluation.evaluate import evaluate
+        from askwise.guarantees import Design
 
-        cases = LabelledRows.read(self._fitted.schema, X, y)
+        fitted = self._fitted
+        cases = LabelledRows.read(fitted.schema, X, y, sample_weight, groups)
         subgroups = by if np.ndim(by) == 0 else pd.Series(by).iloc[cases.rows]
-        return evaluate(self._fitted, cases.data, cases.labels, policy, subgroups, metric, rows)
+        ids = case_id if np.ndim(case_id) == 0 else pd.Series(case_id).iloc[cases.rows]
+        design = Design(cases.weights, cases.groups)
+        return evaluate(fitted, cases.data, cases.labels, policy, subgroups, metric, rows, design, cv, ids)
 
     def calibrate(
         self,
@@ -317,21 +352,75 @@ class _Estimator(BaseEstimator):
         sensitivity: float | None = None,
         positive: Any = None,
         max_false_alarms: float | None = None,
+        max_positives_low: float | None = None,
+        max_negatives_high: float | None = None,
         coverage: float | None = None,
+        by_class: bool = False,
         mean_cost: float | None = None,
         level: float = 0.95,
+        sample_weight: Any = None,
+        groups: Any = None,
         **policy: Any,
     ) -> Self:
-        """A new model that carries the cheapest policy that meets the goal, with confidence `level`.
+        """Find the cheapest policy that meets one goal, and return a new model that carries it.
 
-        The cases must be ones that this model was not fitted on.
+        Parameters
+        ----------
+        X, y
+            Cases that the model was not fitted on, and their outcomes.
+        max_error : float, optional
+            The share of wrong predictions, at most.
+        sensitivity : float, optional
+            The share of the class `positive` that is found, at least.
+        positive : optional
+            The class that is to be found, ruled out or ruled in.
+        max_false_alarms : float, optional
+            With `sensitivity`, the share of the other cases that is flagged, at most.
+        max_positives_low, max_negatives_high : float, optional
+            The share of positives that is ruled out, and of negatives that is ruled in, at most.
+        coverage : float, optional
+            The share of prediction sets or intervals that hold the truth, at least.
+        by_class : bool
+            Whether `coverage` must hold within each class.
+        mean_cost : float, optional
+            The mean cost of a case, at most.
+        level : float
+            The confidence with which the guarantee holds.
+        sample_weight, groups : str or array, optional
+            As in `fit`, or the name of a column of `X`.
+        **policy
+            Policy options that become part of the calibrated policy.
+
+        Returns
+        -------
+        Classifier or Regressor
+
+        Examples
+        --------
+        >>> new = X.sample(1000, replace=True, random_state=0)
+        >>> certified = model.calibrate(new, y[new.index], max_error=0.05)
+        >>> certified.info()["guarantee"]["max_error"]
+        0.05
         """
-        from askwise.guarantees import Goal, calibrate
+        from askwise.guarantees import Design, Goal, calibrate
 
-        goal = Goal(max_error, sensitivity, positive, max_false_alarms, coverage, mean_cost, level)
-        cases = LabelledRows.read(self._fitted.schema, X, y)
+        goal = Goal(
+            max_error=max_error,
+            sensitivity=sensitivity,
+            positive=positive,
+            max_false_alarms=max_false_alarms,
+            max_positives_low=max_positives_low,
+            max_negatives_high=max_negatives_high,
+            coverage=coverage,
+            by_class=by_class,
+            mean_cost=mean_cost,
+            level=level,
+        )
+        fitted = self._fitted
+        cases = LabelledRows.read(fitted.schema, X, y, sample_weight, groups)
+        design = Design(cases.weights, cases.groups)
         certified = copy.copy(self)
-        certified.fitted_ = calibrate(self._fitted, cases.data, cases.labels, goal, policy)
+        certified.fitted_ = calibrate(fitted, cases.data, cases.labels, goal, policy, design)
         return certified
 
     def info(self) -> dict[str, Any]:

@@ -1,97 +1,119 @@
-"""What a policy did: its bills, its reasons to stop, what it bought and when, and how sure it was."""
+"""What a policy did: its bills, its reasons to stop, what it bought and when, and its rounds.
+
+`weights` has one entry for each case, with a mean of 1.
+"""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Floats, Record
 from askwise.catalog.items import Catalog
+from askwise.evaluation.held_out import HeldOut
+from askwise.evaluation.metrics import Scorer, estimates
+from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
 from askwise.policy.step import STOPS
 
 STEPS_SHOWN = 10
 _BILL_BINS = 24
-_RELIABILITY_BINS = 10
+_ROUND_LIMITS = (1, 2, 3, 4)
 
 
-def bought_in(outcome: Outcome, catalog: Catalog) -> Bools:
-    """(cases, items)."""
-    bought = np.zeros((len(outcome.path), len(catalog) + 1), bool)
-    np.put_along_axis(bought, outcome.path, True, axis=1)
-    return bought[:, :-1]
-
-
-def bills(outcome: Outcome) -> Record:
+def bills(outcome: Outcome, weights: Floats) -> Record:
     cost = outcome.cost
-    marks = {"min": 0, "median": 0.5, "p90": 0.9, "max": 1}
-    values, counts = np.unique(cost, return_counts=True)
+    values, which = np.unique(cost, return_inverse=True)
+    totals = np.bincount(which, weights)
     if len(values) > _BILL_BINS:
-        counts, edges = np.histogram(cost, _BILL_BINS)
+        totals, edges = np.histogram(cost, _BILL_BINS, weights=weights)
         values = (edges[1:] + edges[:-1]) / 2
-    return {name: float(np.quantile(cost, at, method="inverted_cdf")) for name, at in marks.items()} | {
-        "mean_items": float((outcome.path >= 0).sum(axis=1).mean()),
-        "spread": [
-            {"cost": float(v), "share": n / len(cost)} for v, n in zip(values, counts.tolist(), strict=True)
-        ],
+    spread = zip(values.tolist(), (totals / len(cost)).tolist(), strict=True)
+    return _quantiles(cost, weights) | {
+        "mean_items": float(np.average((outcome.path >= 0).sum(axis=1), weights=weights)),
+        "spread": [{"cost": value, "share": share} for value, share in spread],
     }
 
 
-def stops(outcome: Outcome) -> dict[str, float]:
-    shares = np.bincount(outcome.stop, minlength=len(STOPS)) / len(outcome.stop)
+def _quantiles(values: Floats, weights: Floats) -> Record:
+    levels = {"min": 0, "median": 0.5, "p90": 0.9, "max": 1}
+    quantiles = np.quantile(values, list(levels.values()), method="inverted_cdf", weights=weights)
+    return dict(zip(levels, quantiles.astype(float).tolist(), strict=True))
+
+
+def stops(outcome: Outcome, weights: Floats) -> dict[str, float]:
+    shares = np.bincount(outcome.stop, weights, len(STOPS)) / len(weights)
     return dict(zip(STOPS, shares.tolist(), strict=True))
 
 
-def items(outcome: Outcome, catalog: Catalog) -> list[Record]:
+def items(outcome: Outcome, catalog: Catalog, weights: Floats) -> list[Record]:
     """Each item and fee, the most bought first. The last entry of `by_step` holds all later steps too."""
-    count, steps = outcome.path.shape
+    shares = weights / len(weights)
     case, step = np.nonzero(outcome.path >= 0)
-    by_step = np.zeros((len(catalog), min(steps, STEPS_SHOWN)))
-    np.add.at(by_step, (outcome.path[case, step], np.minimum(step, STEPS_SHOWN - 1)), 1)
-    total_steps = np.bincount(outcome.path[case, step], step + 1, len(catalog))
-    bought, missed = bought_in(outcome, catalog), outcome.missed.mean(axis=0)
-    times, paid = bought.sum(axis=0), catalog.fees_paid(bought).mean(axis=0)
+    item = outcome.path[case, step]
+    by_step = np.zeros((len(catalog), min(outcome.path.shape[1], STEPS_SHOWN)))
+    np.add.at(by_step, (item, np.minimum(step, STEPS_SHOWN - 1)), shares[case])
+    total_step = np.bincount(item, shares[case] * (step + 1), len(catalog))
+    bought = np.average(outcome.bought, axis=0, weights=weights)
+    missed = np.average(outcome.missed, axis=0, weights=weights)
     rows: list[Record] = [
         {
-            "item": item.name,
-            "price": float(item.cost),
+            "item": entry.name,
+            "price": float(entry.cost),
             "fee": False,
-            "bought": float(times[n] / count),
-            "not_recorded": float(missed[n]),
-            "mean_step": float(total_steps[n] / times[n]) if times[n] else None,
-            "by_step": (by_step[n] / count).tolist(),
+            "bought": float(bought[number]),
+            "not_recorded": float(missed[number]),
+            "mean_step": float(total_step[number] / bought[number]) if bought[number] else None,
+            "by_step": by_step[number].tolist(),
         }
-        for n, item in enumerate(catalog.items)
+        for number, entry in enumerate(catalog.items)
     ]
+    times_paid = weights @ outcome.fees / weights.sum()
     rows += [
-        {"item": fee.name, "price": float(fee.cost), "fee": True, "bought": float(share)}
-        | {"not_recorded": 0.0, "mean_step": None, "by_step": []}
-        for fee, share in zip(catalog.fees, paid, strict=True)
+        {
+            "item": fee.name,
+            "price": float(fee.cost),
+            "fee": True,
+            "bought": float(times),
+            "not_recorded": 0.0,
+            "mean_step": None,
+            "by_step": [],
+        }
+        for fee, times in zip(catalog.fees, times_paid, strict=True)
     ]
     return sorted(rows, key=lambda row: (-row["bought"], row["mean_step"] or np.inf))
 
 
-def reliability(prediction: Floats, truth: Ints | Floats, classes: int, positives: list[int]) -> Record:
-    """What was promised beside what happened, with Wilson's 95% interval for the latter.
+def by_rounds(cases: HeldOut, scorer: Scorer, policy: Policy, outcome: Outcome) -> list[Record] | None:
+    """The operating point under each limit on the number of rounds. None where rounds play no part."""
+    if not policy.in_rounds and not policy.catalog.has_delays:
+        return None
+    rows = []
+    for limit in [*sorted({*_ROUND_LIMITS, policy.rounds or 1}), None]:
+        is_operating_point = limit == policy.rounds
+        limited = outcome if is_operating_point else cases.replay(replace(policy, rounds=limit))
+        rows.append(
+            {
+                "limit": limit,
+                "operating_point": is_operating_point,
+                "mean_rounds": float(np.average(limited.rounds, weights=cases.weights)),
+                "wait": _wait(limited.wait, cases.weights) if policy.catalog.has_delays else None,
+            }
+            | estimates(scorer(limited.prediction, limited.cost))
+        )
+    return rows
 
-    For a number, the promise is the level of a central normal interval. For classes it is the probability
-    of the `positives`, or if there are none, that of the likeliest class.
-    """
-    if not classes:
-        error, levels = np.abs(truth - prediction[:, 0]), np.r_[1:10, 9.5] / 10
-        inside = [error <= special.ndtri((1 + level) / 2) * prediction[:, 1] for level in levels]
-        return {"of": "interval", "bins": list(map(_bin, levels, inside))}
-    if positives:
-        promised, happened = prediction[:, positives].sum(axis=1), np.isin(truth, positives)
-    else:
-        promised, happened = prediction.max(axis=1), prediction.argmax(axis=1) == truth
-    count = _RELIABILITY_BINS if len(truth) >= 500 else _RELIABILITY_BINS // 2
-    which = np.minimum((promised * count).astype(int), count - 1)
-    bins = [_bin(promised[which == n].mean(), happened[which == n]) for n in np.unique(which)]
-    return {"of": "positive" if positives else "top", "bins": bins}
+
+def _wait(wait: Floats, weights: Floats) -> Record:
+    return {"mean": float(np.average(wait, weights=weights))} | _quantiles(wait, weights)
 
 
-def _bin(promised: float, happened: Bools) -> Record:
-    count, share, z = len(happened), float(happened.mean()), 1.96
-    centre = (share * count + z**2 / 2) / (count + z**2)
-    reach = z * (share * (1 - share) * count + z**2 / 4) ** 0.5 / (count + z**2)
-    ends = {"low": max(0.0, min(share, centre - reach)), "high": min(1.0, max(share, centre + reach))}
-    return {"promised": float(promised), "happened": share, "cases": count} | ends
+def audit(cases: HeldOut, policy: Policy, outcome: Outcome) -> Record | None:
+    """`cost` is what the audit adds to the mean cost of a case."""
+    if not policy.audit:
+        return None
+    extra = outcome.cost - cases.replay(replace(policy, audit=None)).cost
+    return {
+        "share": float(np.average(outcome.audited, weights=cases.weights)),
+        "cases": int(outcome.audited.sum()),
+        "cost": float(np.average(extra, weights=cases.weights)),
+    }

@@ -1,25 +1,34 @@
-"""Quality against cost: a sweep of each stopping rule, and the fixed ways of buying beside them."""
+"""Quality against cost: a sweep of each stopping rule, and the simple rivals beside them."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Bools, Ints, Record
 from askwise._utils.progress import track
 from askwise.catalog.items import Catalog
 from askwise.evaluation.held_out import HeldOut, depth_of
-from askwise.evaluation.metrics import Scorer, Scores
-from askwise.models.base import Model
+from askwise.evaluation.metrics import METRICS, Scorer, Scores
 from askwise.policy.cutoffs import Cutoffs
-from askwise.policy.options import Policy
-from askwise.policy.replay import Outcome
+from askwise.policy.options import STOPPING_RULES, Policy
+from askwise.policy.step import Advisor
 
 RULES = ("budget", "confidence", "max_std", "min_gain")
-_CONFIDENCES = (0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999)
+"""The curves of the model itself."""
+RIVALS = ("panel", "cascade", "tree")
+_CURVE_OF: dict[str | None, str] = {"panel": "cascade", "tree": "tree"}
+"""The curve that each baseline gives under a stopping rule."""
+_CONFIDENCES = (
+    *(0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.83, 0.85, 0.88, 0.9, 0.92, 0.93, 0.95, 0.96),
+    *(0.97, 0.98, 0.985, 0.99, 0.993, 0.995, 0.998, 0.999, 0.9999),
+)
+_DEVIATIONS = 20
 _EVERY_SIZE = 32
+"""Fixed sets are tried at every size up to this, and then at ever fewer sizes."""
 
 
 @dataclass(frozen=True)
@@ -37,149 +46,197 @@ class Point:
 
 
 def without_rules(policy: Policy) -> Policy:
-    """The same prices and order, with nothing to stop a case."""
-    rules: Record = dict.fromkeys(("confidence", "max_std", "min_gain", "error_costs"))
+    """The same prices, order and rounds, with nothing to stop a case."""
+    rules: Record = dict.fromkeys(STOPPING_RULES)
     return replace(policy, budget=math.inf, cutoffs=Cutoffs(), **rules)
-
-
-def bills_along(path: Ints, catalog: Catalog) -> Floats:
-    """(cases, steps + 1): the bill after each number of items."""
-    bought = np.zeros((len(path), len(catalog) + 1), bool)
-    bills: list[Floats] = [np.zeros(len(path))]
-    for items in path.T:
-        bought[np.arange(len(path)), items] = True
-        bills.append(catalog.bill(bought[:, :-1]))
-    return np.stack(bills, axis=1)
 
 
 class Curves:
     def __init__(self, cases: HeldOut, scorer: Scorer, policy: Policy) -> None:
-        self.cases, self.scorer, self.fitted = cases, scorer, cases.fitted
-        self.policy, self.catalog = without_rules(policy), policy.catalog
-        items, depth = len(self.catalog), depth_of(self.fitted)
-        self.whole = float(self.catalog.bill(np.ones((1, items), bool))[0])
+        self.cases = cases
+        self.scorer = scorer
+        self.fitted = cases.fitted
+        self.policy = without_rules(policy)
+        self.catalog = policy.catalog
+        items = len(self.catalog)
+        self.full_bill = float(self.catalog.bill(np.ones((1, items), bool))[0])
         prices = self.catalog.prices(np.zeros((1, items), bool))[0]
-        self.prices = prices[prices > 0] if self.whole else np.ones(1)
+        self.prices = prices[prices > 0] if self.full_bill else np.ones(1)
         self.replays = 5 if self.fitted.advisor.model.is_slow else 8
-        """For each rule that changes the path, and so needs a replay for every value."""
+        """How many values are tried of each rule that changes the path, since each needs its own replay."""
         self.cap: Record = {}
         """The budget that keeps the sweeps of a wide table short."""
-        if depth < items and depth * self.prices.mean() < self.whole:
+        depth = depth_of(self.fitted)
+        if depth < items and depth * self.prices.mean() < self.full_bill:
             self.cap = {"budget": _rounded(depth * float(self.prices.mean()))}
 
     def points(self) -> list[Point]:
-        sweeps: list[Callable[[], Iterator[Point]]] = [
-            self._budgets,
-            self._sureness,
-            self._gains,
-            self._fixed,
-        ]
+        sweeps: list[Callable[[], Iterator[Point]]] = [self._budgets]
+        if not self.fitted.advisor.model.is_protocol:
+            sweeps += [self._confidences, self._gains, self._own_orders]
+        sweeps += [self._panels, self._trees, self._everything]
         return [point for sweep in track(sweeps, "Trying each stopping rule") for point in _distinct(sweep())]
 
     def below(self, cost: float) -> Point:
         """A budget a little under `cost`, where the curves may have no point."""
         return self._replayed("budget", _rounded(0.85 * cost))
 
-    def _replayed(self, rule: str, value: float) -> Point:
-        options: Record = self.cap | {rule: value}
-        outcome = self.cases.replay(replace(self.policy, **options))
-        return Point(rule, value, self.scorer(outcome.prediction, outcome.cost), options)
+    def _policy_of(self, baseline: str | None, options: Record) -> Policy:
+        """A rival pays the same prices and keeps to the same rounds, but follows its own order."""
+        policy = replace(self.policy, **options)
+        return policy if baseline is None else replace(policy, order="dynamic", graph=None, audit=None)
 
-    def _budgets(self) -> Iterator[Point]:
+    def _replayed(self, rule: str, value: float, baseline: str | None = None) -> Point:
+        options: Record = self.cap | {rule: value}
+        outcome = self.cases.replay(self._policy_of(baseline, options), baseline)
+        scores = self.scorer(outcome.prediction, outcome.cost)
+        return Point(_CURVE_OF.get(baseline, rule), value, scores, options)
+
+    def _budgets(self, baseline: str | None = None) -> Iterator[Point]:
+        """From the lowest price to the full bill, evenly spaced in the cube root."""
         least = float(self.prices.min())
-        most = max(least, self.cap.get("budget", self.whole))
-        budgets = np.linspace(least ** (1 / 3), most ** (1 / 3), self.replays)[1:-1] ** 3
+        most = max(least, self.cap.get("budget", self.full_bill))
+        between = np.linspace(least ** (1 / 3), most ** (1 / 3), self.replays)[1:-1] ** 3
         if np.ptp(self.prices) == 0:
-            budgets = (budgets / least).round() * least
-        for budget in sorted({least, *(max(least, _rounded(budget)) for budget in budgets), most}):
-            yield self._replayed("budget", budget)
+            between = (between / least).round() * least
+        for budget in sorted({least, *(max(least, _rounded(budget)) for budget in between), most}):
+            yield self._replayed("budget", budget, baseline)
 
     def _gains(self) -> Iterator[Point]:
-        """Each new threshold goes into the widest gap in cost that the earlier ones left."""
+        """From a high `min_gain` to a low one. Each new value goes into the widest gap in cost so far."""
         ends = (0.3 / self.prices.min(), 0.001 / self.prices.mean())
         points = [self._replayed("min_gain", _rounded(value)) for value in ends]
         while len(points) < self.replays:
-            gaps = [
-                (abs(math.sqrt(b.cost) - math.sqrt(a.cost)), n, middle)
-                for n, (a, b) in enumerate(pairwise(points), 1)
-                for high, low in [(a.options["min_gain"], b.options["min_gain"])]
-                if 1.15 * low < (middle := _rounded(math.sqrt(high * low)))
-            ]
-            width, position, middle = max(gaps, default=(0.0, 0, 0.0))
-            if not width:
+            gaps = []
+            for position, (cheap, costly) in enumerate(pairwise(points), 1):
+                low = costly.options["min_gain"]
+                middle = _rounded(math.sqrt(cheap.options["min_gain"] * low))
+                width = abs(math.sqrt(costly.cost) - math.sqrt(cheap.cost))
+                if width and middle > 1.15 * low:
+                    gaps.append((width, position, middle))
+            if not gaps:
                 break
+            _, position, middle = max(gaps)
             points.insert(position, self._replayed("min_gain", middle))
         yield from points
 
-    def _sureness(self) -> Iterator[Point]:
-        """`confidence` and `max_std` only cut a path short, so one replay gives every value."""
-        outcome = self.cases.replay(replace(self.policy, **self.cap), trace=True)
-        assert outcome.trace is not None
-        bills = bills_along(outcome.path, self.catalog)
-        if self.fitted.layout.classes:
-            rule, top = "confidence", outcome.trace.max(axis=2)
-            reached = ((value, top >= value) for value in _CONFIDENCES)
+    def _confidences(self, baseline: str | None = None) -> Iterator[Point]:
+        """`confidence` and `max_std` only cut a path short, so one replay gives every value of them.
+
+        That is not so in rounds, whose items depend on the threshold. There a few values are replayed.
+        """
+        task = self.fitted.task
+        one_at_a_time = self.cap | {"rounds": None, "per_round": None}
+        paths = self.cases.paths(self._policy_of(baseline, one_at_a_time), baseline)
+        if task.is_numeric:
+            rule = "max_std"
+            std = task.std(paths.prediction)
+            ends = np.maximum([np.quantile(std[:, -1], 0.1), std[:, 0].max()], 1e-300)
+            values = sorted({_rounded(value, 3) for value in np.geomspace(*ends, _DEVIATIONS)}, reverse=True)
+            steps_by_value = {value: paths.steps_until(std <= value) for value in values}
         else:
-            rule, std = "max_std", outcome.trace[..., 1] * self.fitted.target.scale
-            low, high = np.maximum([np.quantile(std[:, -1], 0.1), std[:, 0].max()], 1e-300)
-            values = sorted({_rounded(v, 3) for v in np.geomspace(low, high, 14)})
-            reached = ((value, std <= value) for value in reversed(values))
-        for value, sure in reached:
-            yield Point(rule, value, self.scorer(*_cut(outcome, bills, sure)), self.cap | {rule: value})
+            rule = "confidence"
+            confidence = task.confidence(paths.prediction)
+            always_met = 1 / max(part.class_count for part in task.parts)
+            values = [value for value in _CONFIDENCES if value > always_met]
+            steps_by_value = {value: paths.steps_until(confidence >= value) for value in values}
+        # Of the values that stop every case in the same place, the first.
+        first_values = {steps.tobytes(): value for value, steps in reversed(steps_by_value.items())}
+        values = [value for value in steps_by_value if value in first_values.values()]
+        if self.policy.in_rounds:
+            for position in np.unique(np.linspace(0, len(values) - 1, self.replays).round().astype(int)):
+                yield self._replayed(rule, values[position], baseline)
+            return
+        for value in values:
+            steps = steps_by_value[value]
+            scores = self.scorer(paths.after(steps), paths.bills(steps))
+            yield Point(_CURVE_OF.get(baseline, rule), value, scores, self.cap | {rule: value})
 
-    def _fixed(self) -> Iterator[Point]:
-        advisor, baseline, items = self.fitted.advisor, self.fitted.baseline, len(self.catalog)
-        if baseline is not advisor:
-            yield from self._prefixes("static", advisor.model, advisor.static_order)
+    def _own_orders(self) -> Iterator[Point]:
+        if self.fitted.baselines.get("panel") is not self.fitted.advisor:
+            yield from self._prefixes("static", None, lambda advisor: advisor.static_order)
         if self.fitted.layout.ordered:
-            yield from self._prefixes("consecutive", advisor.model, np.arange(items))
-        if baseline is not None:
-            yield from self._prefixes("panel", baseline.model, baseline.static_order)
-        yield Point("everything", None, self._buying(advisor.model, np.ones((1, items), bool)))
+            yield from self._prefixes("consecutive", None, lambda _: np.arange(len(self.catalog)))
 
-    def _prefixes(self, curve: str, model: Model, order: Ints) -> Iterator[Point]:
-        catalog, order = self.catalog, _useful(order, self.catalog)
-        every = _EVERY_SIZE if self.cases.is_table else self.fitted.layout.horizon
-        sizes = list(range(min(len(order), every) + 1))
-        growth = 1.2 if self.cases.is_table else 1.5
-        while sizes[-1] < len(order):
-            sizes.append(min(len(order), math.ceil(sizes[-1] * growth)))
-        for size in sizes:
-            items = catalog.with_prerequisites(
-                (np.isin(np.arange(len(catalog)), order[:size]) | catalog.opening)[None]
-            )
-            yield Point(curve, int(items.sum()), self._buying(model, items))
+    def _panels(self) -> Iterator[Point]:
+        """The fixed panels, and the cascade unless that is the model itself."""
+        if "panel" in self.fitted.baselines:
+            yield from self._prefixes("panel", "panel", lambda advisor: advisor.static_order)
+            if self.fitted.baselines["panel"] is not self.fitted.advisor:
+                yield from self._confidences("panel")
 
-    def _buying(self, model: Model, items: Bools) -> Scores:
-        """Every case gets `items`, (1, items), as far as they and their prerequisites were recorded."""
+    def _trees(self) -> Iterator[Point]:
+        """Of the tree's settings under either rule, those that are better than every cheaper one."""
+        if "tree" not in self.fitted.baselines:
+            return
+        metric = self.scorer.names[0]
+        best = -np.inf
+        for point in sorted(
+            [*self._budgets("tree"), *self._confidences("tree")], key=lambda point: point.cost
+        ):
+            quality = METRICS[metric].sign * point.scores[metric][0]
+            if not quality <= best:
+                best = quality
+                yield point
+
+    def _everything(self) -> Iterator[Point]:
+        wanted = np.ones((len(self.cases), len(self.catalog)), bool)
+        yield Point("everything", None, self._buying(None, wanted))
+
+    def _prefixes(
+        self, curve: str, baseline: str | None, order_of: Callable[[Advisor], Ints]
+    ) -> Iterator[Point]:
+        """Every case gets the first items of an order. In cross-validation each fold has its own order."""
         catalog = self.catalog
-        had = items & catalog.touched(self.cases.answered)
-        while not items.all() and (stranded := had & catalog.waiting_on(~had)).any():
-            had &= ~stranded
-        return self.scorer(self.cases.predict(model, catalog.columns_of(had)), catalog.bill(had))
+        advisor = self.fitted.advisor if baseline is None else self.fitted.baselines[baseline]
+        for size in self._sizes(len(useful_items(order_of(advisor), catalog))):
+            items_of = partial(_first_of, order_of, size, catalog)
+            wanted = self.cases.by_fold(baseline, items_of)
+            count = int(items_of(advisor).sum())
+            yield Point(curve, count, self._buying(baseline, wanted))
+
+    def _sizes(self, longest: int) -> list[int]:
+        every = _EVERY_SIZE if self.cases.is_table else self.fitted.layout.horizon
+        growth = 1.2 if self.cases.is_table else 1.5
+        sizes = list(range(min(longest, every) + 1))
+        while sizes[-1] < longest:
+            sizes.append(min(longest, math.ceil(sizes[-1] * growth)))
+        return sizes
+
+    def _buying(self, baseline: str | None, wanted: Bools) -> Scores:
+        """Each case gets its `wanted` items, (cases, items), as far as they can be had."""
+        catalog = self.catalog
+        had = wanted & self.cases.allowed & catalog.touched(self.cases.answered)
+        while not wanted.all() and (blocked := had & catalog.waiting_on(~had)).any():
+            had &= ~blocked
+        return self.scorer(self.cases.predict(baseline, catalog.columns_of(had)), catalog.bill(had))
 
 
-def _cut(outcome: Outcome, bills: Floats, sure: Bools) -> tuple[Floats, Floats]:
-    """The prediction and the bill at the first step that is `sure`. A free item is taken even then."""
-    assert outcome.trace is not None
-    stops = np.c_[sure[:, :-1] & (np.diff(bills) > 0), np.ones(len(bills), bool)]
-    at = np.arange(len(bills)), stops.argmax(axis=1)
-    return outcome.trace[at], bills[at]
+def _first_of(order_of: Callable[[Advisor], Ints], size: int, catalog: Catalog, advisor: Advisor) -> Bools:
+    return first_items(order_of(advisor), size, catalog)
 
 
-def _useful(order: Ints, catalog: Catalog) -> Ints:
-    """Without the items whose columns earlier ones have all revealed."""
+def first_items(order: Ints, size: int, catalog: Catalog) -> Bools:
+    """(items,): the first `size` useful items of `order`, those that every case gets, and prerequisites."""
+    chosen = catalog.opening | catalog.always
+    chosen[useful_items(order, catalog)[:size]] = True
+    return catalog.with_prerequisites(chosen[None])[0]
+
+
+def useful_items(order: Ints, catalog: Catalog) -> Ints:
+    """`order` without the items whose columns earlier ones have all revealed."""
     known: set[int] = set()
     kept = []
     for item in order:
-        if not known.issuperset(catalog.items[item].columns):
-            known.update(catalog.items[item].columns)
+        columns = catalog.items[item].columns
+        if not known.issuperset(columns):
+            known.update(columns)
             kept.append(item)
     return np.array(kept, int)
 
 
 def _distinct(points: Iterator[Point]) -> Iterator[Point]:
-    """Of neighbouring settings that buy the same, the first."""
+    """Of neighbouring settings that give the same figures, the first."""
     last = None
     for point in points:
         figures = (point.curve, np.array([values[0] for values in point.scores.values()]).tobytes())

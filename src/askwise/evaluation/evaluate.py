@@ -1,24 +1,25 @@
 """From a model and labelled cases to a `Report`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from askwise._core.fitted import Fitted
-from askwise._core.overlap import share_trained_on
 from askwise._utils.arrays import Record
-from askwise._utils.text import amount
-from askwise.evaluation import behaviour, headline
-from askwise.evaluation.curves import RULES, Curves, Point
+from askwise.evaluation import behaviour, predictions
+from askwise.evaluation.comparison import Comparison
 from askwise.evaluation.examples import examples
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.incomplete import incomplete_history
 from askwise.evaluation.metrics import Scorer, estimates
-from askwise.evaluation.path_tree import PathTree
-from askwise.evaluation.report import Report, wording
-from askwise.evaluation.subgroups import by_group, group_column
+from askwise.evaluation.paths import common_paths
+from askwise.evaluation.report import Report, headline, notes
+from askwise.evaluation.subgroups import by_group, column_of
+from askwise.guarantees import Design
+from askwise.guarantees.check import check_guarantee
 from askwise.policy.options import STOPPING_RULES, Policy
+from askwise.schema.cases import Cases
 from askwise.schema.images import ImageSchema
 
 
@@ -30,114 +31,97 @@ def evaluate(
     by: Any = None,
     metric: str | None = None,
     rows: int | None = None,
+    design: Design = Design(),  # noqa: B008
+    cv: int | None = None,
+    case_id: Any = None,
 ) -> Report:
-    """A budget or stopping rule in `options`, or a calibrated policy, is the operating point.
+    """A budget or stopping rule in `options`, a calibrated policy or a protocol is the operating point.
 
-    Without one, the operating point is the cheapest that matches the fixed panel on these cases.
+    Without one, the operating point is the cheapest setting that matches the best rival on these cases.
     """
     policy = fitted.policy(options)
-    void = policy.void
-    given = [name for name, value in options.items() if value is not None]
-    groups = None if by is None else group_column(by, data, not isinstance(fitted.schema, ImageSchema))
-    cases = HeldOut(fitted, data, labels, rows)
-    scorer = Scorer(cases.truth, fitted.target, policy, metric)
-    curves, metric = Curves(cases, scorer, policy), scorer.names[0]
-    points = curves.points()
-    rivals = [point for point in points if point.curve == ("panel" if fitted.baseline else "static")]
-    swept = [point for point in points if point.curve in RULES]
-    source = _source(fitted, given, void)
-    if source == "picked":
-        reach = curves.cap.get("budget", math.inf)
-        picked, saved = headline.pick(swept, [point for point in rivals if point.cost <= reach], metric)
-        policy, given = replace(policy, **picked.options), [*given, *picked.options]
-    outcome = cases.replay(policy)
-    scores = scorer(outcome.prediction, outcome.cost)
-    ours = Point(source, None, scores)
-    if source != "picked":
-        saved = headline.compare(ours, rivals, metric)
-    incomplete = incomplete_history(outcome, cases, policy.catalog, scorer)
-    notes = ([void] if void else []) + _notes(cases, curves, source, incomplete)
-    # The curves pursue neither a promise nor the prices of mistakes, so they are no rivals to those.
-    if source == "given" and policy.error_costs is None and len(cases) >= wording.FEW_CASES:
-        better = headline.outdone_by(ours, [*swept, curves.below(ours.cost)], metric)
-        notes += [wording.instead(better.options, estimates(better.scores), metric)] if better else []
-    told, strips = examples(cases, outcome, policy)
+    source = _source(fitted, options, policy)
+    is_table = not isinstance(fitted.schema, ImageSchema)
+    subgroups = None if by is None else column_of(by, data, is_table, "by")
+    ids = None if case_id is None else column_of(case_id, data, is_table, "case_id")
+    cases = HeldOut.of(fitted, data, labels, design, rows, cv, ids)
+    scorer = Scorer.on(cases.truth, fitted.task, policy, cases.design, metric)
+    comparison = Comparison.of(cases, scorer, policy, pick=source == "picked")
+    policy = comparison.policy
+    outcome = comparison.outcome
+
+    # A guarantee is about the model that was calibrated, and not about the models of the folds.
+    certificate = None if policy.void or cv else fitted.certificate
+    worked_examples, strips = examples(cases, outcome, policy)
     facts = {
-        "target": fitted.target.name,
+        "target": fitted.task.name,
         "method": fitted.settings["method"],
         "rows": len(cases),
         "rows_given": cases.given,
+        "folds": cv and int(cv),
+        "weighted": design.weights is not None,
+        "grouped": design.groups is not None,
         "metrics": scorer.names,
-        "rare_class": scorer.rare,
-        "positive": [fitted.target.labels[number] for number in scorer.positives],
-        "operating_point": {"source": source, "options": _options(policy, given, fitted)} | estimates(scores),
-        "guarantee": fitted.certificate.sentence if fitted.certificate and not void else None,
-        "saving": saved,
-        "notes": notes,
+        "rare_class": scorer.has_rare_class,
+        "positive": [fitted.task.labels[number] for number in scorer.positives],
+        "operating_point": {"source": source, "options": _options(policy, options, fitted)}
+        | estimates(scorer(outcome.prediction, outcome.cost)),
+        "guarantee": certificate and certificate.sentence,
+        "guarantee_check": certificate
+        and check_guarantee(fitted, policy, outcome, cases.truth, cases.design),
+        "saving": comparison.saving,
+        "panel": comparison.panel(),
         "curves": [
-            {"curve": point.curve, "value": point.value} | estimates(point.scores) for point in points
+            {"curve": point.curve, "value": point.value, "options": point.options} | estimates(point.scores)
+            for point in comparison.points
         ],
-        "bill": behaviour.bills(outcome),
-        "stops": behaviour.stops(outcome),
-        "items": behaviour.items(outcome, policy.catalog),
-        "calibration": behaviour.reliability(
-            outcome.prediction, cases.truth, fitted.layout.classes, scorer.positives
-        ),
-        "flow": PathTree(cases, outcome, policy).to_dict(),
-        "examples": told,
-        "groups": None if groups is None else by_group(groups.iloc[cases.rows], outcome, scorer),
-        "incomplete": incomplete,
+        "targets": predictions.by_target(scorer, outcome),
+        "confusion": predictions.confusion(cases, scorer, outcome.prediction),
+        "predictive_values": predictions.predictive_values(scorer, outcome.prediction),
+        "zones": predictions.by_zone(scorer, outcome),
+        "calibration": predictions.calibration(cases, scorer, outcome.prediction),
+        "bill": behaviour.bills(outcome, cases.weights),
+        "stops": behaviour.stops(outcome, cases.weights),
+        "items": behaviour.items(outcome, policy.catalog, cases.weights),
+        "rounds": behaviour.by_rounds(cases, scorer, policy, outcome),
+        "audit": behaviour.audit(cases, policy, outcome),
+        "flow": common_paths(cases, outcome, policy),
+        "examples": worked_examples,
+        "groups": None if subgroups is None else by_group(subgroups.iloc[cases.rows], outcome, scorer),
+        "incomplete": incomplete_history(outcome, cases, policy.catalog, scorer),
     }
-    return Report({"headline": wording.headline(facts)} | facts, strips)
+    sentences = {
+        "headline": headline.headline(facts),
+        "summary": headline.summary(facts),
+        "notes": notes.notes(facts, cases, comparison),
+    }
+    return Report(sentences | facts, strips, partial(_flowchart, cases, replace(policy, audit=None)))
 
 
-def _source(fitted: Fitted, given: list[str], void: str | None) -> str:
+def _source(fitted: Fitted, options: Mapping[str, Any], policy: Policy) -> str:
+    """Where the operating point comes from: "given", "calibrated" or "picked"."""
     if fitted.certificate is not None:
-        return "given" if void else "calibrated"
-    return "given" if {"budget", *STOPPING_RULES}.intersection(given) else "picked"
+        return "given" if policy.void else "calibrated"
+    has_rule = any(options.get(name) is not None for name in ("budget", *STOPPING_RULES))
+    return "given" if has_rule or fitted.advisor.model.is_protocol else "picked"
 
 
-def _options(policy: Policy, given: list[str], fitted: Fitted) -> Record:
+def _options(policy: Policy, given: Mapping[str, Any], fitted: Fitted) -> Record:
     """The options of the operating point, without those that nobody set."""
-    usual = Policy(fitted.layout.catalog).to_options()
+    defaults = Policy(fitted.layout.catalog).to_options()
     return {
         name: value
         for name, value in policy.to_options().items()
-        if name in given or value != usual.get(name)
+        if given.get(name) is not None or value != defaults.get(name)
     }
 
 
-def _notes(cases: HeldOut, curves: Curves, source: str, incomplete: Record | None) -> list[str]:
-    """What a reader must know to judge the figures."""
-    fitted, notes = cases.fitted, []
-    if source == "picked":
-        notes.append(
-            "A point picked on the cases that score it looks better than it is. To confirm it, give its "
-            "options on fresh cases."
-        )
-    if len(cases) < cases.given:
-        notes.append(
-            f"All figures are from a random sample of {len(cases):,} of the {cases.given:,} cases. "
-            f"For all of them, give --rows {cases.given} (in Python, rows=)."
-        )
-    if len(cases) < wording.FEW_CASES:
-        notes.append(f"With fewer than {wording.FEW_CASES} cases, the intervals are not to be trusted.")
-    if share := share_trained_on(fitted, (part.values for part in cases.batches())):
-        notes.append(
-            f"About {wording.percent(share)} of these cases were used for fitting, so the figures flatter."
-        )
-    if incomplete and incomplete["cases_affected"] > 0.05:
-        notes.append("Many cases lack items that the policy wanted, so live bills may be higher.")
-    if absent := [str(name) for n, name in enumerate(fitted.target.labels) if n not in cases.truth]:
-        notes.append(f"No case is of class {', '.join(absent[:8])}{', ...' * (len(absent) > 8)}.")
-    if fitted.baseline is None:
-        notes.append(
-            "This model holds no fixed panel, so its own static order, which may be weaker, stands in."
-        )
-    elif fitted.layout.ordered:
-        notes.append("The fixed panel is chosen with no regard to time order.")
-    if curves.cap:
-        notes.append(
-            f"To save time, policies were tried only up to a budget of {amount(curves.cap['budget'])}."
-        )
-    return notes
+def _flowchart(cases: HeldOut, policy: Policy) -> str | None:
+    """As SVG."""
+    from askwise.export import sketch
+
+    if not cases.is_table:
+        return None
+    table = Cases(cases.cells, cases.answered)
+    chart = sketch(cases.fitted, table, cases.truth, cases.design.weights, policy)
+    return None if chart is None else chart.svg

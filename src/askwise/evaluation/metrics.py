@@ -1,16 +1,17 @@
 """Measures of quality, on the cases as they are and on bootstrap resamples of them."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError, listing
+from askwise.guarantees import Design
 from askwise.policy.options import Policy
-from askwise.policy.step import decide
-from askwise.tasks.target import Target
+from askwise.policy.thresholds import decide
+from askwise.tasks import Task
 
 RESAMPLES = 500
 LEVEL = 0.95
@@ -25,7 +26,7 @@ Scores = dict[str, Floats]
 class Metric:
     label: str
     sign: int
-    """1 if more is better."""
+    """1 if more is better, and -1 if less is."""
     style: str | None = None
     """A format, or None for an amount."""
 
@@ -35,81 +36,131 @@ METRICS = {
     "auroc": Metric("AUROC", 1, ".3f"),
     "sensitivity": Metric("sensitivity", 1, ".1%"),
     "false_alarms": Metric("false alarms", -1, ".1%"),
+    "ppv": Metric("positive predictive value", 1, ".1%"),
+    "npv": Metric("negative predictive value", 1, ".1%"),
     "mistakes": Metric("cost of mistakes", -1),
     "rmse": Metric("RMSE", -1),
     "mae": Metric("MAE", -1),
+    "relative_rmse": Metric("RMSE over SD", -1),
 }
 
 
+@dataclass(frozen=True)
 class Scorer:
     """Scores every policy on the same resamples, so that their differences are paired."""
 
-    def __init__(
-        self, truth: Ints | Floats, target: Target, policy: Policy, metric: str | None = None
-    ) -> None:
-        self.truth, self.target, self.policy = truth, target, policy
-        self.weights = _resamples(len(truth))
-        self.rare = False
-        self.positives: list[int] = []
-        """The classes that sensitivity and false alarms are about."""
-        self.names = ["rmse", "mae"] if target.classes is None else self._class_metrics(len(target.classes))
-        """The first is the one that policies are compared by."""
-        if metric is not None:
-            if metric not in self.names:
-                hint = f"Choose from {listing(self.names)}."
-                raise AskwiseError(f"There is no metric {metric!r:.40} for these cases. {hint}", ("metric",))
-            if metric in ("sensitivity", "false_alarms"):
-                raise AskwiseError(
-                    f"Policies cannot be compared by {metric} alone, since one answer for all wins. "
-                    "Use 'auroc', or give error_costs.",
-                    ("metric",),
-                )
-            self.names.sort(key=lambda name: name != metric)
+    truth: Any
+    task: Task
+    policy: Policy
+    weights: Floats
+    """(cases, 1 + RESAMPLES): each case's weight as it is given, and then in each resample."""
+    names: list[str]
+    """The metrics. The first is the one that policies are compared by."""
+    positives: list[int]
+    """The classes that sensitivity and false alarms are about."""
+    has_rare_class: bool = False
 
-    def _class_metrics(self, classes: int) -> list[str]:
-        counts = np.bincount(self.truth, minlength=classes)
-        seen, flagged = counts[counts > 0], self.policy.cutoffs.flagged
-        self.rare = rare = bool(seen.min() < _RARE * seen.mean() and 2 * seen.max() > seen.sum())
+    @classmethod
+    def on(
+        cls,
+        truth: Any,
+        task: Task,
+        policy: Policy,
+        design: Design,
+        metric: str | None,
+        resamples: int = RESAMPLES,
+    ) -> "Scorer":
+        if task.is_numeric:
+            names = ["relative_rmse"] if task.is_several else ["rmse", "mae"]
+        else:
+            names = ["accuracy"]
+        scorer = cls(truth, task, policy, _resamples(len(truth), design, resamples), names, positives=[])
+        if not task.is_numeric and not task.is_several:
+            scorer = scorer._with_class_metrics()
+        return scorer if metric is None else scorer._compared_by(metric)
+
+    def _with_class_metrics(self) -> "Scorer":
+        classes = self.task.class_count
+        totals = np.bincount(self.truth, self.weights[:, 0], classes)
+        present = totals[totals > 0]
+        has_majority = 2 * present.max() > present.sum()
+        is_rare = bool(has_majority and present.min() < _RARE * present.mean())
+        flagged = self.policy.cutoffs.flagged
+        named = self.policy.positive_class if flagged is None else flagged
         names = ["accuracy"]
-        if len(seen) > 1 and (classes == 2 or rare or flagged is not None):
-            usual = int(counts.argmax()) if rare else 0
-            self.positives = [n for n in range(classes) if n != usual] if flagged is None else [flagged]
-            names = ["accuracy", "auroc", "sensitivity", "false_alarms"]
-            if rare or flagged is not None:
-                names = [*names[1:], "accuracy"]
-        return names if self.policy.error_costs is None else ["mistakes", *names]
+        positives = []
+        if len(present) > 1 and (classes == 2 or is_rare or named is not None):
+            usual = int(totals.argmax()) if is_rare else 0
+            positives = [number for number in range(classes) if number != usual] if named is None else [named]
+            by_class = ["auroc", "sensitivity", "false_alarms"]
+            names = [*by_class, "accuracy"] if is_rare or flagged is not None else ["accuracy", *by_class]
+        if self.policy.error_costs is not None:
+            names = ["mistakes", *names]
+        return replace(self, names=names, positives=positives, has_rare_class=is_rare)
 
-    def of(self, rows: Bools, weights: Floats | None = None) -> "Scorer":
-        """For some of the cases, each with a weight of its own if `weights` are given."""
-        part = copy.copy(self)
-        part.truth = self.truth[rows]
-        part.weights = self.weights[rows] if weights is None else self.weights[rows] * weights[:, None]
-        return part
+    def _compared_by(self, metric: str) -> "Scorer":
+        if metric not in self.names:
+            hint = f"Choose from {listing(self.names)}."
+            raise AskwiseError(f"There is no metric {metric!r:.40} for these cases. {hint}", ("metric",))
+        if metric in ("sensitivity", "false_alarms"):
+            raise AskwiseError(
+                f"Policies cannot be compared by {metric} alone, since giving every case the same answer "
+                "would win. Use 'auroc', or give error_costs.",
+                ("metric",),
+            )
+        return replace(self, names=sorted(self.names, key=lambda name: name != metric))
+
+    def of(self, rows: Bools, factors: Floats | None = None) -> "Scorer":
+        """For some of the cases, with each one's weight multiplied by its factor."""
+        weights = self.weights[rows] if factors is None else self.weights[rows] * factors[:, None]
+        return replace(self, truth=self.truth[rows], weights=weights)
+
+    def by_target(self) -> list["Scorer"]:
+        """For each target, a scorer of its own block of the prediction."""
+        names = ["rmse", "mae", "relative_rmse"] if self.task.is_numeric else ["accuracy"]
+        pairs = zip(self.task.parts, self.task.split_target(self.truth), strict=True)
+        return [replace(self, task=part, truth=truth, names=names) for part, truth in pairs]
 
     def __call__(self, prediction: Floats, cost: Floats) -> Scores:
         """NaN where a metric has no cases to go by."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            scores = self._of_classes(prediction) if self.target.labels else self._of_numbers(prediction)
-            return {"cost": self._mean(cost).round(10)} | {name: scores[name] for name in self.names}
+            quality = self._quality(prediction)
+        return {"cost": self.mean(cost).round(10)} | {name: quality[name] for name in self.names}
 
-    def _mean(self, values: Floats | Bools) -> Floats:
-        total, count = np.vstack([values, np.ones(len(values))], dtype=float) @ self.weights
-        return total / count
+    def mean(self, values: Floats | Bools, among: Bools | None = None) -> Floats:
+        """(1 + RESAMPLES,): the weighted mean over all cases, or over those `among`."""
+        among = np.ones(len(values), bool) if among is None else among
+        total, count = np.vstack([values * among, among], dtype=float) @ self.weights
+        return np.divide(total, count, out=np.full(len(total), np.nan), where=count > 0)
+
+    def _quality(self, prediction: Floats) -> Scores:
+        if self.task.is_several:
+            pairs = zip(self.by_target(), self.task.split(prediction), strict=True)
+            name = self.names[0]
+            each = [scorer._quality(block)[name] for scorer, block in pairs]
+            return {name: np.average(each, axis=0, weights=self.task.weights)}
+        return self._of_numbers(prediction) if self.task.is_numeric else self._of_classes(prediction)
 
     def _of_numbers(self, prediction: Floats) -> Scores:
-        error = (prediction[:, 0] - self.truth) * self.target.scale
-        return {"rmse": np.sqrt(self._mean(error**2)), "mae": self._mean(np.abs(error))}
+        error = self.task.decide(prediction) - self.truth
+        rmse = np.sqrt(self.mean(error**2))
+        return {
+            "relative_rmse": rmse,
+            "rmse": rmse * self.task.scale,
+            "mae": self.mean(np.abs(error)) * self.task.scale,
+        }
 
     def _of_classes(self, proba: Floats) -> Scores:
-        said = decide(proba, self.policy)
-        scores = {"accuracy": self._mean(said == self.truth)}
+        predicted = decide(proba, self.policy)
+        scores = {"accuracy": self.mean(predicted == self.truth)}
         if self.policy.error_costs is not None:
-            scores["mistakes"] = self._mean(self.policy.error_costs[self.truth.astype(int), said])
+            scores["mistakes"] = self.mean(self.policy.error_costs[self.truth, predicted])
         if self.positives:
-            positive, alarm = np.isin(self.truth, self.positives), np.isin(said, self.positives)
-            scores["sensitivity"] = self._mean(alarm & positive) / self._mean(positive)
-            scores["false_alarms"] = self._mean(alarm & ~positive) / self._mean(~positive)
-            ranked = self.positives if len(proba.T) == 2 else np.unique(self.truth)
+            is_positive = np.isin(self.truth, self.positives)
+            flagged = np.isin(predicted, self.positives)
+            scores["sensitivity"] = self.mean(flagged, among=is_positive)
+            scores["false_alarms"] = self.mean(flagged, among=~is_positive)
+            ranked = self.positives if self.task.class_count == 2 else np.unique(self.truth)
             areas = np.array([auroc(proba[:, n], self.truth == n, self.weights) for n in ranked])
             scores["auroc"] = np.nansum(areas, axis=0) / np.isfinite(areas).sum(axis=0)
         return scores
@@ -118,31 +169,37 @@ class Scorer:
 def auroc(score: Floats, positive: Bools, weights: Floats) -> Floats:
     """P(a positive scores above a negative), ties counting half, for each column of `weights`."""
     if 2 * positive.sum() > len(positive):
-        score, positive = -score, ~positive
-    marks, negative = np.unique(score[positive]), np.flatnonzero(~positive)
+        return auroc(-score, ~positive, weights)  # The same area, from fewer bins.
+    edges = np.unique(score[positive])
+    negatives = np.flatnonzero(~positive)
     # Odd bins hold the scores that equal a positive's, and even bins those in between.
-    bins = np.searchsorted(marks, score, "left") + np.searchsorted(marks, score, "right")
-    shape = (2 * len(marks) + 1, len(score))
-    mass = sparse.csr_array((np.ones(len(negative)), (bins[negative], negative)), shape=shape) @ weights
-    below = mass.cumsum(axis=0) - mass / 2
-    own = weights[positive]
-    return (own * below[bins[positive]]).sum(axis=0) / (own.sum(axis=0) * mass.sum(axis=0))
+    bins = np.searchsorted(edges, score, "left") + np.searchsorted(edges, score, "right")
+    shape = (2 * len(edges) + 1, len(score))
+    in_bin = sparse.csr_array((np.ones(len(negatives)), (bins[negatives], negatives)), shape=shape)
+    negative_weight = in_bin @ weights  # (bins, columns of weights)
+    below = negative_weight.cumsum(axis=0) - negative_weight / 2
+    pairs_won = (weights[positive] * below[bins[positive]]).sum(axis=0)
+    return pairs_won / (weights[positive].sum(axis=0) * negative_weight.sum(axis=0))
 
 
-def _resamples(count: int) -> Floats:
-    """(cases, 1 + RESAMPLES): how often each case is drawn. The first column is the cases themselves."""
-    rng, weights = np.random.default_rng(0), np.ones((count, 1 + RESAMPLES))
-    for column in weights.T[1:]:
-        column[:] = np.bincount(rng.integers(count, size=count), minlength=count)
-    return weights
+def _resamples(count: int, design: Design, resamples: int) -> Floats:
+    """(cases, 1 + resamples): each case's weight, times how often it or its whole group is drawn."""
+    group = np.arange(count) if design.groups is None else np.unique(design.groups, return_inverse=True)[1]
+    groups = group.max() + 1
+    rng = np.random.default_rng(0)
+    draws = np.ones((count, 1 + resamples))
+    for column in draws.T[1:]:
+        column[:] = np.bincount(rng.integers(groups, size=groups), minlength=groups)[group]
+    return draws if design.weights is None else draws * design.weights[:, None]
 
 
 def estimate(name: str, values: Floats) -> Record:
     """`name`, and the ends of its percentile interval as `name_low` and `name_high`. None if unknown."""
-    drawn, tail = values[1:][~np.isnan(values[1:])], (1 - LEVEL) / 2
-    ends = np.quantile(drawn, [tail, 1 - tail], method="nearest") if len(drawn) else (np.nan, np.nan)
-    figures = zip((name, f"{name}_low", f"{name}_high"), (values[0], *ends), strict=True)
-    return {key: float(value) if np.isfinite(value) else None for key, value in figures}
+    resampled = values[1:][~np.isnan(values[1:])]
+    tail = (1 - LEVEL) / 2
+    ends = np.quantile(resampled, [tail, 1 - tail], method="nearest") if len(resampled) else (np.nan, np.nan)
+    figures = {name: values[0], f"{name}_low": ends[0], f"{name}_high": ends[1]}
+    return {key: float(value) if np.isfinite(value) else None for key, value in figures.items()}
 
 
 def estimates(scores: Scores) -> Record:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise._utils.arrays import Ints, Record
+from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.text import amount
 from askwise.errors import AskwiseError
 from askwise.evaluation.metrics import Scorer, estimates
@@ -15,15 +15,14 @@ from askwise.policy.replay import Outcome
 from askwise.schema.table import as_frame
 
 _MOST_GROUPS = 12
-_EMPTY, _OTHERS = "(empty)", "(all others)"
 
 
-def group_column(by: Any, data: Any, is_table: bool) -> pd.Series:
+def column_of(by: Any, data: Any, is_table: bool, argument: str) -> pd.Series:
     """`by` is a column's name, or one value for each case."""
     if np.ndim(by):
         return pd.Series(by)
     if not is_table:
-        raise AskwiseError("Images have no columns to group by. From Python, give by= one value for each.")
+        raise AskwiseError(f"Images have no columns. From Python, give {argument}= one value for each image.")
     frame = as_frame(data)
     return frame[find_column(frame, by)]
 
@@ -40,25 +39,34 @@ def by_group(cells: pd.Series, outcome: Outcome, scorer: Scorer) -> Record:
 
 
 def _groups(cells: pd.Series) -> tuple[Ints, list[str]]:
-    """Many numbers go by quartile. Of many names, the rarer are pooled."""
+    """Each case's subgroup, and the names of the subgroups. The last is for empty cells."""
     text = cells.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
     empty = text.map(spelling.fold).isin(spelling.BLANKS).to_numpy()
-    numbers = pd.to_numeric(text.mask(empty), errors="coerce").to_numpy(float)
-    if np.isfinite(numbers[~empty]).all():
-        keys = numbers
-        if len(np.unique(numbers[~empty])) > _MOST_GROUPS:
-            keys = np.searchsorted(np.quantile(numbers[~empty], [0.25, 0.5, 0.75]), numbers)
-        distinct = np.unique(keys[~empty])
-        codes = np.searchsorted(distinct, keys)
-        names = [_span(numbers[~empty & (keys == key)]) for key in distinct]
-    else:
-        counts = text[~empty].value_counts()
-        names = sorted(counts.index[: _MOST_GROUPS - (len(counts) > _MOST_GROUPS)])
-        codes = pd.Index(names).get_indexer(text)
-        codes, names = np.where(codes < 0, len(names), codes), [*names, _OTHERS]
-    return np.where(empty, len(names), codes), [*names, _EMPTY]
+    numbers = pd.to_numeric(text[~empty], errors="coerce").to_numpy(float)
+    filled, names = _by_number(numbers) if np.isfinite(numbers).all() else _by_name(text[~empty])
+    codes = np.full(len(cells), len(names))
+    codes[~empty] = filled
+    return codes, [*names, "(empty)"]
 
 
-def _span(numbers: Any) -> str:
-    low, high = numbers.min(), numbers.max()
+def _by_number(numbers: Floats) -> tuple[Ints, list[str]]:
+    """Many different numbers go by quartile."""
+    keys = numbers
+    if len(np.unique(numbers)) > _MOST_GROUPS:
+        keys = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
+    distinct, codes = np.unique(keys, return_inverse=True)
+    return codes, [_span(numbers[keys == key]) for key in distinct]
+
+
+def _by_name(text: pd.Series) -> tuple[Ints, list[str]]:
+    """Of many names, the rarer are pooled."""
+    commonest = text.value_counts().index
+    names = sorted(commonest if len(commonest) <= _MOST_GROUPS else commonest[: _MOST_GROUPS - 1])
+    codes = pd.Index(names).get_indexer(text)
+    return np.where(codes < 0, len(names), codes), [*names, "(all others)"]
+
+
+def _span(numbers: Floats) -> str:
+    low = numbers.min()
+    high = numbers.max()
     return f"{low:.10g}" if low == high else f"{amount(low)} to {amount(high)}"

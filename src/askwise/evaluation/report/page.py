@@ -14,6 +14,7 @@ from askwise._utils.text import amount
 from askwise.evaluation.behaviour import STEPS_SHOWN
 from askwise.evaluation.metrics import RESAMPLES
 from askwise.evaluation.report import plots, wording
+from askwise.evaluation.report.tables import tables
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("askwise.evaluation.report"),
@@ -29,22 +30,37 @@ _TEMPLATES.globals |= {
     "last_step": STEPS_SHOWN,
     "resamples": RESAMPLES,
 }
-_TEMPLATES.filters |= {"amount": amount, "percent": wording.percent, "answer": wording.answer}
+_TEMPLATES.filters |= {
+    "amount": amount,
+    "percent": wording.percent,
+    "answer": wording.answer,
+    "curve": wording.CURVES.__getitem__,
+}
 
 
-def as_html(facts: Record, strips: Sequence[bytes], whole_page: bool) -> str:
-    """Without `whole_page`, a fragment whose styles leave the notebook around it alone."""
+def as_html(facts: Record, strips: Sequence[bytes], flowchart: str | None, whole_page: bool) -> str:
     charts = {
         "quality": plots.quality(facts),
         "bills": plots.bills(facts),
         "calibration": plots.calibration(facts),
     }
-    return _TEMPLATES.get_template("page.html" if whole_page else "report.html").render(
-        facts,
+    return render(
+        "report.html",
+        f"{facts['target']}: quality against cost" if whole_page else None,
+        **facts,
         facts=facts,
+        tables=tables(facts),
         charts={name: _embedded(_svg(figure), "svg+xml") for name, figure in charts.items()},
         strips=[_embedded(strip, "png") for strip in strips],
+        flowchart=flowchart and _embedded(flowchart.encode(errors="replace"), "svg+xml"),
     )
+
+
+def render(template: str, title: str | None, /, **values: object) -> str:
+    """With a `title`, a whole page. Without, a fragment whose styles leave a notebook around it alone."""
+    if title is None:
+        return _TEMPLATES.get_template(template).render(values)
+    return _TEMPLATES.get_template("page.html").render(values, body=template, title=title)
 
 
 def _svg(figure: Figure) -> bytes:

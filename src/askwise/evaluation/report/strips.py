@@ -34,13 +34,15 @@ def strip(
     and a standard deviation.
     """
     shades = np.atleast_3d(image).clip(0, 1)
-    picture, predictions = np.where(np.isnan(shades), HIDDEN, shades), np.asarray(predictions)
+    picture = np.where(np.isnan(shades), HIDDEN, shades)
+    predictions = np.asarray(predictions)
     figure = Figure((11, 3.9), dpi=90, layout="constrained")
     cells = figure.add_gridspec(2, FRAMES + 1, height_ratios=(1.25, 1))
     counts = np.unique(np.linspace(min(1, len(boxes)), len(boxes), FRAMES).round().astype(int))
-    noun = ("pixel", "pixels") if boxes and picture[boxes[0]].size == 3 else ("patch", "patches")
+    is_pixels = bool(boxes) and picture[boxes[0]].size == 3
+    singular, plural = ("pixel", "pixels") if is_pixels else ("patch", "patches")
     for column, (earlier, count) in enumerate(zip([0, *counts], counts, strict=False)):
-        title = f"{count} {noun[int(count != 1)]}\n{_verdict(predictions[count], classes)}"
+        title = f"{count} {singular if count == 1 else plural}\n{_verdict(predictions[count], classes)}"
         _frame(
             figure.add_subplot(cells[0, column]),
             _revealed(picture, boxes[:count]),
@@ -50,7 +52,7 @@ def strip(
     whole = figure.add_subplot(cells[0, len(counts)])
     _frame(whole, picture, boxes, "whole image\n" + ("" if truth is None else f"truth: {_short(truth)}"))
     _number(whole, boxes, max(picture.shape))
-    _chart(figure.add_subplot(cells[1, :]), predictions, classes, truth, noun[1])
+    _chart(figure.add_subplot(cells[1, :]), predictions, classes, truth, plural)
     file = io.BytesIO()
     figure.savefig(file, format="png", metadata={"Software": None})
     return file.getvalue()
@@ -78,11 +80,9 @@ def _revealed(picture: Floats, boxes: Sequence[Box]) -> Floats:
 def _frame(axes: Axes, picture: Floats, marked: Sequence[Box], title: str) -> None:
     axes.imshow(picture, interpolation="nearest", extent=(0, picture.shape[1], picture.shape[0], 0))
     for rows, columns in marked:
-        corner, width, height = (
-            (columns.start, rows.start),
-            columns.stop - columns.start,
-            rows.stop - rows.start,
-        )
+        corner = (columns.start, rows.start)
+        width = columns.stop - columns.start
+        height = rows.stop - rows.start
         axes.add_patch(Rectangle(corner, width, height, fill=False, edgecolor=MARK, linewidth=1.1))
     axes.set_title(title, fontsize=10)
     axes.set_axis_off()
@@ -105,12 +105,13 @@ def _chart(axes: Axes, predictions: Floats, classes: Sequence[Any] | None, truth
         lines = {"prediction ± std": axes.plot(steps, mean, ".-", color=LINES[0])[0]}
         if truth is not None:
             lines["truth"] = axes.axhline(truth, color=LINES[1], linestyle="--")
-        labels, handles = list(lines), list(lines.values())
+        labels = list(lines)
+        handles = list(lines.values())
     else:
-        standing = (
-            predictions.max(axis=0) + predictions[-1] + 2 * np.array([str(c) == str(truth) for c in classes])
-        )
-        shown = np.argsort(-standing, kind="stable")[: len(LINES)]
+        # The true class is always drawn, and then those that were likely at the end or on the way.
+        is_truth = np.array([str(label) == str(truth) for label in classes])
+        interest = 2 * is_truth + predictions[-1] + predictions.max(axis=0)
+        shown = np.argsort(-interest, kind="stable")[: len(LINES)]
         handles = [axes.plot(steps, predictions[:, n], ".-", color=LINES[k])[0] for k, n in enumerate(shown)]
         labels = [_short(classes[number]) for number in shown]
         axes.set(ylim=(-0.04, 1.04), ylabel="probability")

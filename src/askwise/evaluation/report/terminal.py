@@ -7,15 +7,18 @@ import numpy as np
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount, printable, table
 from askwise.evaluation.report import wording
+from askwise.evaluation.report.tables import Table, tables
 
-_POINTS = 8
+_POINTS = 5
 _ITEMS = 15
 _WIDTH = 100
 
 
 def as_text(facts: Record) -> str:
-    parts = [_wrapped(text) for text in (facts["headline"], facts["guarantee"], *facts["notes"]) if text]
-    parts += [_operating_point(facts), _curves(facts), _items(facts)]
+    check = facts["guarantee_check"] and facts["guarantee_check"]["sentence"]
+    paragraphs = [facts["headline"], " ".join(facts["summary"]), facts["guarantee"], check, *facts["notes"]]
+    parts = [wrapped(text) for text in paragraphs if text]
+    parts += [_operating_point(facts), *map(table_as_text, tables(facts)), _curves(facts), _items(facts)]
     if groups := facts["groups"]:
         rows = [([row["group"], f"{row['cases']:,}"], row) for row in groups["rows"]]
         parts.append(f"By {groups['by']}:\n" + _scored(facts, ["group", "cases"], rows))
@@ -24,8 +27,13 @@ def as_text(facts: Record) -> str:
     return printable("\n\n".join(parts))
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def table_as_text(shown: Table) -> str:
+    lines = [f"{shown.title}:", table(shown.header, shown.rows, range(1, len(shown.header)))]
+    return "\n".join([*lines, *(f"  {line}" for line in textwrap.wrap(shown.caption, _WIDTH - 2))])
 
 
 def _scored(facts: Record, header: list[str], rows: list[tuple[list[str], Record]]) -> str:
@@ -41,13 +49,13 @@ def _with_intervals(facts: Record, row: Record) -> str:
 
 
 def _operating_point(facts: Record) -> str:
-    point, bill = facts["operating_point"], facts["bill"]
-    stops = [f"{name} {wording.percent(share)}" for name, share in facts["stops"].items() if share]
+    point = facts["operating_point"]
+    bill = facts["bill"]
     lines = [
         f"Operating point ({wording.policy(point)}), on {wording.count(facts['rows'], 'case')}:",
         _with_intervals(facts, point),
-        f"  Bills run from {amount(bill['min'])} to {amount(bill['max'])}, median {amount(bill['median'])}. "
-        f"Stops: {', '.join(stops)}.",
+        f"  Bills run from {amount(bill['min'])} to {amount(bill['max'])}, median {amount(bill['median'])}.",
+        f"  {wording.stops(facts['stops'])}",
     ]
     if facts["positive"]:
         lines.append(f"  {wording.positive(facts)}")
@@ -56,13 +64,15 @@ def _operating_point(facts: Record) -> str:
 
 def _curves(facts: Record) -> str:
     """A few points of each curve, and always the one that the headline is compared with."""
-    rows, rival = [], (facts["saving"]["against"], facts["saving"]["rival"]["items"])
+    rival = facts["saving"]["rival"] or {}
+    rows = []
     for curve, title in wording.CURVES.items():
         points = [point for point in facts["curves"] if point["curve"] == curve]
         spaced = np.ceil(np.linspace(0, 1, _POINTS) ** 1.5 * (len(points) - 1))
-        for n, point in enumerate(points):
-            if len(points) <= _POINTS or n in spaced or (curve, point["value"]) == rival:
-                rows.append((["" if n else title, wording.setting(point)], point))
+        for number, point in enumerate(points):
+            is_rival = (curve, point["value"]) == (rival.get("curve"), rival.get("value"))
+            if len(points) <= _POINTS or number in spaced or is_rival:
+                rows.append((["" if number else title, wording.setting(point)], point))
     return "Quality against cost:\n" + _scored(facts, ["", "setting"], rows)
 
 
@@ -84,8 +94,8 @@ def _items(facts: Record) -> str:
 
 
 def _incomplete(facts: Record, incomplete: Record) -> str:
-    lines = [_wrapped(f"{wording.gaps(incomplete)} {wording.weighting(incomplete)}")]
+    lines = [wrapped(f"{wording.gaps(incomplete)} {wording.weighting(incomplete)}")]
     if incomplete["weighted"]:
-        assumption = _wrapped(f"Assumption: {incomplete['assumption']}")
+        assumption = wrapped(f"Assumption: {incomplete['assumption']}")
         lines += [_with_intervals(facts, incomplete["weighted"]), assumption]
     return "\n".join(lines)

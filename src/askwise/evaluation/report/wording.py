@@ -1,8 +1,10 @@
 """The report's figures as words. The terminal and the page share them."""
 
+from collections.abc import Sequence
+
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
-from askwise.evaluation.metrics import LEVEL, METRICS
+from askwise.evaluation.metrics import METRICS
 
 CURVES = {
     "budget": "stop on budget",
@@ -12,16 +14,17 @@ CURVES = {
     "static": "static order",
     "consecutive": "consecutive steps",
     "panel": "fixed panel",
+    "cascade": "cascade",
+    "tree": "decision tree",
     "everything": "buying everything",
 }
 STOPS = {
-    "confident": "sure enough",
-    "no_gain": "nothing worth its price",
-    "exhausted": "nothing left to buy",
+    "confident": "confident enough",
+    "no_gain": "no item is worth its price",
+    "exhausted": "nothing is left to buy",
     "budget": "nothing fits the budget",
+    "rounds": "no round is left",
 }
-FEW_CASES = 20
-"""Below this, a bootstrap interval says too little to claim a saving by."""
 
 
 def label(name: str) -> str:
@@ -39,8 +42,9 @@ def figure(name: str, value: float | None) -> str:
 
 
 def interval(name: str, row: Record) -> str:
-    """Nothing where every resample agrees, as when a small group has no mistake: that is not certainty."""
-    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    """Empty where every resample agrees, as when a small group has no mistake, since that is no certainty."""
+    low = row[f"{name}_low"]
+    high = row[f"{name}_high"]
     return "" if low == high else f"{figure(name, low)} to {figure(name, high)}"
 
 
@@ -48,17 +52,28 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def names(texts: Sequence[str], most: int, conjunction: str = "and") -> str:
+    """A list in a sentence."""
+    shown = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most + 1 else texts
+    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
 def answer(value: object) -> str:
-    """A cell of the user's table."""
+    """A cell of the user's table, or one for each of several targets."""
+    if isinstance(value, dict):
+        return ", ".join(map(answer, value.values()))
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     return "(none)" if value is None else str(value)
 
 
 def predicted(step: Record) -> str:
+    prediction = answer(step["prediction"])
+    if isinstance(step["prediction"], dict):
+        return prediction
     if "std" in step:
-        return f"{answer(step['prediction'])} ± {answer(float(format(step['std'], '.2g')))}"
-    return f"{step['prediction']} ({percent(step['probability'])})"
+        return f"{prediction} ± {answer(float(format(step['std'], '.2g')))}"
+    return f"{prediction} ({percent(step['probability'])})"
 
 
 def positive(facts: Record) -> str:
@@ -66,88 +81,38 @@ def positive(facts: Record) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% for some, nor 100% for most."""
-    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    """A whole number of per cent, but never 0% for some cases, nor 100% for most."""
+    if 0 < share <= 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def rate(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def settings(options: Record) -> str:
+    """Policy options, as a user would give them."""
+    shown = [
+        f"{name}={value:.10g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in options.items()
+        if not isinstance(value, list | dict)
+    ]
+    shown += [name for name in ("error_costs", "graph") if name in options]
+    shown += ["new prices"] if "catalog" in options else []
+    return ", ".join(shown)
 
 
 def policy(point: Record) -> str:
-    shown = [
-        f"{name}={value:.10g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in point["options"].items()
-        if not isinstance(value, list | dict)
-    ]
-    shown += [name for name in ("error_costs", "graph") if name in point["options"]]
-    shown += ["new prices"] if "catalog" in point["options"] else []
-    return ", ".join((["calibrated thresholds"] if point["source"] == "calibrated" else []) + shown)
+    parts = ["calibrated thresholds" if point["source"] == "calibrated" else "", settings(point["options"])]
+    return ", ".join(filter(None, parts)) or "no options"
 
 
-def headline(facts: Record) -> str:
-    point, saving, metric = facts["operating_point"], facts["saving"], facts["metrics"][0]
-    rival, name = saving["rival"], CURVES[saving["against"]]
-    ours = f"{label(metric)} {figure(metric, point[metric])} at a mean cost of {amount(point['cost'])}"
-    theirs = f"{figure(metric, rival[metric])} for {amount(rival['cost'])}"
-    verdict = _verdict(saving, facts["rows"])
-    if point["source"] != "picked":
-        other = f"no {name} is as good, and the best" if saving["beats_every_rival"] else None
-        other = other or f"the cheapest {name} that is as good"
-        return f"The policy reaches {ours}; {other} gives {theirs}: {verdict}."
-    picked = "at an operating point picked on these cases"
-    if goal := saving["unmatched"]:
-        return (
-            f"No policy tried matches the {name}'s {label(metric)} of {figure(metric, goal[metric])}, so "
-            f"there is no saving at that quality; the closest, {picked}, gives "
-            f"{figure(metric, point[metric])} for {amount(point['cost'])}, where a {name} as good costs "
-            f"{amount(rival['cost'])}: {verdict}."
-        )
-    return (
-        f"The policy matches the {name}'s {label(metric)} of {figure(metric, rival[metric])} at a mean cost "
-        f"of {amount(point['cost'])} against {amount(rival['cost'])}, {picked}: {verdict}."
-    )
-
-
-def _verdict(saving: Record, rows: int) -> str:
-    if saving["share"] is None:
-        return "no saving"
-    low, high = (saving[f"share_{end}"] for end in ("low", "high"))
-    ends = f"{low:.0%} to {high:.0%}" if low is not None and high is not None else None
-    ends = ends or f"{amount(saving['saving_low'])} to {amount(saving['saving_high'])} a case"
-    span = f"{LEVEL:.0%} interval {ends}"
-    if saving["saving"] <= 0:
-        return f"no saving ({saving['share']:.0%}, {span})"
-    if rows < FEW_CASES:
-        return f"{percent(saving['share'])} less, on too few cases to show a saving"
-    if saving["saving_low"] <= 0:
-        return f"a saving of {percent(saving['share'])}, but its {span} includes no saving"
-    return f"a saving of {percent(saving['share'])} ({span})"
-
-
-def instead(options: Record, scores: Record, metric: str) -> str:
-    return (
-        f"Another setting does as well for less: {policy({'options': options, 'source': 'picked'})} gives "
-        f"{label(metric)} {figure(metric, scores[metric])} at a mean cost of {amount(scores['cost'])}. "
-        "It was picked on these cases, so confirm it on fresh ones."
-    )
-
-
-def gaps(incomplete: Record) -> str:
-    return (
-        f"For {percent(incomplete['cases_affected'])} of cases the policy wanted something that was not "
-        f"recorded ({percent(incomplete['requests_missed'])} of all the items asked for). Replay passes over "
-        "such an item unbilled, so it tends to understate the bill of live use."
-    )
-
-
-def weighting(incomplete: Record) -> str:
-    if incomplete["weighted"] is None:
-        return "No case had all that it wanted, so there is no weighted estimate."
-    sentence = (
-        "The inverse-probability-weighted estimate rests on the cases that had all they wanted: "
-        f"{incomplete['complete_cases']:,}, with an effective sample size of "
-        f"{incomplete['effective_cases']:,.0f}."
-    )
-    if incomplete["represented"] < 0.97:
-        sentence += f" They stand for only about {percent(incomplete['represented'])} of all cases."
-    return sentence if incomplete["reliable"] else f"{sentence} That is too little to rely on."
+def rival(point: Record) -> str:
+    """How a rival buys."""
+    if point["items"] is not None:
+        return f"{count(point['items'], 'item')} for every case"
+    return settings(point["options"]) or "with no stopping rule"
 
 
 def setting(point: Record) -> str:
@@ -155,4 +120,33 @@ def setting(point: Record) -> str:
     value = point["value"]
     if value is None:
         return ""
+    if point["curve"] == "tree":
+        return settings(dict([*point["options"].items()][-1:]))
     return count(value, "item") if isinstance(value, int) else f"{value:.10g}"
+
+
+def stops(shares: Record) -> str:
+    commonest = sorted((name for name in shares if shares[name]), key=shares.__getitem__, reverse=True)
+    return (
+        "Why cases stop: " + "; ".join(f"{STOPS[name]}, {percent(shares[name])}" for name in commonest) + "."
+    )
+
+
+def gaps(incomplete: Record) -> str:
+    return (
+        f"For {percent(incomplete['cases_affected'])} of cases the policy wanted something that was not "
+        f"recorded ({percent(incomplete['requests_missed'])} of all the items asked for). The replay skips "
+        "such an item and does not bill it, so the bill in live use is likely to be higher."
+    )
+
+
+def weighting(incomplete: Record) -> str:
+    if incomplete["weighted"] is None:
+        return "No case had all that it wanted, so there is no weighted estimate."
+    sentence = (
+        f"The inverse-probability-weighted estimate uses the {incomplete['complete_cases']:,} cases that had "
+        f"all they wanted, with an effective sample size of {incomplete['effective_cases']:,.0f}."
+    )
+    if incomplete["represented"] < 0.97:
+        sentence += f" They stand for only about {percent(incomplete['represented'])} of all cases."
+    return sentence if incomplete["reliable"] else f"{sentence} That is too little to rely on."
