@@ -89,7 +89,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(people)) as pool:
         model, store, log = (Path(folder) / name for name in ("model", "answers.sqlite", "log"))
         X = simulated(1000, seed=0)
-        askwise.Regressor(method="mixture", baseline=False).fit(X, X.sum(axis=1)).save(model)
+        askwise.Regressor(method="panel", effort=0.1, baseline=False).fit(X, X.sum(axis=1)).save(model)
         options = ["--respondent", f"--store={store}", f"--budget={QUESTIONS}", f"--per-round={PER_PAGE}"]
         with serving(model, given.workers, log, port, *options) as (_, processes):
             interviews = [pool.submit(person.take_part) for person in people]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 import uvicorn
+from problems import CLINIC_PRICES, clinic
 from prometheus_client.parser import text_string_to_metric_families
 
 import askwise
@@ -45,6 +46,17 @@ def questionnaire():
     prices = pd.DataFrame({"item": X.columns, "cost": 7.25})
     model = askwise.Regressor(prices, "panel", effort=0.1, baseline=False, codebook=codebook)
     return model.fit(X, pd.DataFrame(50 + 10 * traits, columns=["sleep", "worry"]))
+
+
+@functools.cache
+def ward_model():
+    """Blood is drawn anew in each round, smoking is always asked about, and pain only of smokers."""
+    prices = CLINIC_PRICES.set_index("item")
+    prices.loc["blood_draw", ["each_round", "question"]] = ["yes", "Taking blood"]
+    prices.loc["smoker", "always"] = "yes"
+    prices.loc["pain", "only_if"] = "smoker == yes"
+    X, disease, _ = clinic(200)
+    return askwise.Classifier(prices.reset_index(), "panel", effort=0.05, baseline=False).fit(X, disease)
 
 
 def metrics_in(text):

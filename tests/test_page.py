@@ -11,8 +11,8 @@ from browsing import MARKUP, chromium, new_tab, watched
 from fastapi import FastAPI
 from pictures import spotted
 from playwright.sync_api import expect
-from problems import CLINIC_PRICES, clinic
-from serving import questionnaire, served, time_steps
+from problems import clinic
+from serving import questionnaire, served, time_steps, ward_model
 
 import askwise
 from askwise.server import create_app
@@ -35,16 +35,6 @@ def odd_model():
     prices = [{"item": name, "cost": 0, "question": f"{MARKUP} {number}?"} for number, name in enumerate(X)]
     y = pd.Series(np.where(X["__proto__"] + rng.normal(size=rows) > 2, MARKUP, "low"), name=f"{MARKUP} y")
     return askwise.Classifier(prices, "tree", baseline=False).fit(X, y)
-
-
-def ward_model():
-    """Blood is drawn anew in each round, smoking is always asked about, and pain only of smokers."""
-    prices = CLINIC_PRICES.set_index("item")
-    prices.loc["blood_draw", ["each_round", "question"]] = ["yes", "Taking blood"]
-    prices.loc["smoker", "always"] = "yes"
-    prices.loc["pain", "only_if"] = "smoker == yes"
-    X, disease, _ = clinic(200)
-    return askwise.Classifier(prices.reset_index(), "panel", effort=0.05, baseline=False).fit(X, disease)
 
 
 @pytest.fixture(scope="module")

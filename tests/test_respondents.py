@@ -1,9 +1,11 @@
 """Interviews that the server conducts, their database, and `askwise answers`."""
 
+import asyncio
 import json
 import re
 import shutil
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -13,12 +15,13 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from problems import clinic
-from serving import questionnaire
+from serving import questionnaire, ward_model
 
 import askwise
 from askwise.server import create_app
 from askwise.server.respondents import store as storage
 from askwise.server.respondents.table import answers_table
+from askwise.server.respondents.writer import Writer
 
 LABELS = ["Never", "Sometimes", "Often"]
 FIRST_VERSION = Path(__file__).parent / "saved" / "answers-1.sqlite"
@@ -92,6 +95,21 @@ def test_the_pages_follow_the_policy_and_the_table_has_its_scores(store, policy)
         )
     times = [row["started"], *(row[f"time_{name}"] for name in person.given), row["finished"]]
     assert times == sorted(times)
+
+
+@pytest.mark.parametrize(
+    "policy", [{"budget": 24}, {"budget": 24, "per_round": 2}, {"budget": 0, "audit": 1}]
+)
+def test_conditions_fees_and_the_audit_are_those_of_replay(store, policy):
+    case = clinic(1, seed=3)[0].assign(smoker=False)
+    person = Person(serve(store, ward_model(), **policy), "a")
+    person.truth = json.loads(case.iloc[0].to_json())
+    pages = person.finish()
+    [row] = answers_table(store).to_dict("records")
+    replayed = ward_model().replay(case, **policy).iloc[0]
+    assert row["order"] == replayed["items"].replace("blood_draw|", "") and "pain" not in person.given
+    assert (row["p_yes"], row["stop"]) == (pytest.approx(replayed["p_yes"]), replayed["stop"])
+    assert all(page["at_most"] >= pages[-1]["answered"] for page in pages)
 
 
 def test_no_route_sends_a_prediction_or_a_price_and_no_request_sets_the_policy(store):
@@ -171,6 +189,36 @@ def test_many_respondents_on_two_servers_lose_no_answer(store):
     assert len(table) == len(people)
     for person in people:
         assert table.loc[person.identity["id"], list(person.truth)].to_dict() == coded(person.truth)
+
+
+def test_work_that_shares_a_commit_fails_alone_and_is_not_confirmed_if_the_commit_fails(store):
+    database = storage.Store.for_writing(store)
+    writer = Writer(database)
+
+    def saving(id, error=None):
+        def work(transaction):
+            transaction.save(storage.Respondent(id, "hash", "model", "now"))
+            if error:
+                raise error
+            return id
+
+        return work
+
+    async def together(*works):
+        held, queued = threading.Event(), threading.Event()
+        first = asyncio.ensure_future(writer.run(lambda _: held.set() or queued.wait(60)))
+        await asyncio.to_thread(held.wait, 60)
+        results = asyncio.gather(*map(writer.run, works), return_exceptions=True)
+        await asyncio.sleep(0)
+        queued.set()
+        await first
+        return await results
+
+    refusal, full = ValueError(), sqlite3.OperationalError("database or disk is full")
+    assert asyncio.run(together(saving("a"), saving("b", refusal), saving("c"))) == ["a", refusal, "c"]
+    assert asyncio.run(together(saving("d"), saving("e", full))) == [full, full]
+    with database.transaction() as transaction:
+        assert [respondent.id for respondent in transaction.respondents()] == ["a", "c"]
 
 
 def test_the_command_writes_a_table_that_is_safe_in_a_spreadsheet(command, store, tmp_path):

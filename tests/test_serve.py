@@ -41,6 +41,7 @@ def begun(port, length):
     return connection, connection.recv(4096)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_server_answers_and_lets_requests_finish_after_sigterm(fitted, model_file, tmp_path, workers):
     log, prices = tmp_path / "log", tmp_path / "prices.csv"

@@ -17,7 +17,7 @@ from pictures import spotted
 from problems import CLINIC_PRICES, answers, clinic
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
-from serving import metrics_in, served, time_steps
+from serving import metrics_in, questionnaire, served, time_steps
 
 import askwise
 from askwise._core import live
@@ -283,6 +283,7 @@ def at_once(app, requests, monkeypatch):
     return asyncio.run(send()), sizes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numeric", [False, True])
 def test_requests_that_share_a_step_get_the_advice_that_each_would_get_alone(
     fitted, method, numeric, monkeypatch
@@ -343,9 +344,11 @@ def test_the_description_is_made_from_the_models_columns(client):
 
 
 @pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
-@pytest.mark.parametrize("numeric", [False, True])
-def test_generated_requests_get_only_the_described_answers(fitted, numeric):
-    app, statuses = create_app(fitted("dime", numeric)), set()
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["class", "number", "several"])
+def test_generated_requests_get_only_the_described_answers(fitted, target):
+    model = questionnaire() if target == "several" else fitted("dime", target == "number")
+    app, statuses = create_app(model), set()
     schema = schemathesis.openapi.from_asgi("/openapi.json", app)
     schema.validate()
     operation = schema["/v1/advise"]["POST"]
@@ -397,6 +400,17 @@ def test_the_audit_goes_by_the_case_id_and_no_request_can_use_it_to_lift_the_bud
     assert client.post("/v1/advise", json={"audit": 1}).json()["field"] == ["audit"]
     assert advice(client, known=known, audit=0)["stop"] == "budget"
     assert advice(TestClient(create_app(model, confidence=0.51)), known=known, audit=1)["audited"]
+
+
+def test_several_targets_are_objects_by_target_and_the_codebook_holds():
+    client = TestClient(create_app(questionnaire()))
+    step = advice(client, known={"q1": 3, "q2": "Prefer not to say"})
+    assert step == questionnaire().advise({"q1": "Often", "q2": "Prefer not to say"}).to_dict()
+    assert list(step["prediction"]) == list(step["std"]) == ["sleep", "worry"] and step["spent"] == 14.5
+    assert client.post("/v1/advise", json={"known": {"age": 121}}).json()["field"] == ["known", "age"]
+    known = client.get("/openapi.json").json()["components"]["schemas"]["Known"]["properties"]
+    assert (known["age"]["title"], known["age"]["maximum"]) == ("How old are you?", 120)
+    assert known["q1"]["enum"] == ["Never", "Sometimes", "Often", 1, 2, 3, None]
 
 
 def test_every_reply_names_the_model(client, model):

@@ -52,7 +52,9 @@ class Pacer:
 
     async def __call__(self, body: bytes) -> bytes:
         loop = asyncio.get_running_loop()
-        queue = self._queues.get(loop) or self._queues.setdefault(loop, _Queue())
+        if loop not in self._queues:
+            self._queues[loop] = _Queue()
+        queue = self._queues[loop]
         request = _Request(body)
         is_small = len(body) < _SMALL_BYTES
         if is_small:

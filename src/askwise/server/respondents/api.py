@@ -1,12 +1,11 @@
 """The one operation of the respondent's page: POST /v1/interview."""
 
-import asyncio
 import os
 import re
 import shutil
 import tempfile
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from fastapi import Request
@@ -17,6 +16,7 @@ from askwise.server.operations import Operation, as_json
 from askwise.server.respondents.interviews import WRONG_KEY, Interviews
 from askwise.server.respondents.messages import Page, Turn
 from askwise.server.respondents.store import Store
+from askwise.server.respondents.writer import Writer
 from askwise.server.service import Service
 
 
@@ -31,12 +31,11 @@ def operations(
         store = temporary_store(folder)
     database = Store.for_writing(store)
     interviews = Interviews(service, database, finish_url)
-    # SQLite takes one writer at a time, so more threads would only wait for each other.
-    thread = ThreadPoolExecutor(1, "askwise")
+    writer = Writer(database)
 
     async def interview(request: Request) -> bytes:
         turn = parse(await read_body(request), Turn, SPARE)
-        return as_json(await asyncio.wrap_future(thread.submit(interviews.take_turn, turn)))
+        return as_json(await writer.run(partial(interviews.take_turn, turn)))
 
     summary = "Start or resume an interview, or save answers to its open page."
     return [

@@ -25,7 +25,6 @@ WRONG_KEY = "This questionnaire was started on another device or in another brow
 class Interviews:
     def __init__(self, service: Service, store: Store, finish_url: str | None) -> None:
         self._service = service
-        self._store = store
         self._finish_url = finish_url
         self._questionnaire = Questionnaire(service.describe())
         with store.transaction() as database:
@@ -37,18 +36,17 @@ class Interviews:
                 )
             database.set_questionnaire(self._questionnaire.record)
 
-    def take_turn(self, turn: Turn) -> Page:
+    def take_turn(self, turn: Turn, database: Transaction) -> Page:
         """Save the turn's answers, and return the page that is open after it."""
         if turn.page is None and (turn.answers or turn.done):
             raise AskwiseError("Answers need the number of their page.", ("page",))
-        with self._store.transaction() as database:
-            respondent = self._admitted(database, turn)
-            # A turn for an earlier page is a repeat, sent because its reply was lost. It changes nothing.
-            if turn.page == respondent.page and not respondent.finished:
-                self._record(respondent, turn.answers)
-                if turn.done:
-                    self._close_page(respondent)
-            database.save(respondent)
+        respondent = self._admitted(database, turn)
+        # A turn for an earlier page is a repeat, sent because its reply was lost. It changes nothing.
+        if turn.page == respondent.page and not respondent.finished:
+            self._record(respondent, turn.answers)
+            if turn.done:
+                self._close_page(respondent)
+        database.save(respondent)
         return self._page(respondent)
 
     def _admitted(self, database: Transaction, turn: Turn) -> Respondent:

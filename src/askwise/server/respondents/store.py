@@ -1,7 +1,7 @@
 """The SQLite file that keeps respondents and their answers.
 
-Each request is one transaction on a connection of its own, and is on disk before it is answered. The
-journal is SQLite's default one, so that between transactions the one file holds everything and can be copied.
+Each transaction has a connection of its own, and is on disk when it ends. The journal is SQLite's default
+one, so that between transactions the one file holds everything and can be copied.
 """
 
 import json
@@ -90,6 +90,18 @@ class Respondent:
 class Transaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, what it saved is undone, and the transaction goes on."""
+        self._connection.execute("SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            self._connection.execute("ROLLBACK TO part")
+            raise
+        finally:
+            self._connection.execute("RELEASE part")
 
     def questionnaire(self) -> Record | None:
         """The description of the columns, items and targets that the answers belong to."""

@@ -54,9 +54,11 @@ function whyUnusual(column, value) {
 
 // The unit is the column's own, or is named in its question: "Pressure (mm Hg)", "Age in years".
 function isUnitOf(column, unit) {
-  const inQuestion = [...column.label.matchAll(/\(([^)]*)\)|\bin ([^\s?.,]+)/g)].map((found) => found[1] ?? found[2]);
+  const foundInLabel = (pattern) => Array.from(column.label.matchAll(pattern), (match) => match[1]);
+  const inBrackets = foundInLabel(/\(([^()]*)\)/g);
+  const afterIn = foundInLabel(/\bin ([^\s?.,]+)/g);
   const plain = (text) => text.normalize("NFKC").replace(/\s/g, "").toLowerCase();
-  return [column.unit ?? "", ...inQuestion].map(plain).includes(plain(unit));
+  return [column.unit ?? "", ...inBrackets, ...afterIn].map(plain).includes(plain(unit));
 }
 
 const withUnit = (text, column) => (column.unit ? `${text} ${column.unit}` : text);

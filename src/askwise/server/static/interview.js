@@ -81,8 +81,10 @@ async function show(state) {
   const { view } = state;
   const isChange = view.index != null;
   const advice = await adviceFor(state);
-  const items = view.known || view.finished ? [] : (view.items ?? advice.items);
-  const before = isChange && items.length ? await adviceFor(cases.withoutOpenEntry(state)) : advice;
+  const asksItems = !view.known && !view.finished;
+  const items = asksItems ? (view.items ?? advice.items) : [];
+  const isItemChange = isChange && items.length > 0;
+  const before = isItemChange ? await adviceFor(cases.withoutOpenEntry(state)) : advice;
   const explained = items.length === 1 && !isChange ? await adviceAbout(items[0], state, advice) : null;
   const policy = cases.policyOf(app.model, state, advice);
   saved.set(state);
@@ -162,6 +164,7 @@ function download() {
   };
   const file = new Blob([JSON.stringify(record, null, 2)], { type: "application/json" });
   const href = URL.createObjectURL(file);
-  h("a", { href, download: `askwise-${time.slice(0, 19).replaceAll(":", "-")}.json` }).click();
+  const toTheSecond = time.slice(0, 19).replaceAll(":", "-");
+  h("a", { href, download: `askwise-${toTheSecond}.json` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -2,7 +2,14 @@
 //
 // A field of type="number" would drop the comma from "12,5" without a word, so all fields take text.
 
-const PARTS = /^(?<limit>[<>]=?|[≤≥])?\s*(?<sign>[-+−]?)(?<digits>[\d.,]+(?:[ ']\d{3}[\d.,]*)*)(?<exponent>e[-+]?\d{1,2})?(?<rest>.*)$/i;
+const PARTS_IN_ORDER = [
+  /^(?<limit>[<>]=?|[≤≥])?\s*/,
+  /(?<sign>[-+−]?)/,
+  /(?<digits>[\d.,]+(?:[ ']\d{3}[\d.,]*)*)/,
+  /(?<exponent>[eE][-+]?\d{1,2})?/,
+  /(?<rest>.*)$/,
+];
+const PARTS = new RegExp(PARTS_IN_ORDER.map((part) => part.source).join(""));
 const UNIT = /^[\p{L}%°$€£/]/u;
 
 // The two ways to write digits: with a decimal point, and with a decimal comma. Each may group thousands.
@@ -18,10 +25,12 @@ export function readNumber(text) {
 
   const sign = parts.sign.replace("−", "-");
   const valueOf = (digits) => Number(sign + digits + (parts.exponent ?? ""));
-  const byPoint = WITH_POINT.test(parts.digits) ? valueOf(parts.digits.replace(/[, ']/g, "")) : null;
-  const byComma = WITH_COMMA.test(parts.digits) ? valueOf(parts.digits.replace(/[. ']/g, "").replace(",", ".")) : null;
+  const withoutCommas = parts.digits.replace(/[, ']/g, "");
+  const withoutPoints = parts.digits.replace(/[. ']/g, "");
+  const byPoint = WITH_POINT.test(parts.digits) ? valueOf(withoutCommas) : null;
+  const byComma = WITH_COMMA.test(parts.digits) ? valueOf(withoutPoints.replace(",", ".")) : null;
   if (byPoint === null && byComma === null) return notANumber;
-  // The page writes numbers with a decimal point, so "1.250" is not in doubt, but "1,250" is.
+  // The page writes numbers with a decimal point, so "1.250" is not ambiguous, but "1,250" is.
   if (byPoint !== null && byComma !== null && parts.digits.includes(",")) {
     return { error: `“${text}” could be ${byComma} or ${byPoint}. Type one of these.` };
   }
