@@ -85,10 +85,11 @@ def test_a_failed_request_is_sent_again_and_the_end_redirects(ui, store, address
     page = ui.page
     ui.open("?id=b%26b")
     assert ui.text("#progress") == "Question 1 of at most 2"
-    page.route("**/v1/interview", lambda route: route.abort(), times=2)
+    page.route("**/v1/interview", lambda route: route.abort())
     page.get_by_label("Prefer not to say").check()
     ui.press("Next")
     assert "did not answer" in ui.text("#problem")
+    page.unroute("**/v1/interview")
     ui.press("Try again")
     assert ui.text("#progress") == "Question 2 of at most 2"
     page.get_by_label("Prefer not to say").check()

@@ -19,12 +19,24 @@ function newIdentity() {
 }
 
 // Requests go one after another, so that an answer is never overtaken by the one that it replaced.
-let lastRequest = Promise.resolve();
+// If the server is away, those that wait fail with the first, and do not each wait for their own timeout.
+let lastRequest = null;
 
-function send(turn = {}) {
-  const request = lastRequest.then(() => call("v1/interview", { body: { ...identity.get(), ...turn } }));
-  lastRequest = request.catch(() => {});
-  return request;
+async function send(turn = {}) {
+  const earlier = lastRequest;
+  const afterEarlier = async () => {
+    await earlier?.catch((error) => {
+      if (error.isTemporary) throw error;
+    });
+    return call("v1/interview", { body: { ...identity.get(), ...turn } });
+  };
+  const request = afterEarlier();
+  lastRequest = request;
+  try {
+    return await request;
+  } finally {
+    if (lastRequest === request) lastRequest = null;
+  }
 }
 
 async function start() {
@@ -64,7 +76,8 @@ function thanks(page) {
 }
 
 function pageForm(page) {
-  const columns = new Map(page.questions.flatMap((question) => question.columns).map((each) => [each.name, each]));
+  const asked = page.questions.flatMap((question) => question.columns);
+  const columns = new Map(asked.map((column) => [column.name, column]));
   const draft = new Map(Object.entries(page.answers));
   const turnWith = (answers) => ({ page: page.page, answers: Object.fromEntries(answers) });
 
@@ -73,9 +86,9 @@ function pageForm(page) {
     const { value, error, unusual } = draft.has(name) ? checked(columns.get(name), draft.get(name)) : {};
     return error || unusual ? null : (value ?? null);
   };
-  const save = (question) => {
-    const answers = question.columns.map(({ name }) => [name, acceptedAnswer(name)]);
-    // If this fails nothing is lost, since "Next" sends the whole page and reports any failure.
+  const save = () => {
+    const answers = [...columns.keys()].map((name) => [name, acceptedAnswer(name)]);
+    // If this fails nothing is lost, since each request holds the whole page, and "Next" reports a failure.
     send(turnWith(answers)).catch(() => {});
   };
 
@@ -96,7 +109,7 @@ function pageForm(page) {
     return forms.complain(`Please give an answer${which}.`, { column: empty.columns[0].name });
   };
 
-  const questions = page.questions.map((question) => questionBlock(question, draft, () => save(question)));
+  const questions = page.questions.map((question) => questionBlock(question, draft, save));
   return forms.form(next, questions, forms.problem(), actions(forms.submitButton("Next")));
 }
 

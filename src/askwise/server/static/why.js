@@ -41,7 +41,8 @@ function reason({ model, advice, policy }, offer) {
 function table({ model, advice }, likelyAnswers) {
   // Of two classes, following the chance of one shows the swing best.
   const isBinary = model.targets.length === 1 && model.targets[0].classes?.length === 2;
-  const outcomeTitle = isBinary ? `Then the chance of “${spelled(advice.prediction)}” is` : "The prediction becomes";
+  const followed = isBinary && spelled(advice.prediction);
+  const outcomeTitle = isBinary ? `Then the chance of “${followed}” is` : "The prediction becomes";
   const outcome = (answer) => {
     if (!isBinary) return verdicts(model, answer);
     const chance = chanceOf(answer.proba, advice.prediction);
