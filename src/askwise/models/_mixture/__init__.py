@@ -1,0 +1,1 @@
+"""Gaussian mixtures with exact conditioning, which `mixture`, `auto` and every model's simulator share."""

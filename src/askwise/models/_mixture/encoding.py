@@ -1,0 +1,195 @@
+"""How a mixture sees each column: as a Gaussian score, or as one of a few bins."""
+
+from dataclasses import dataclass, fields
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.lazy import lazy
+from askwise.schema.bins import edges_of
+
+Style = Literal["standard", "normal", "mixed", "binned"]
+"""
+standard  Every column that can be is Gaussian, with mean 0 and variance 1.
+normal    The same columns, as normal scores of their ranks.
+mixed     Normal scores, but for categories and for numbers of which half are one value. Those are binned.
+binned    Every column is binned.
+"""
+
+_QUANTILES = 64
+"""A number's scores are linear between about this many of its values."""
+_MOST_CATEGORIES = 64
+"""The rarer categories of a column share its last bin."""
+_PRIOR_ROWS = 10
+"""A category's mean target is shrunk as if this many average rows had been added."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Each column's code is linear between its knots. Those of column `c` are `starts[c]:starts[c + 1]`."""
+
+    starts: Ints
+    knots: Floats
+    """Values that occurred in training, in ascending order."""
+    codes: Floats
+    """The score or the bin number of each knot."""
+    bins: Ints
+    """(columns,): the number of bins, or 0 for a Gaussian column."""
+    is_category: Bools
+
+    @classmethod
+    def fit(
+        cls,
+        values: Floats,
+        levels: Ints,
+        style: Style,
+        may_be_gaussian: Ints,
+        bins: int,
+        outcome: Floats | None,
+    ) -> Self:
+        """With one `outcome` for each row, a category can be Gaussian too, by the mean outcome of its rows."""
+        allowed = set(may_be_gaussian.tolist()) if style != "binned" else set()
+        knots, codes, counts = [], [], []
+        for column, categories in enumerate(levels):
+            is_known = ~np.isnan(values[:, column])
+            seen = values[is_known, column].astype(float)
+            column_knots = np.arange(categories, dtype=float) if categories else _quantile_knots(seen)
+            if column in allowed and _can_be_gaussian(seen, categories, style, outcome is not None):
+                effects = None if outcome is None else outcome[is_known]
+                column_codes = _scores(seen, column_knots, categories, style, effects)
+                counts.append(0)
+            else:
+                column_codes = (
+                    _category_bins(seen, categories) if categories else _bins(seen, column_knots, bins)
+                )
+                counts.append(int(column_codes.max()) + 1)
+            knots.append(column_knots)
+            codes.append(column_codes)
+        starts = np.cumsum([0, *map(len, knots)])
+        return cls(
+            starts, np.concatenate(knots), np.concatenate(codes).astype(float), np.array(counts), levels > 0
+        )
+
+    @lazy
+    def gaussian(self) -> Ints:
+        """The columns that are Gaussian."""
+        return np.flatnonzero(self.bins == 0)
+
+    @lazy
+    def binned(self) -> Ints:
+        return np.flatnonzero(self.bins > 0)
+
+    @lazy
+    def first_bin(self) -> Ints:
+        """(columns + 1,): where each column's bins start among those of all columns, then their total."""
+        return np.r_[0, self.bins.cumsum()]
+
+    @lazy
+    def pieces(self) -> list[tuple[Floats, Floats]]:
+        """Each column's knots and their codes."""
+        cuts = self.starts[1:-1]
+        return list(zip(np.split(self.knots, cuts), np.split(self.codes, cuts), strict=True))
+
+    def column_totals(self, by_bin: Floats) -> Floats:
+        """(..., bins): for each bin, the sum of `by_bin` over the bins of its column."""
+        totals = np.add.reduceat(by_bin, self.first_bin[self.binned], axis=-1)
+        return totals.repeat(self.bins[self.binned], axis=-1)
+
+    def encode(self, values: Floats) -> Floats:
+        """(cases, columns): scores and bin numbers, NaN where a value is not known."""
+        is_known = ~np.isnan(values)
+        coded = np.empty(values.shape)
+        for column in np.flatnonzero(is_known.any(axis=0)).tolist():
+            coded[:, column] = np.interp(values[:, column], *self.pieces[column])
+        coded = np.where(is_known, coded, np.nan)
+        return np.where(self.bins > 0, np.rint(coded), coded)
+
+    def nearest_values(self, columns: Ints, scores: Floats) -> Floats:
+        """The knots of the Gaussian `columns` whose codes are nearest to `scores`, (..., columns)."""
+        knots, boundaries = self._by_code
+        return knots[np.searchsorted(boundaries, columns + 1j * scores)]
+
+    def values_in(self, bins: Ints, uniform: Floats) -> Floats:
+        """One of the knots in each of `bins`, which are numbered over all columns, chosen by `uniform`."""
+        knots, starts, counts = self._by_bin
+        return knots[starts[bins] + (uniform * counts[bins]).astype(int)]
+
+    @lazy
+    def _column_of_knot(self) -> Ints:
+        return np.arange(len(self.bins)).repeat(np.diff(self.starts))
+
+    @lazy
+    def _by_code(self) -> tuple[Floats, NDArray[np.complex128]]:
+        """The knots by column and code, and for each the code up to which it is the nearest.
+
+        That code is the imaginary part of a number whose real part is the column. Complex numbers sort by
+        their real part first, so one search serves all columns.
+        """
+        order = np.lexsort((self.codes, self._column_of_knot))
+        codes = self.codes[order]
+        upper = (codes + np.roll(codes, -1)) / 2
+        upper[self.starts[1:] - 1] = np.finfo(float).max
+        return self.knots[order], self._column_of_knot + 1j * upper
+
+    @lazy
+    def _by_bin(self) -> tuple[Floats, Ints, Ints]:
+        """The knots of the binned columns in the order of their bins, where each bin starts, and its length."""
+        is_binned = self.bins[self._column_of_knot] > 0
+        bins = (self.first_bin[self._column_of_knot] + self.codes)[is_binned].astype(int)
+        counts = np.bincount(bins)
+        return self.knots[is_binned][np.argsort(bins, kind="stable")], counts.cumsum() - counts, counts
+
+    def to_record(self) -> Record:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _quantile_knots(seen: Floats) -> Floats:
+    """Evenly spaced quantiles. A value that many rows share gets its neighbours too, so that it stands apart."""
+    distinct, counts = np.unique(seen, return_counts=True)
+    if len(distinct) <= _QUANTILES:
+        return distinct if len(distinct) else np.zeros(1)
+    weight = np.minimum(counts, len(seen) / _QUANTILES).cumsum()
+    shares = special.betainc(1.5, 1.5, np.linspace(0, 1, _QUANTILES))
+    quantiles = np.searchsorted(weight, shares * weight[-1])
+    shared = np.flatnonzero(counts > len(seen) / 10)
+    chosen = np.r_[quantiles, shared - 1, shared, shared + 1].clip(0, len(distinct) - 1)
+    return distinct[np.unique(chosen)]
+
+
+def _can_be_gaussian(seen: Floats, categories: int, style: Style, has_outcome: bool) -> bool:
+    counts = np.unique(seen, return_counts=True)[1]
+    if len(counts) < 2:
+        return False
+    if style == "mixed":
+        return not categories and counts.max() < len(seen) / 2
+    return categories <= 2 or has_outcome
+
+
+def _scores(seen: Floats, knots: Floats, categories: int, style: Style, outcome: Floats | None) -> Floats:
+    """The knots' scores, scaled so that those of the rows have mean 0 and variance 1."""
+    if categories > 2 and outcome is not None:
+        category = seen.astype(int)
+        totals = np.bincount(category, outcome - outcome.mean(), categories)
+        scores = totals / (np.bincount(category, minlength=categories) + _PRIOR_ROWS)
+    elif style == "standard":
+        scores = knots / np.abs(knots).max()
+    else:
+        ordered = np.sort(seen)
+        middle_rank = (ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")) / 2
+        scores = special.ndtri((middle_rank + 0.5) / (len(seen) + 1))
+    of_rows = np.interp(seen, knots, scores)
+    return (scores - of_rows.mean()) / (of_rows.std() or 1.0)
+
+
+def _bins(seen: Floats, knots: Floats, most: int) -> Ints:
+    bins = np.searchsorted(edges_of(seen, 0, most), knots)
+    return np.unique(bins, return_inverse=True)[1]
+
+
+def _category_bins(seen: Floats, categories: int) -> Ints:
+    counts = np.bincount(seen.astype(int), minlength=categories)
+    rank = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.minimum(rank, _MOST_CATEGORIES - 1)
