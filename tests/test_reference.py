@@ -69,22 +69,35 @@ def test_a_docstring_has_every_parameter_and_an_example(public):
     assert ">>> " in text
 
 
+def run_example(example, names):
+    """The names that it leaves behind."""
+    example.globs = names.copy()
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    assert not runner.run(example, clear_globs=False).failed, example.name
+    return example.globs
+
+
+@pytest.fixture(scope="module")
+def first_example():
+    """Every other example may go on from that of `Classifier`."""
+    return run_example(doctest.DocTestFinder(recurse=False).find(askwise.Classifier)[0], {})
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
-@pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_the_examples_in_docstrings_run(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_the_examples_in_docstrings_run(module, first_example, tmp_path, monkeypatch):
     """Those of a class come first, and its methods go on with the names that they made."""
     monkeypatch.chdir(tmp_path)
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    found = doctest.DocTestFinder().find(importlib.import_module(name), globs={})
-    names = {}
-    for example in sorted(found, key=lambda example: example.name.count(".")):
+    examples = [
+        found for found in doctest.DocTestFinder().find(importlib.import_module(module)) if found.examples
+    ]
+    assert examples
+    names = first_example
+    for example in sorted(examples, key=lambda example: example.name.count(".")):
         documented = pkgutil.resolve_name(example.name)
-        example.globs = names | {example.name.rpartition(".")[2]: documented}
-        runner.run(example, clear_globs=False)
-        if inspect.isclass(documented):
-            names = example.globs
-    assert runner.tries and not runner.failures
+        left = run_example(example, names | {example.name.rpartition(".")[2]: documented})
+        names = left if inspect.isclass(documented) else names
 
 
 def test_the_reference_lists_every_public_name():

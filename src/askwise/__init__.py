@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from askwise._core.fetching import NO_RESULT
     from askwise.discovery import learn_graph
     from askwise.estimators import Classifier, Regressor, load
+    from askwise.model_selection import scorer
     from askwise.policy.advice import Advice
 
 __version__ = "0.1.0"
@@ -21,6 +22,7 @@ __all__ = [
     "Regressor",
     "learn_graph",
     "load",
+    "scorer",
 ]
 
 # Loaded on first use, so that the command line starts at once.
@@ -31,6 +33,7 @@ _HOMES = {
     "Regressor": "estimators",
     "learn_graph": "discovery",
     "load": "estimators",
+    "scorer": "model_selection",
 }
 
 

@@ -161,8 +161,8 @@ class _Estimator(BaseEstimator):
         >>> model.advise({}).item
         'fever'
         >>> advice = model.advise({"fever": True}, budget=1)
-        >>> advice.prediction, advice.spent, advice.stop
-        ('ill', 1.0, 'budget')
+        >>> round(advice.proba["ill"], 1), advice.spent, advice.stop
+        (0.5, 1.0, 'budget')
         """
         fitted = self._fitted
         case = (known, bought, unavailable, free, explain, round, case_id)

@@ -1,0 +1,87 @@
+"""Lets scikit-learn's searches score a policy, where they would otherwise score `predict` on every column."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from askwise._core.labelled import LabelledRows
+from askwise.errors import AskwiseError, listing, suggestion
+from askwise.estimators import Classifier, Regressor
+from askwise.evaluation.metrics import METRICS, Scorer
+from askwise.guarantees import Design
+from askwise.policy.option_schema import checked
+from askwise.policy.options import Policy
+from askwise.policy.replay import replay
+from askwise.tasks import Task
+
+_SIGNS = {name: metric.sign for name, metric in METRICS.items()} | {"cost": -1}
+
+
+def scorer(metric: str, **policy: Any) -> "PolicyScorer":
+    """Make a `scoring` argument that scores what a policy achieves with the items that it buys.
+
+    Parameters
+    ----------
+    metric : str
+        "cost", or a metric of `evaluate` such as "accuracy", "auroc" or "rmse". As scikit-learn expects,
+        more is better, so an error or a cost comes with a minus sign.
+    **policy
+        The policy options, such as `budget` or `confidence`.
+
+    Returns
+    -------
+    callable
+        It takes a fitted estimator, or a pipeline that ends in one, then `X`, `y` and `sample_weight`.
+
+    Examples
+    --------
+    >>> import askwise
+    >>> from sklearn.model_selection import cross_val_score
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]] * 50
+    >>> y = [0, 0, 0, 1] * 50
+    >>> model = askwise.Classifier(method="tree", baseline=False)
+    >>> cross_val_score(model, X, y, cv=2, scoring=askwise.scorer("cost", budget=1))
+    array([-1., -1.])
+    """
+    if not isinstance(metric, str) or metric not in _SIGNS:
+        raise AskwiseError(f"There is no metric {metric!r:.40}. {suggestion(metric, _SIGNS)}", ("metric",))
+    checked(policy)
+    return PolicyScorer(metric, policy)
+
+
+@dataclass(frozen=True)
+class PolicyScorer:
+    metric: str
+    policy: dict[str, Any]
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        while isinstance(estimator, Pipeline):
+            X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+            estimator = estimator[-1]
+        if not isinstance(estimator, Classifier | Regressor):
+            kind = type(estimator).__name__
+            raise AskwiseError(f"askwise.scorer scores the policy of an askwise model, and this is a {kind}.")
+        fitted = estimator._fitted
+        policy = fitted.policy(self.policy)
+        cases = LabelledRows.read(fitted.schema, X, y, sample_weight)
+        measure = self._measure(fitted.task, cases, policy)
+        outcome = replay(
+            fitted.advisor, fitted.schema.batches(cases.data, fitted.advisor.model.batch), policy
+        )
+        (value,) = measure(outcome.prediction, outcome.cost)[self.metric]
+        return _SIGNS[self.metric] * float(value)
+
+    def _measure(self, task: Task, cases: LabelledRows, policy: Policy) -> Scorer:
+        truth = task.encode(cases.labels)
+        measure = Scorer.on(truth, task, policy, Design(cases.weights), metric=None, resamples=0)
+        if self.metric == "auroc" and task.labels and not measure.positives:
+            # A report leaves it out for several classes of like size, but it is still defined.
+            return replace(measure, names=["auroc"], positives=list(range(1, task.class_count)))
+        available = [*measure.names, "cost"]
+        if self.metric not in available:
+            raise AskwiseError(
+                f"There is no metric {self.metric!r} for these cases. Choose from {listing(available)}.",
+                ("metric",),
+            )
+        return measure
