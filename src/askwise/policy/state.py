@@ -8,7 +8,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class State:
     """It never holds a value that was not bought."""
 
@@ -36,6 +36,14 @@ class State:
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "State":
         return State(*(getattr(self, name)[rows] for name in _PARTS))
+
+    def distinct(self) -> tuple[Ints, Ints]:
+        """The first case in each distinct state, and for every case its position among those."""
+        parts = (np.ascontiguousarray(getattr(self, name)).reshape(len(self), -1) for name in _PARTS)
+        as_bytes = np.concatenate([part.view(np.uint8) for part in parts], axis=1)
+        keys = as_bytes.view(f"V{as_bytes.shape[1]}").ravel()
+        _, firsts, positions = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts, positions
 
     @classmethod
     def joined(cls, states: Sequence["State"]) -> "State":

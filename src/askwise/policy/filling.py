@@ -1,0 +1,187 @@
+"""Fills a round with the items that tell most together, for their joint price.
+
+The round starts with the step's item. Then the step is taken again on a few imagined results of the items
+chosen so far, and the item with the best mean score joins them. So an item that repeats what the round
+will already tell is passed over, and a shared fee is counted once. The real results play no part.
+
+The round is full once no item is needed after enough of the imagined results:
+
+* In the last round, any one result is enough, since there is no later chance.
+* With r rounds left, it takes a share of 1 - 1/2r of them. An item that is less surely needed can wait.
+* With `per_round` alone, half of them are enough, whichever item each calls for.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.policy.step import CONFIDENT, GOING, Step, best_items
+
+_DRAWS = 8
+"""How many results are imagined for each case."""
+_GROWTH = 4
+"""A long round takes one more item from each assessment for every so many that it has."""
+_USEFUL = 0.1
+"""After an imagined result, an item is of use if it has this share of the best item's score."""
+_TINY = 1e-300
+
+
+def filled(step: Step, cases: Ints) -> Floats:
+    """(cases, items): each item's place in the round, or infinity.
+
+    Cases in the same state get the same round, so one stands for all. In a first round that is most.
+    """
+    if len(cases) == 1:
+        return _Filling(step, cases).run()
+    state = step.state[cases]
+    if step.policy.order not in ("random", "thompson"):
+        state = replace(state, seeds=np.zeros_like(state.seeds))
+    distinct, same_as = state.distinct()
+    size = max(1, step.advisor.model.batch // _DRAWS)
+    batches = [cases[distinct[start : start + size]] for start in range(0, len(distinct), size)]
+    return np.concatenate([_Filling(step, batch).run() for batch in batches])[same_as]
+
+
+@dataclass(frozen=True)
+class _Prospects:
+    """What could join some rounds. Arrays are (rounds, items) unless they say otherwise."""
+
+    score: Floats
+    """The mean over the imagined results."""
+    needed: Bools
+    due: Bools
+    price: Floats
+    limit: Floats
+    """(rounds,): what is left of the budget."""
+    spent: Floats
+    """(rounds,): the bill with the round so far."""
+
+
+class _Filling:
+    """The rounds of some cases of a step, as they grow. Arrays have a row for each of those cases."""
+
+    def __init__(self, step: Step, cases: Ints) -> None:
+        self.advisor = step.advisor
+        self.policy = step.policy
+        self.state = step.state[cases]
+        self.places = np.full((len(cases), len(self.policy.catalog)), np.inf)
+        self.places[np.arange(len(cases)), step.item[cases]] = 0
+
+        simulator = self.advisor.simulator
+        values = self.state.values
+        self.draws = values[:, None] if simulator is None else simulator.draw(values, _DRAWS)
+        """(cases, draws, columns). With no simulator there is one, in which the results stay unknown."""
+
+        self.rounds_left = np.full(len(cases), np.inf)
+        self.bill_to_aim_at = np.full(len(cases), np.inf)
+        """A round before the last keeps to about its even share of what can still be spent."""
+        if self.policy.rounds is not None:
+            self.rounds_left = np.maximum(self.policy.rounds - self.state.rounds, 1)
+            situation = step.situation[cases]
+            everything = (situation.price * situation.remaining).sum(axis=1)
+            share = np.minimum(situation.left, everything) / self.rounds_left
+            is_bound = (self.rounds_left > 1) & ~self.state.audited
+            self.bill_to_aim_at[is_bound] = (situation.spent + share)[is_bound]
+
+    def run(self) -> Floats:
+        most = self.policy.per_round or self.places.shape[1]
+        rows = np.arange(len(self.places))
+        size = 1
+        while len(rows) and size < most:
+            count = 1 if self.advisor.model.layout.ordered else max(1, size // _GROWTH)
+            count = min(count, most - size)
+            rows = self._add(rows, self._prospects(rows), range(size, size + count))
+            size += count
+        return self.places
+
+    def _add(self, rows: Ints, prospects: _Prospects, places: range) -> Ints:
+        """Give `places` in the rounds `rows` to the best items that fit. Returns the rows that grew."""
+        positions = np.arange(len(rows))
+        needed = prospects.needed.copy()
+        due = prospects.due.copy()
+        added_cost = np.zeros(len(rows))
+        grew = np.zeros(len(rows), bool)
+        for place in places:
+            is_due = due.any(axis=1)
+            item = np.where(is_due, due.argmax(axis=1), best_items(prospects.score, needed))
+            cost = np.where(is_due, 0.0, prospects.price[positions, item])
+            # The step has checked that the first item fits the budget.
+            fits = (place == places.start) | (added_cost + cost <= prospects.limit)
+            fits &= prospects.spent + added_cost + cost / 2 <= self.bill_to_aim_at[rows]
+            taken = is_due | (needed[positions, item] & fits)
+            self.places[rows[taken], item[taken]] = place
+            due[positions, item] = False
+            needed[positions, item] = False
+            needed[~taken] = False
+            added_cost += cost
+            grew |= taken
+        return rows[grew]
+
+    def _prospects(self, rows: Ints) -> _Prospects:
+        draws = self.draws.shape[1]
+        in_round = np.isfinite(self.places[rows])
+        step = self._imagined_step(rows, in_round.repeat(draws, axis=0))
+        eligible = step.wanted & step.situation.affordable & (step.stop != CONFIDENT)[:, None]
+        scores = np.where(eligible, step.score, 0.0)
+        # Prices and what is due are the same in every draw, since conditions go by real answers only.
+        return _Prospects(
+            score=self._with_static_order(rows, in_round, self._mean(scores)),
+            needed=self._needed(rows, step, eligible, scores),
+            due=step.due[::draws],
+            price=step.situation.price[::draws],
+            limit=step.situation.limit[::draws],
+            spent=step.situation.spent[::draws],
+        )
+
+    def _needed(self, rows: Ints, step: Step, eligible: Bools, scores: Floats) -> Bools:
+        """(rounds, items), by the rules at the top of this module."""
+        policy = self.policy
+        rounds_left = self.rounds_left[rows, None]
+        goes_on = (step.stop == GOING)[:, None]
+        chance_of_going_on = self._mean(goes_on)
+        needed = (self._mean(eligible) > 0) & (chance_of_going_on > 0)
+        if policy.rounds is None:
+            return needed & (chance_of_going_on >= 0.5)
+        if not (policy.has_thresholds or policy.weighs_gain):
+            return needed
+        has_choice = ~step.must_go_on[:: self.draws.shape[1], None]
+        relative = scores / np.maximum(scores.max(axis=1, keepdims=True), _TINY)
+        chance_of_use = self._mean(goes_on & (relative >= _USEFUL))
+        is_worth_it = (rounds_left == 1) | (chance_of_use >= 1 - 1 / (2 * rounds_left))
+        if policy.min_gain is not None:
+            # An item is paid for whatever the results turn out to be, so it is its mean gain that counts.
+            is_worth_it &= self._mean(relative * step.assessment.worth[:, None]) >= policy.min_gain
+        return needed & (is_worth_it | ~has_choice)
+
+    def _with_static_order(self, rows: Ints, in_round: Bools, score: Floats) -> Floats:
+        """Where nothing is known, the static order has the best item over hundreds of real cases.
+
+        That holds while the round is the start of that order, at the prices for which it was fitted.
+        """
+        layout = self.advisor.model.layout
+        order = self.advisor.static_order
+        size = in_round.sum(axis=1)
+        is_start = (in_round[:, order].argmin(axis=1) == size) & (size < layout.horizon)
+        follows = is_start & ~self.state.answered[rows].any(axis=1)
+        if not follows.any() or self.policy.order != "dynamic" or layout.ordered:
+            return score
+        if self.policy.catalog.same_prices(layout.catalog):
+            score[follows, order[size[follows]]] = 2 * score[follows].max(axis=1) + _TINY
+        return score
+
+    def _mean(self, by_draw: Floats | Bools) -> Floats:
+        """(rounds * draws, n) to (rounds, n)."""
+        draws = self.draws.shape[1]
+        return by_draw.reshape(-1, draws, by_draw.shape[1]).sum(axis=1) / draws
+
+    def _imagined_step(self, rows: Ints, in_round: Bools) -> Step:
+        """For each of `rows` and each draw, the step once the items `in_round` have given its results."""
+        catalog = self.policy.catalog
+        state = self.state[rows.repeat(self.draws.shape[1])]
+        revealed = catalog.columns_of(in_round) & ~state.answered
+        state.values[revealed] = self.draws[rows].reshape(state.values.shape)[revealed]
+        if catalog.fees:
+            state.payments[:] += catalog.fees_due(state.bought, in_round)
+        state.bought[:] |= in_round
+        return Step(self.advisor, state, self.policy, in_round)
