@@ -5,11 +5,11 @@ from screening import Screening
 
 from askwise import AskwiseError
 from askwise.policy.error_costs import read_error_costs
-from askwise.tasks.target import Target
+from askwise.tasks import ClassTask
 
 TWO = Screening([0.7, 0.3], [[0.3, 0.25, 0.2, 0.1, 0.05], [0.75, 0.8, 0.8, 0.9, 0.95]], [1, 1.5, 2, 4, 9])
 FOUR = Screening([0.4, 0.3, 0.2, 0.1], np.random.default_rng(0).uniform(0.03, 0.97, (4, 5)), [1, 2, 1, 3, 2])
-TARGET = Target("y", np.array(["no", "yes"]))
+TARGET = ClassTask("y", np.array(["no", "yes"]))
 
 
 @pytest.mark.parametrize("problem", [TWO, FOUR])

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from askwise._core.fitted import Fitted
-from askwise._utils.arrays import Bools
+from askwise._utils.arrays import Bools, Ints
 from askwise.errors import AskwiseError, listing
 from askwise.policy.billing import closed_by, entries_named, names_in, receipt_of
-from askwise.policy.case_ids import is_audited, seeds_of
+from askwise.policy.case_ids import hashes_of, is_audited
 from askwise.policy.cover import cheapest_cover
 from askwise.policy.options import Policy
 from askwise.policy.state import State
@@ -21,7 +21,7 @@ _VOID = "The guarantee no longer applies to this case, because {}."
 _MOST_ROUNDS = 10**9
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Inquiry:
     state: State
     policy: Policy
@@ -54,7 +54,7 @@ class Inquiry:
         rounds = _rounds_done(round, policy)
 
         billed = case.answered
-        given = np.zeros_like(closed)
+        given = np.zeros(closed.shape, bool)
         waived = []
         if free := names_in(free, "free", catalog):
             free_columns, free_fees = _free(fitted, free)
@@ -65,7 +65,7 @@ class Inquiry:
 
         path = [catalog.index[name] for name in listed if name in catalog.index]
         path = cheapest_cover(catalog, billed.nonzero()[1].tolist(), path, closed[0])
-        taken = np.zeros_like(closed)
+        taken = np.zeros(closed.shape, bool)
         taken.put(path, True)
         receipt = receipt_of(catalog, path, listed, rounds)
         prepaid = [name for name in listed if name in catalog.fee_index and name not in receipt]
@@ -79,7 +79,7 @@ class Inquiry:
             payments=np.array([[receipt.count(fee.name) for fee in catalog.fees]], int),
             rounds=np.array([rounds or 0]),
             audited=_audited(policy, case_id),
-            seeds=np.array([policy.seed], np.uint64) if case_id is None else seeds_of([case_id], policy.seed),
+            seeds=_seeds(policy, case_id),
         )
         paid_ahead = sum(catalog.fees[catalog.fee_index[name]].cost for name in prepaid)
         if settled := prepaid + waived:
@@ -117,6 +117,11 @@ def _rounds_done(given: Any, policy: Policy) -> int | None:
             ("round",),
         )
     return int(given)
+
+
+def _seeds(policy: Policy, case_id: Any) -> Ints:
+    seeds = np.array([policy.seed], np.uint64)
+    return seeds if case_id is None else seeds + hashes_of([case_id])
 
 
 def _audited(policy: Policy, case_id: Any) -> Bools:

@@ -92,7 +92,7 @@ class Situation:
     @lazy
     def limit(self) -> Floats:
         """(cases,): `left` with room for floating-point error. A cost fits if it is at most this."""
-        return self.left + _TOLERANCE * (np.abs(self.left) + self.spent)
+        return self.left + _TOLERANCE * np.abs(self.left + self.spent)
 
     @lazy
     def affordable(self) -> Bools:

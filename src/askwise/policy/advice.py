@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _ALWAYS_SHOWN = ("item", "question", "stop")
+_NESTED = (dict, list)
 _NOT_IN_REPR = ("ranking", "columns", "fees", "model_id")
 
 
@@ -105,11 +106,15 @@ class Advice:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON types. Those that this model and policy do not fill are left out."""
-        filled = {
-            name: value for name, value in vars(self).items() if value is not None or name in _ALWAYS_SHOWN
-        }
-        # The ranking is long and already plain, so it is spared the recursion.
-        return _plain(filled | {"ranking": []}) | {"ranking": list(map(dict, self.ranking))}
+        fields = {}
+        for name, value in vars(self).items():
+            if name == "ranking":  # It is long and flat, so it is spared the recursion.
+                fields[name] = list(map(dict, value))
+            elif isinstance(value, _NESTED):
+                fields[name] = _plain(value)
+            elif value is not None or name in _ALWAYS_SHOWN:
+                fields[name] = value
+        return fields
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in vars(self).items() if value is not None or name == "item"}

@@ -21,6 +21,8 @@ def names_in(given: Any, field: str, catalog: Catalog) -> list[Any]:
         return []
     if isinstance(given, str):
         return [given]
+    if isinstance(given, list) and len(given) <= _SPARE_NAMES:
+        return list(given)
     if not isinstance(given, Iterable):
         raise AskwiseError(f"{field} must be a list of names, not {given!r:.40}.", (field,))
     most = _SPARE_NAMES + catalog.width + len(catalog.entries) * (1 + len(catalog.repeated_fees))
@@ -32,7 +34,9 @@ def names_in(given: Any, field: str, catalog: Catalog) -> list[Any]:
 
 def entries_named(catalog: Catalog, given: Any, field: str) -> list[str]:
     """The catalog's own spelling of each item or fee in `given`. Only an `each_round` fee repeats."""
-    found = []
+    found: list[str] = []
+    if given is None:
+        return found
     seen = set()
     for name in map(str, names_in(given, field, catalog)):
         entry = catalog.entry_named(name)

@@ -13,15 +13,13 @@ from askwise.io.spelling import is_null
 
 def is_audited(ids: Iterable[Any], share: float) -> Bools:
     """The cases in the audit. A larger `share` keeps the cases of a smaller one."""
-    uniform = (_hashes(ids) >> np.uint64(11)) / 2.0**53
+    if not share:
+        return np.zeros(len(list(ids)), bool)
+    uniform = (hashes_of(ids) >> np.uint64(11)) / 2.0**53
     return uniform < share
 
 
-def seeds_of(ids: Iterable[Any], seed: int) -> Ints:
-    return _hashes(ids) + np.uint64(seed)
-
-
-def _hashes(ids: Iterable[Any]) -> Ints:
+def hashes_of(ids: Iterable[Any]) -> Ints:
     """64 bits for each id, the same on every machine."""
     digests = b"".join(hashlib.blake2b(_spelling(case_id), digest_size=8).digest() for case_id in ids)
     return np.frombuffer(digests, "<u8")

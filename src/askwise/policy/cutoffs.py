@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
-from askwise.tasks import Task, unnamed_task
+from askwise.tasks import Task
 
 _LEAST_WORTH = 1e-12
 """Where a method sees no gain at all, uncertainty alone decides which cases go on."""
@@ -32,8 +32,6 @@ class Cutoffs:
 
         Uncertainty alone would spend the most on cases that nothing can settle.
         """
-        if isinstance(task, bool):
-            task = unnamed_task(prediction.shape[-1] if task else 0)
         if self.flagged is None:
             uncertainty = task.expected_error(prediction)
         else:

@@ -15,7 +15,6 @@ from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.error_costs import read_error_costs
 from askwise.policy.option_schema import (
     FIELDS,
-    ORDERS,
     TIME_ORDERS,
     OnlyFor,
     PolicyOptions,
@@ -26,7 +25,6 @@ from askwise.schema.cases import Schema
 from askwise.structure.graph import Graph
 from askwise.tasks import Task
 
-__all__ = ["ORDERS", "TIME_ORDERS"]
 OPTIONS = tuple(FIELDS)
 _THRESHOLDS = ("confidence", "max_std", "rule_out", "rule_in", "min_gain")
 STOPPING_RULES = (*_THRESHOLDS, "error_costs")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.policy.case_ids import is_audited, seeds_of
+from askwise.policy.case_ids import hashes_of, is_audited
 from askwise.policy.options import Policy
 from askwise.policy.rounds import Round, next_round
 from askwise.policy.state import State
@@ -40,7 +40,6 @@ class Outcome:
     wait: Floats
     """The longest delay of each round, summed."""
     audited: Bools
-    trace: Floats | None = None
 
     @property
     def bought(self) -> Bools:
@@ -54,15 +53,12 @@ class Outcome:
     def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
         longest = max(part.path.shape[1] for part in parts)
 
+        def padded(array: Ints) -> Ints:
+            return np.pad(array, ((0, 0), (0, longest - array.shape[1])), constant_values=-1)
+
         def joined(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
-            if name == "trace":
-                if arrays[0] is None:
-                    return None
-                arrays = [np.pad(a, ((0, 0), (0, longest + 1 - a.shape[1]), (0, 0)), "edge") for a in arrays]
-            if name in ("path", "turn"):
-                arrays = [np.pad(a, ((0, 0), (0, longest - a.shape[1])), constant_values=-1) for a in arrays]
-            return np.concatenate(arrays)
+            return np.concatenate(list(map(padded, arrays)) if name in ("path", "turn") else arrays)
 
         return cls(*(joined(field.name) for field in fields(cls)))
 
@@ -72,7 +68,7 @@ def replay(
     parts: Iterable[Cases],
     policy: Policy,
     first_row: int = 0,
-    trace: bool = False,
+    *,
     watch: Watcher | None = None,
     case_ids: Sequence[Any] | None = None,
     audited: Bools | None = None,
@@ -80,7 +76,8 @@ def replay(
     """Follow the policy on each case of `parts`. Rows are numbered over all of them, from `first_row`.
 
     A case's seed, and whether it is audited, come from its entry in `case_ids`. Without ids, row number `n`
-    gets the policy's seed plus `n`, and is audited as the id `n` would be. `audited` overrules both.
+    gets the policy's seed plus `n`, and is audited as the id `n` would be. `audited`, if it is given,
+    says which cases are.
     """
     size = advisor.model.batch
     outcomes = []
@@ -90,17 +87,11 @@ def replay(
             batch = cases[start : start + size]
             here = slice(done, done + len(batch))
             rows = first_row + np.arange(here.start, here.stop)
-            if case_ids is None:
-                seeds = rows.astype(np.uint64) + np.uint64(policy.seed)
-            else:
-                seeds = seeds_of(case_ids[here], policy.seed)
-            if audited is not None:
-                in_audit = audited[here]
-            elif policy.audit:
-                in_audit = is_audited(rows if case_ids is None else case_ids[here], policy.audit)
-            else:
-                in_audit = np.zeros(len(batch), bool)
-            outcomes.append(_Replay(advisor, batch, policy, seeds, in_audit).run(rows, watch, trace))
+            ids = rows if case_ids is None else case_ids[here]
+            seeds = rows.astype(np.uint64) if case_ids is None else hashes_of(ids)
+            in_audit = is_audited(ids, policy.audit or 0) if audited is None else audited[here]
+            one_batch = _Replay(advisor, batch, policy, seeds + np.uint64(policy.seed), in_audit)
+            outcomes.append(one_batch.run(rows, watch))
             done = here.stop
     return Outcome.joined(outcomes)
 
@@ -142,14 +133,11 @@ class _Replay:
             audited=audited,
         )
 
-    def run(self, row_numbers: Ints, watch: Watcher | None, tracing: bool) -> Outcome:
-        visits = []
+    def run(self, row_numbers: Ints, watch: Watcher | None) -> Outcome:
         while len(self.going):
             step = Step(self.advisor, self.state, self.policy)
             if watch is not None:
                 watch(step, row_numbers[self.going], self.taken[self.going])
-            if tracing:
-                visits.append((self.going, self.taken[self.going], step.prediction))
             chosen = next_round(step)
             stopped = step.stop != GOING
             if stopped.any():
@@ -157,15 +145,11 @@ class _Replay:
                 chosen = chosen[~stopped]
             self._buy(chosen)
         longest = self.taken.max(initial=0)
-        trace = np.repeat(self.outcome.prediction[:, None], longest + 1, axis=1) if tracing else None
-        for visited, position, predicted in visits:
-            trace[visited, position] = predicted  # type: ignore[index]
         outcome = self.outcome
-        return replace(
-            outcome, path=outcome.path[:, :longest].copy(), turn=outcome.turn[:, :longest].copy(), trace=trace
-        )
+        return replace(outcome, path=outcome.path[:, :longest].copy(), turn=outcome.turn[:, :longest].copy())
 
     def _finish(self, step: Step, stopped: Bools) -> None:
+        """Record the outcome of the going cases that have `stopped`, and let them go."""
         cases = self.going[stopped]
         outcome = self.outcome
         outcome.prediction[cases] = step.prediction_of(stopped)

@@ -14,7 +14,7 @@ from askwise.policy.mistakes import buying_pays
 from askwise.policy.options import Policy
 from askwise.policy.state import State
 from askwise.policy.step_calibration import StepCalibration
-from askwise.policy.thresholds import confident, decide  # noqa: F401
+from askwise.policy.thresholds import confident
 
 STOPS = ("confident", "no_gain", "exhausted", "budget", "rounds")
 CONFIDENT, NO_GAIN, EXHAUSTED, BUDGET, ROUNDS = range(len(STOPS))
@@ -36,7 +36,6 @@ class Advisor:
 
     model: Model
     static_order: Ints
-    scale: float = 1.0
     calibration: StepCalibration | None = None
     simulator: Simulator | None = None
 
@@ -69,10 +68,6 @@ class Step:
         """(cases, items): on offer, and not refused by the model."""
         self.item, self.stop = self._choose(whole)
         """(cases,): the next item or -1, and `GOING` or a position in `STOPS`."""
-
-    @property
-    def free(self) -> Bools:
-        return self.due
 
     @property
     def may_stop(self) -> Bools:
@@ -199,7 +194,7 @@ class Step:
         if anything_due:
             eligible |= self.wanted & self.due
         item = best_items(self.score, eligible)
-        fits = np.asarray(eligible.any(axis=1))
+        fits = eligible[np.arange(len(item)), item]
         stop = np.where(fits, GOING, BUDGET)
         if has_rules and policy.weighs_gain:
             stop[self._not_worth_it(fits) & ~self.must_go_on] = NO_GAIN
