@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from askwise.cli.options import DataPath, refuse_to_overwrite, with_reading
+from askwise._utils.files import check_output
+from askwise.cli.options import DataPath, with_reading
 from askwise.cli.printing import say
 from askwise.errors import AskwiseError
 
@@ -75,12 +76,8 @@ def fit(
     ] = True,
 ) -> None:
     """Learn from past cases, and write a model file."""
-    from askwise._utils.files import check_writable
-
     check_task(task)
-    check_writable(output)
-    refuse_to_overwrite(output, data, catalog, codebook)
-    _refuse_to_write_into(data, output)
+    check_output(output, data, catalog, codebook)
     options = _pairs(option, "--option", "NAME=VALUE")
     target_weights = _pairs(target_weight, "--target-weight", "TARGET=WEIGHT")
 
@@ -131,15 +128,6 @@ def fit(
 def check_task(task: str | None) -> None:
     if task not in (None, "classification", "regression"):
         raise AskwiseError(f"--task must be classification or regression, not {task!r}.")
-
-
-def _refuse_to_write_into(data: Path, output: Path) -> None:
-    """In a folder of Parquet files or images, the output could replace one of them."""
-    output = output.expanduser().resolve()
-    if output.is_relative_to(data.expanduser().resolve()) and output.exists() and output.suffix != ".askwise":
-        raise AskwiseError(
-            f"The output {output} is a part of the data, and would be lost. Choose another name."
-        )
 
 
 def _pairs(texts: list[str] | None, flag: str, form: str) -> dict[str, Any]:
