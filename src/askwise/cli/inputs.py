@@ -10,7 +10,9 @@ import pandas as pd
 from askwise._core.fitted import Fitted
 from askwise.catalog.price_list import read_prices
 from askwise.errors import AskwiseError, listing
+from askwise.io.codes import need_text
 from askwise.io.reading import Reading
+from askwise.io.shape_hints import warn_of_shape
 from askwise.io.tables import find_column, read_table
 from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.images import is_images, open_images
@@ -46,7 +48,11 @@ class TrainingTable:
     def read(cls, data: Path, reading: Reading, roles: Roles, codebook_path: Path | None) -> "TrainingTable":
         codebook = read_codebook(codebook_path)
         frame = read_table(data, reading, expect=roles.names, verbatim=codebook.text_columns)
-        targets = [find_column(frame, name) for name in roles.targets]
+        try:
+            targets = [find_column(frame, name) for name in roles.targets]
+        except AskwiseError:
+            warn_of_shape(frame)  # In a long table, the target may be one of the results.
+            raise
         weight = roles.weight and find_column(frame, roles.weight)
         group = roles.group and find_column(frame, roles.group)
         _check_one_role_each([*targets, *filter(None, [weight, group])])
@@ -80,11 +86,13 @@ def priced(policy: dict[str, Any], reading: Reading) -> dict[str, Any]:
     return policy | {"catalog": read_prices(policy["catalog"], reading.decimal)}
 
 
-def later_table(fitted: Fitted, data: Path, reading: Reading, expect: Sequence[str] = ()) -> pd.DataFrame:
-    """A table for a fitted model, read as its training table was. `expect` names further columns."""
+def later_table(
+    fitted: Fitted, data: Path, reading: Reading, expect: Sequence[str] = (), verbatim: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A table for a fitted model, read as its training table was. See `read_table` for the lists."""
     if not isinstance(fitted.schema, TableSchema):
         raise AskwiseError(f"{data} holds no images, and this model was fitted on images. Give images.")
-    return fitted.schema.table(data, reading, expect)
+    return fitted.schema.table(data, reading, expect, verbatim)
 
 
 def labelled(
@@ -103,7 +111,8 @@ def labelled(
         raise AskwiseError(
             f"The model predicts {listing(trained)}. Give --target once for each, in that order."
         )
-    frame = later_table(fitted, data, reading, names)
+    coded = [name for name, part in zip(names, fitted.task.parts, strict=True) if need_text(part.labels)]
+    frame = later_table(fitted, data, reading, names, verbatim=coded)
     try:
         columns = [find_column(frame, name) for name in names]
     except AskwiseError as error:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from askwise.errors import listing, warn
 from askwise.io.spelling import GAPS, category_key, fold, name_key
 
-_NAMED_AS_CODES = re.compile(r"icd|code|diag|\bdx")
+_NAMED_AS_CODES = re.compile(r"icd|code|diag|\bdx|procedure|cause|version|section|chapter")
+_ICD_9 = re.compile(r"\d{3}(\.\d\d?)?")
 _TICKED = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
 
 
@@ -30,16 +31,21 @@ def need_text(categories: Iterable[object]) -> bool:
 def are_decimal_codes(name: str, counts: Mapping[str, int]) -> bool:
     """Whether a column of numbers holds codes, because both 250.1 and 250.10 recur in it.
 
-    Doses typed by hand can look the same, so the column's name decides, or else a warning leaves it open.
+    Doses typed by hand can look the same. So the column must be named like codes, or all its cells must have
+    the form of a diagnosis. Otherwise a warning leaves it open.
     """
     if _NAMED_AS_CODES.search(name_key(name)):
         return bool(twin_spellings(counts))
     recurring = [text for text, count in counts.items() if count > 1]
-    if 2 * len(recurring) > len(counts) and (twins := twin_spellings(recurring)):
-        warn(
-            f"In {name!r}, {listing(twins)} are read as one number. "
-            "If they are different codes, name the column in --categorical."
-        )
+    twins = twin_spellings(recurring)
+    if not twins or len(recurring) <= len(counts) / 2:
+        return False
+    if all(_ICD_9.fullmatch(text) for text in counts if fold(text) not in GAPS):
+        return True
+    warn(
+        f"In {name!r}, {listing(twins)} are read as one number. "
+        "If they are different codes, name the column in --categorical."
+    )
     return False
 
 

@@ -18,32 +18,47 @@ import pyarrow.csv
 from askwise.errors import AskwiseError
 from askwise.io.conventions import Conventions
 from askwise.io.dialect import HEAD_BYTES, Dialect, empty_file, open_bytes
+from askwise.io.footnotes import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
 from askwise.io.header import read_header
-from askwise.io.likeness import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
+from askwise.io.likeness import Row
 from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.rules import is_rule, rules_erased, warn_of_dashes, warn_of_empty_rows
 from askwise.io.spelling import Names
 
 Columns = list[pa.ChunkedArray]
+BAD_ROW = "\0bad row"
+"""The name of a last column that says why a row cannot be read, and is null for the other rows."""
 
 
 class TextFile:
     """A file whose layout is known. Its cells are read as trimmed text, with nulls for the empty ones."""
 
-    def __init__(self, path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        reading: Reading,
+        expect: Sequence[str],
+        verbatim: Sequence[str],
+        marks_bad_rows: bool = False,
+    ) -> None:
+        """With `marks_bad_rows`, a row with too many cells is no error, and is marked under `BAD_ROW`."""
         dialect = Dialect.of(path, reading)
         if not any(map(any, dialect.rows)):
             raise empty_file(path)
-        header = read_header(dialect.rows, reading.header_rows, expect, path)
+        header = read_header(dialect.rows, reading, expect, path)
         self._path = path
+        self._marks_bad_rows = marks_bad_rows
         self._encoding = dialect.encoding
         self._separator = dialect.separator
         self._lines_above = dialect.line_counts[header.end]
         self._names = header.names
+        self._tick_boxes = header.tick_boxes
+        self._skipped_notes: list[Row] = []
+        """Notes with fewer or more cells than a case, which Arrow passes over."""
         self._row_names = int(reading.header_rows != 0 and dialect.has_row_names(header.end))
         """How many cells of a row come before the first column."""
-        self._has_bare_na = not reading.is_format_1 and dialect.has_bare_na(header.end)
+        self._is_from_r = not reading.is_format_1 and dialect.is_from_r(header.end)
         rows = dialect.rows[header.end :]
         self._sample = [row[self._row_names :] for row in rows if any(row) and not is_rule(row)]
         warn_of_dashes(self._sample[0] if self._sample else (), path)
@@ -55,6 +70,7 @@ class TextFile:
         self.notes = Notes(
             decimal=self._conventions.decimal,
             separator=self._separator,
+            bare_na=not (reading.is_format_1 or self._is_from_r or dialect.quotes_na()),
             renamed=header.renamed,
             codebook=header.codebook,
         )
@@ -71,29 +87,35 @@ class TextFile:
         count = 0
         for table in self._filled_rows(cells):
             table = table if held is None else pa.concat_tables([held, table])
-            end = len(table)
-            while end > max(0, len(table) - MOST_FOOTNOTES) and is_footnote(
-                _row(table, end - 1), self._sample
-            ):
-                end -= 1
+            end = self._end_of_cases(table)
             held = table[end:]
             count += end
-            cases = zip(self._names, table[:end].columns, strict=True)
-            yield pa.table([self._conventions.respell_all(name, cells) for name, cells in cases], self._names)
-        if held is not None:
-            warn_of_footnotes([_row(held, number) for number in range(len(held))], count, self._path)
+            cases = table[:end]
+            yield pa.table({name: self._respelt(name, cases[name]) for name in cases.column_names})
+        notes = [] if held is None else [_row(held, number) for number in range(len(held))]
+        warn_of_footnotes([*notes, *self._skipped_notes], count, self._path)
+
+    def _end_of_cases(self, table: pa.Table) -> int:
+        end = len(table)
+        earliest = max(0, end - MOST_FOOTNOTES)
+        while end > earliest and is_footnote(_row(table, end - 1), self._sample):
+            end -= 1
+        return end
+
+    def _respelt(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if name in self._tick_boxes:
+            return pc.equal(cells, self._tick_boxes[name]).fill_null(False).cast(cells.type)
+        return self._conventions.respell_all(name, cells)
 
     def _filled_rows(self, cells: int) -> Iterator[pa.Table]:
+        """Without the empty rows, which get one warning if a case follows them."""
         count = 0
-        after_empty_row = warned = False
+        after_empty_row = False
+        warned = False
         for parsed in self._parsed(cells):
-            *columns, beyond = rules_erased([_trimmed(column) for column in parsed[self._row_names :]])
-            if beyond.null_count < len(beyond):
-                row = count + pc.index(beyond.is_valid(), True).as_py() + 1
-                raise self._too_long(f"row {row:,} of the data")
-            table = pa.table(columns, self._names)
-            if after_empty_row or all(column.null_count for column in columns):
-                filled = np.any([column.is_valid().to_numpy() for column in columns], axis=0)
+            table = self._as_table(parsed, count)
+            if after_empty_row or all(column.null_count for column in table.columns):
+                filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
                 follows_empty_row = after_empty_row | np.logical_or.accumulate(~filled)
                 if not warned and (filled & follows_empty_row).any():
                     warned = True
@@ -103,11 +125,23 @@ class TextFile:
             count += len(table)
             yield table
 
+    def _as_table(self, parsed: Columns, rows_before: int) -> pa.Table:
+        *columns, beyond = rules_erased([_trimmed(column) for column in parsed[self._row_names :]])
+        table = pa.table(columns, self._names)
+        if self._marks_bad_rows:
+            reason = f"The row has more cells than the header's {len(self._names)}."
+            return table.append_column(BAD_ROW, pc.if_else(beyond.is_valid(), reason, None))
+        if beyond.null_count < len(beyond):
+            row = rows_before + pc.index(beyond.is_valid(), True).as_py() + 1
+            raise self._too_long(f"row {row:,} of the data")
+        return table
+
     def _parsed(self, cells: int) -> Iterator[Columns]:
         """Chunks of columns, with one more column than the header for cells that should not be there."""
         width = self._row_names + len(self._names)
         try:
-            yield from (self._parsed_by_arrow if self._has_bare_na else self._parsed_by_pandas)(width, cells)
+            parse = self._parsed_by_arrow if self._is_from_r else self._parsed_by_pandas
+            yield from parse(width, cells)
         except UnicodeError:
             raise AskwiseError(
                 f"{self._path} is not all {self._encoding} text. Name its encoding, as in --encoding cp1252."
@@ -130,6 +164,8 @@ class TextFile:
                 text,
                 sep=self._separator,
                 names=range(width + 1),
+                usecols=(lambda _: True) if self._marks_bad_rows else None,  # Then no row is too long.
+                index_col=False if self._marks_bad_rows else None,
                 chunksize=max(1, cells // width),
                 dtype="string[pyarrow]",
                 na_filter=False,
@@ -151,7 +187,9 @@ class TextFile:
                 encoding=self._encoding,
                 block_size=max(HEAD_BYTES, 6 * cells),
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._separator, newlines_in_values=True, invalid_row_handler=self._pass_over_a_note
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()),
                 null_values=["NA"],
@@ -161,6 +199,13 @@ class TextFile:
         )
         for batch in batches:
             yield [*pa.table(batch).columns, pa.chunked_array([pa.nulls(len(batch), pa.large_string())])]
+
+    def _pass_over_a_note(self, line: pyarrow.csv.InvalidRow) -> str:
+        is_prose = not line.text.startswith('"') or line.actual_columns == 1
+        if not (is_prose and is_footnote(line.text.split(self._separator) + [""], self._sample)):
+            return "error"
+        self._skipped_notes.append([line.text])
+        return "skip"
 
     def _too_long(self, where: str) -> AskwiseError:
         return AskwiseError(

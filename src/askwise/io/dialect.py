@@ -15,6 +15,7 @@ import clevercsv
 import pyarrow as pa
 
 from askwise.errors import AskwiseError, warn
+from askwise.io.footnotes import is_footnote
 from askwise.io.likeness import Row, is_numeric
 from askwise.io.reading import Reading
 
@@ -51,11 +52,11 @@ class Dialect:
         return cls(encoding, separator, lines, *_first_rows(lines, separator, path))
 
     def has_row_names(self, end: int) -> bool:
-        """Whether each row starts with a name that the header has no cell for, as R writes."""
-        cases = [row for row in self.rows[end:] if any(row)]
+        """Whether each row from `end` on starts with a name that the header has no cell for, as R writes."""
+        cases = [row for row in self.rows[end:] if len(row) > 1 and any(row)]
         if not end or len(cases) < 2 or not any(row[-1] for row in cases):
             return False
-        if any(len(row) != len(self.rows[end - 1]) + 1 for row in cases[:-1] or cases):
+        if any(len(row) != len(self.rows[end - 1]) + 1 for row in cases[:-1]):
             return False
         names = [row[0] for row in cases]
         if len(set(names)) < len(names) or not all(names):
@@ -66,8 +67,8 @@ class Dialect:
         are_counted = all(map(str.isdecimal, names)) and all(int(a) + 1 == int(b) for a, b in pairwise(names))
         return are_counted or not any(map(is_numeric, names))
 
-    def has_bare_na(self, end: int) -> bool:
-        """Whether text is quoted and an empty cell is NA with no quotes, as R writes."""
+    def is_from_r(self, end: int) -> bool:
+        """Whether text is quoted, and some cells from row `end` on are NA with no quotes."""
         above = self.line_counts[end]
         header = self.lines[above - 1].strip() if above else '""'
         if not header.startswith('"') or not header.endswith('"') or not _are_regular(self.rows[end:]):
@@ -75,6 +76,9 @@ class Dialect:
         body = "".join(self.lines[above:])
         edge = re.escape(self.separator)
         return '"' in body and re.search(rf"NA(?<![^{edge}\n]NA)(?![^{edge}\n])", body) is not None
+
+    def quotes_na(self) -> bool:
+        return any('"NA"' in line for line in self.lines)
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
@@ -130,4 +134,8 @@ def _first_rows(lines: list[str], separator: str, path: Path) -> tuple[list[list
 
 
 def _are_regular(rows: Sequence[Row]) -> bool:
-    return len({len(row) for row in rows[: _SAMPLE_ROWS // 2] if row}) == 1
+    """Whether the rows are all of one length, apart from notes at the end."""
+    cases = [row for row in rows[: _SAMPLE_ROWS // 2] if row]
+    while len(cases) > 1 and is_footnote([*cases[-1], ""], rows):
+        cases.pop()
+    return len(set(map(len, cases))) == 1

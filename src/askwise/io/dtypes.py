@@ -10,6 +10,7 @@ from askwise.io.codes import are_decimal_codes
 from askwise.io.spelling import CODE, GAPS
 
 _GAPS = [spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())]
+_OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"positive", "negative"}, {"pos", "neg"}]
 _SAMPLE_ROWS = 500
 
 
@@ -40,14 +41,14 @@ def are_codes(name: str, texts: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bo
     return padded and are_decimal_codes(name, Counter(sample.to_pylist()))
 
 
-def typed(name: str, texts: pa.ChunkedArray) -> pd.Series:
-    """Plain numbers, and true and false, get their dtype. Anything else stays text."""
+def typed(name: str, texts: pa.ChunkedArray, bare_na: bool) -> pd.Series:
+    """Plain numbers, and true and false, get their dtype. Anything else stays text.
+
+    With `bare_na`, NA beside yes and no is an empty cell.
+    """
     numbers = plain_numbers(texts)
     if numbers is None:
-        words = set(pc.utf8_lower(texts.unique().drop_null()).unique()[:3].to_pylist())
-        if words <= {"true", "false"}:
-            return _series(pc.equal(pc.utf8_lower(texts), "true"), pd.BooleanDtype())
-        return texts.to_pandas()
+        return _words(texts, bare_na)
     if are_codes(name, texts, numbers):
         return texts.to_pandas()
     if numbers.null_count == len(numbers) or _any(pc.match_substring(texts[:100], ".")):
@@ -57,6 +58,16 @@ def typed(name: str, texts: pa.ChunkedArray) -> pd.Series:
     except pa.ArrowInvalid:
         return numbers.to_pandas()
     return _series(integers, pd.Int64Dtype())
+
+
+def _words(texts: pa.ChunkedArray, bare_na: bool) -> pd.Series:
+    words = set(pc.utf8_lower(texts.unique().drop_null()).unique()[:4].to_pylist())
+    if bare_na and "na" in words and words - {"na"} in _OPPOSITES:
+        texts = _without(texts, pa.array(["NA"], texts.type))
+        words = set(pc.utf8_lower(texts.unique().drop_null()).to_pylist())
+    if words <= {"true", "false"}:
+        return _series(pc.equal(pc.utf8_lower(texts), "true"), pd.BooleanDtype())
+    return texts.to_pandas()
 
 
 def _series(values: pa.ChunkedArray, nullable: object) -> pd.Series:

@@ -7,12 +7,14 @@ from itertools import count, pairwise
 
 from askwise.errors import AskwiseError, listing, warn
 from askwise.io import stacked
-from askwise.io.likeness import Row, fit_of, is_numeric
+from askwise.io.likeness import SAMPLE_COLUMNS, Row, is_numeric, likeness_of
+from askwise.io.reading import Reading
 from askwise.io.rules import is_rule
 from askwise.io.spelling import name_key, to_number
 
 DEPTH = 50
 """How far down a header is looked for."""
+Cells = Collection[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -24,39 +26,44 @@ class Header:
     """The names that repeated columns were given."""
     codebook: list[dict[str, str]] = field(default_factory=list)
     """The questions in it, as the rows of a codebook."""
+    tick_boxes: dict[str, str] = field(default_factory=dict)
+    """For each column that is a tick box, the text that means true. An empty cell means false."""
 
 
 def read_header(
-    rows: Sequence[Row],
-    header_rows: int | None,
-    expect: Sequence[str],
-    where: object,
-    merged_ends: Collection[tuple[int, int]] = (),
+    rows: Sequence[Row], reading: Reading, expect: Sequence[str], where: object, merged_ends: Cells = ()
 ) -> Header:
-    """`merged_ends` holds the row and the column of each cell that follows a merged range."""
+    """The header among the first `rows` of a sheet.
+
+    `merged_ends` holds the row and the column of each cell that follows a merged range.
+    """
+    count = reading.header_rows
     found, matches = find_header(rows, expect)
-    if header_rows == 0 and matches < 2:
+    if count == 0 and matches < 2:
         return _without_header(rows)
-    if header_rows:
-        span = stacked.declared_span(rows, found, header_rows, where)
-    else:
-        span = stacked.header_span(rows, found)
+    span = stacked.declared_span(rows, found, count, where) if count else stacked.header_span(rows, found)
+    header = rows[span.start : span.stop]
+    below = rows[span.stop :]
     breaks = {column for row, column in merged_ends if row == span.start}
-    names, questions = stacked.names_and_questions(rows[span.start : span.stop], expect, breaks)
-    if header_rows is None and len(span) == 1 and not matches:
-        _refuse_a_case(names, rows[span.stop :], where)
-    if header_rows is None and len(span) == 2 and questions:
+    names, questions = stacked.names_and_questions(header, expect, breaks)
+    if count is None and len(span) == 1 and not matches:
+        _refuse_a_case(names, below, where)
+    if count is None and len(span) == 2 and any(questions):
         warn(
             f"In {where}, the row under the header looks like questions or units, and is not read as a case. "
             "If it is one, give --header-rows 1."
         )
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
     distinct = _made_distinct(names, expect, where)
-    renamed = [new for old, new in zip(names, distinct, strict=True) if new != old]
     asked = zip(distinct, questions, strict=False)
-    codebook = [{"column": name, "question": question} for name, question in asked if question]
-    has_rule = span.stop < len(rows) and is_rule(rows[span.stop])
-    return Header(distinct, min(span.stop + has_rule, len(rows)), renamed, codebook)
+    has_rule = bool(below) and is_rule(below[0])
+    return Header(
+        names=distinct,
+        end=min(span.stop + has_rule, len(rows)),
+        renamed=[new for old, new in zip(names, distinct, strict=True) if new != old],
+        codebook=[{"column": name, "question": question} for name, question in asked if question],
+        tick_boxes=_tick_boxes(distinct, header[-1], below, reading) if len(header) == 2 else {},
+    )
 
 
 def find_header(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int]:
@@ -75,7 +82,10 @@ def find_header(rows: Sequence[Row], expect: Sequence[str]) -> tuple[int, int]:
     if not most:
         # The candidates include rows of data, and a header may leave its index unnamed.
         enough = max(min(2, width), min(width - 1, enough))
-    return next(number for number in candidates if len(filled[number]) >= enough), most
+    found = next(number for number in candidates if len(filled[number]) >= enough)
+    if most == 1 and _holds_it_as_a_value(rows[found], rows[found + 1 :], keys):
+        return find_header(rows, ())
+    return found, most
 
 
 def is_unnamed(label: object) -> bool:
@@ -89,6 +99,27 @@ def check_distinct(names: Sequence[object], where: object) -> None:
         )
 
 
+def _holds_it_as_a_value(row: Row, below: Sequence[Row], keys: Collection[str]) -> bool:
+    """Whether `row` is a case, in which an expected name is a value like those under it."""
+    at = next(position for position, cell in enumerate(row) if name_key(cell) in keys)
+    is_a_value = likeness_of([row[at]], [case[at : at + 1] for case in below]).alike
+    return bool(is_a_value) and likeness_of(row, below).is_case
+
+
+def _tick_boxes(names: Row, labels: Row, below: Sequence[Row], reading: Reading) -> dict[str, str]:
+    """SurveyMonkey gives each tick box a column that holds the box's label, or else nothing."""
+    boxes = {}
+    for position, (name, label) in enumerate(zip(names, labels, strict=False)):
+        cells = {row[position] for row in below if position < len(row)} - {""}
+        if reading.trained is None:
+            is_box = cells == {label}
+        else:
+            is_box = cells <= {label} and name_key(name) in reading.trained.booleans
+        if label and is_box:
+            boxes[name] = label
+    return boxes
+
+
 def _without_header(rows: Sequence[Row]) -> Header:
     """The columns are named as those of an array. A title above the first case is passed over."""
     width = max(map(len, rows))
@@ -97,18 +128,24 @@ def _without_header(rows: Sequence[Row]) -> Header:
 
 
 def _refuse_a_case(names: Row, below: Sequence[Row], where: object) -> None:
-    """Names may be numbers, as years or wavelengths are, but then they run in order."""
-    numbers = [to_number(name) or 0.0 for name in names if is_numeric(name)]
-    steps = [second - first for first, second in pairwise(numbers)]
-    in_order = all(step > 0 for step in steps) or all(step < 0 for step in steps)
-    are_names = in_order and (len(steps) > 3 or set(steps) == {1} or len(set(steps)) < len(steps))
-    fit = fit_of(names, below)
-    if not are_names and not fit.unlike and 2 * fit.alike > min(len(names), 200) > 1:
+    likeness = likeness_of(names, below)
+    compared = min(len(names), SAMPLE_COLUMNS)
+    is_a_case = compared > 1 and not likeness.unlike and likeness.alike > compared / 2
+    if is_a_case and not _run_in_order(names):
         raise AskwiseError(
             f"{where} seems to have no header: its first row, {listing(names, 4)}, looks like a case. Give "
             f"--header-rows 0, which names the columns x0 to x{len(names) - 1}; or --header-rows 1 if those "
             "are the names."
         )
+
+
+def _run_in_order(names: Row) -> bool:
+    """Names may be numbers, as years or wavelengths are, but then they rise or fall in regular steps."""
+    numbers = [to_number(name) or 0.0 for name in names if is_numeric(name)]
+    steps = [second - first for first, second in pairwise(numbers)]
+    is_monotone = all(step > 0 for step in steps) or all(step < 0 for step in steps)
+    is_regular = set(steps) == {1} or len(set(steps)) < len(steps)
+    return is_monotone and (is_regular or len(steps) > 3)
 
 
 def _made_distinct(names: list[str], expect: Sequence[str], where: object) -> list[str]:

@@ -18,6 +18,8 @@ class Notes:
     decimal: str = "."
     """The file's decimal mark."""
     separator: str | None = None
+    bare_na: bool = False
+    """Whether NA could mean an empty cell, since the file does not show by quotes that it is a word."""
     id_column: str | None = None
     """The column by which several rows were joined into one case."""
     renamed: list[str] = field(default_factory=list)

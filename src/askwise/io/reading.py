@@ -23,6 +23,10 @@ class Trained:
     """Columns of codes, which must not become numbers."""
     units: Mapping[str, str] = field(default_factory=dict)
     """For the key of each column of numbers, its unit, which may be empty."""
+    booleans: frozenset[str] = frozenset()
+    """The keys of the columns of true and false."""
+    joined: bool = False
+    """Whether several rows of the training file made one case."""
 
     @property
     def is_format_1(self) -> bool:
@@ -79,6 +83,12 @@ class Reading:
     def is_format_1(self) -> bool:
         """Whether the table is read for a model of format 1."""
         return self.trained is not None and self.trained.is_format_1
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that `multi` and `missing` name."""
+        of_codes = [entry.rpartition("=")[0] for entry in self.missing]
+        return [*self.multi, *filter(None, of_codes)]
 
     def missing_in(self, column: object) -> list[str]:
         """The missing codes of one column. In a long table, those of the values hold for every result."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from askwise._utils.arrays import Ints
 from askwise.errors import AskwiseError, listing, warn
 from askwise.io.header import check_distinct
-from askwise.io.quantities import unit_key
+from askwise.io.quantities import to_quantity, unit_key
 from askwise.io.spelling import cell_text, name_key
 
 _REPEAT_COLUMNS = {
@@ -21,11 +21,16 @@ _REPEAT_COLUMNS = {
 }
 _EVENT_COLUMNS = {"redcap event name", "event name"}
 _UNIT_NAME = re.compile(r"\b(units?|uom)\b|valueuom")
-_VALUE_NAME = re.compile(r"value|result|answer|response|reading|measure|wert")
-_SAMPLE_ROWS = 2000
 
 
-class _Cases:
+class _Firsts(NamedTuple):
+    cells: pd.Series
+    """One for each case."""
+    differ: bool
+    """Whether some case has a later cell with another value."""
+
+
+class _RowsOfCases:
     """Which case each row belongs to. The cases are in the order of their first rows."""
 
     def __init__(self, ids: pd.Series) -> None:
@@ -35,85 +40,72 @@ class _Cases:
             row = int(self.of_row.argmin()) + 1
             raise AskwiseError(f"Row {row:,} of the data has no {ids.name!r}, so it belongs to no case.")
 
-    def first(self, cells: pd.Series, rows: Ints | None = None) -> tuple[pd.Series, bool]:
-        """Each case's first cell that is not empty, among `rows`, and whether a later one differs from it."""
+    def first(self, cells: pd.Series, rows: Ints | None = None) -> _Firsts:
+        """Each case's first cell that is not empty, among `rows`."""
         rows = np.arange(len(cells)) if rows is None else rows
+        rows = rows[cells.iloc[rows].notna().to_numpy()]
         values = pd.factorize(cells.iloc[rows])[0]
-        rows, values = rows[values >= 0], values[values >= 0]
         cases, firsts, case_of = np.unique(self.of_row[rows], return_index=True, return_inverse=True)
         chosen = cells.iloc[rows[firsts]].set_axis(cases).reindex(range(self.count))
-        return chosen, bool((values != values[firsts][case_of]).any())
+        return _Firsts(chosen, differ=bool((values != values[firsts][case_of]).any()))
 
 
-def widened(frame: pd.DataFrame, id_column: Any, name_column: Any, value_column: Any) -> pd.DataFrame:
-    """One row for each id, with a column for each name. Other columns stay if constant in a case."""
-    cases = _Cases(frame[id_column])
+def widened(
+    frame: pd.DataFrame, id_column: Any, name_column: Any, value_column: Any
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """One row for each id with a column for each name, and the unit of each result that has one.
+
+    Other columns stay if each case has one value of them.
+    """
+    cases = _RowsOfCases(frame[id_column])
     others = [label for label in frame.columns if label not in (name_column, value_column)]
     unit_column = next((label for label in others if _UNIT_NAME.search(name_key(label))), None)
     firsts = {label: cases.first(frame[label]) for label in others}
-    columns = {label: cells for label, (cells, differs) in firsts.items() if not differs}
+    columns = {label: found.cells for label, found in firsts.items() if not found.differ}
     if varying := [label for label in others if label not in columns and label != unit_column]:
         warn(f"Columns that differ between the rows of a case are left out: {listing(varying)}.")
-    results = _rows_by_name(frame[name_column])
-    check_distinct([*map(str, columns), *results], "With one column for each result, the table")
-    repeated = []
-    for name, rows in results.items():
-        cells, differs = cases.first(frame[value_column], rows)
-        if unit_column is not None:
-            cells = _with_mixed_units(cells, cases.first(frame[unit_column], rows)[0])
+    rows_by_name = _rows_by_name(frame[name_column])
+    check_distinct([*map(str, columns), *rows_by_name], "With one column for each result, the table")
+    results = {name: cases.first(frame[value_column], rows) for name, rows in rows_by_name.items()}
+    _warn_of_repeats([name for name, found in results.items() if found.differ])
+
+    units = {}
+    for name, rows in rows_by_name.items():
+        cells = results[name].cells
+        given = pd.Series() if unit_column is None else cases.first(frame[unit_column], rows).cells
+        spellings = {unit_key(unit): cell_text(unit) for unit in given.dropna().unique()}
+        if len(spellings) > 1:  # Each result keeps its unit, so that they are not taken for one quantity.
+            cells = cells.astype("string") + " " + given.astype("string").fillna("")
+        elif spellings and _are_amounts(cells):
+            (units[name],) = spellings.values()
         columns[name] = cells.infer_objects()
-        repeated += [name] * differs
-    _warn_of_repeats(repeated)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns), units
 
 
-def is_redcap(frame: pd.DataFrame) -> bool:
+def has_repeats(frame: pd.DataFrame) -> bool:
+    """Whether `frame` is an export of REDCap with repeated instruments."""
     return len(_REPEAT_COLUMNS.intersection(map(name_key, frame.columns))) == 2
+
+
+def has_events(frame: pd.DataFrame) -> bool:
+    """Whether `frame` is an export of REDCap with a row for each event of a record."""
+    keys = [name_key(label) for label in frame.columns[:2]]
+    return keys[1:] == ["redcap event name"] or keys == ["record id", "event name"]
+
+
+def events_fit_together(frame: pd.DataFrame) -> bool:
+    """Whether each field is filled in at one event only, so that joining a record's rows loses nothing."""
+    cases = _RowsOfCases(frame.iloc[:, 0])
+    return not any(cases.first(cells).differ for _, cells in frame.iloc[:, 2:].items())
 
 
 def records_joined(frame: pd.DataFrame) -> pd.DataFrame:
     """One row for each REDCap record, whose id is in the first column."""
-    cases = _Cases(frame.iloc[:, 0])
+    cases = _RowsOfCases(frame.iloc[:, 0])
     kept = [label for label in frame.columns if name_key(label) not in _REPEAT_COLUMNS | _EVENT_COLUMNS]
     firsts = {label: cases.first(frame[label]) for label in kept}
-    _warn_of_repeats([label for label, (_, differs) in firsts.items() if differs])
-    return pd.DataFrame({label: cells for label, (cells, _) in firsts.items()})
-
-
-def warn_of_shape(frame: pd.DataFrame) -> None:
-    """Warn if a training table seems to have several rows for each case."""
-    if is_redcap(frame):
-        warn(
-            "The table has REDCap's repeated rows. Pass it through read_table, which joins those of a record."
-        )
-    elif 3 <= frame.shape[1] <= 30 and (found := _long_columns(frame.iloc[:_SAMPLE_ROWS])):
-        warn(
-            f"The table seems to have one row for each result, and each row is learned as a case. For one "
-            f"case for each {found[0]!r}, give --long '{','.join(map(str, found))}'."
-        )
-
-
-def _long_columns(frame: pd.DataFrame) -> tuple[Any, Any, Any] | None:
-    """An id that repeats, a name that seldom repeats for an id, and a value that varies with both."""
-    texts = [label for label in frame.columns if not pd.api.types.is_numeric_dtype(frame[label].dtype)]
-    if not texts or len(frame) < 12:
-        return None
-    codes = {label: pd.factorize(cells.astype("string"))[0] for label, cells in frame.items()}
-    counts = {label: len(np.unique(cells)) for label, cells in codes.items()}
-
-    def pairs(first: Any, second: Any) -> int:
-        return len(np.unique(codes[first] * (len(frame) + 1) + codes[second]))
-
-    for id_column in [label for label in frame.columns[:3] if 4 <= counts[label] <= 0.6 * len(frame)]:
-        varying = [label for label in frame.columns if pairs(id_column, label) > 1.2 * counts[id_column]]
-        names = [label for label in varying if label in texts and counts[label] <= len(frame) / 3]
-        names = [label for label in names if pairs(id_column, label) >= 0.97 * len(frame)]
-        values = [label for label in varying if label not in names[:1]]
-        if len(values) > 1:
-            values = [label for label in values if _VALUE_NAME.search(name_key(label))]
-        if names and values:
-            return id_column, names[0], max(values, key=counts.__getitem__)
-    return None
+    _warn_of_repeats([label for label, found in firsts.items() if found.differ])
+    return pd.DataFrame({label: found.cells for label, found in firsts.items()})
 
 
 def _rows_by_name(names: pd.Series) -> dict[str, Ints]:
@@ -126,11 +118,9 @@ def _rows_by_name(names: pd.Series) -> dict[str, Ints]:
     return {name: rows[name] for name in spellings.values() if name}
 
 
-def _with_mixed_units(cells: pd.Series, units: pd.Series) -> pd.Series:
-    """Results in more than one unit carry it along, so that they are not taken for one quantity."""
-    if len({unit_key(unit) for unit in units.dropna().unique()}) < 2:
-        return cells
-    return cells.astype("string") + " " + units.astype("string").fillna("")
+def _are_amounts(cells: pd.Series) -> bool:
+    quantities = map(to_quantity, cells.dropna().unique())
+    return all(quantity is not None and not quantity.unit for quantity in quantities)
 
 
 def _warn_of_repeats(names: Sequence[Any]) -> None:

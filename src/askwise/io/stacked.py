@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
 from askwise.errors import warn
-from askwise.io.likeness import Row, fit_of
+from askwise.io.likeness import Row, likeness_of
 from askwise.io.rules import is_rule
 from askwise.io.spelling import name_key
 
@@ -24,7 +24,7 @@ def header_span(rows: Sequence[Row], found: int) -> range:
         return range(found - 1, found + 1)
     if found + 2 >= len(rows) or is_rule(rows[found + 1]):
         return range(found, found + 1)
-    has_second_row = fit_of(rows[found + 1], rows[found + 2 :]).is_labels
+    has_second_row = likeness_of(rows[found + 1], rows[found + 2 :]).is_labels
     return range(found, found + 1 + has_second_row)
 
 
@@ -33,11 +33,13 @@ def declared_span(rows: Sequence[Row], found: int, count: int, where: object) ->
 
     def ends_in_a_case(start: int) -> bool:
         last = start + count - 1
-        return last < len(rows) and fit_of(rows[last], rows[last + 1 :]).is_case
+        return last < len(rows) and likeness_of(rows[last], rows[last + 1 :]).is_case
 
     if count > 1:
         usual = header_span(rows, found)
-        starts = [usual.start] if len(usual) == count else range(found, -1, -1)
+        if len(usual) == count:
+            return usual
+        starts = range(found, -1, -1)
         start = next((start for start in starts if any(rows[start]) and not ends_in_a_case(start)), None)
         if start is not None:
             return range(start, start + count)
@@ -68,7 +70,7 @@ def names_and_questions(
 
     names_all = _are_whole(header[0]) and all(any(header[0][at : at + 1]) for at in _filled(header[-1]))
     if names_all and matches(header[0]) >= max(matches(joined), matches(header[-1])):
-        return list(header[0]), list(header[1])
+        return list(header[0]), ["" if text in _SURVEYMONKEY else text for text in header[1]]
     lowest = [*header[-1], *[""] * (len(joined) - len(header[-1]))]
     is_asked_for = [name_key(name) in expected and lowest.count(name) == 1 for name in lowest]
     return [

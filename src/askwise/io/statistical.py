@@ -42,6 +42,8 @@ def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Notes]:
         choices = _choices(cells, labels)
         if choices and choices == labels and name_key(name) not in numbers:
             cells = _labelled(cells, labels)
+        elif cells.dtype == float and (cells.dropna().abs() < 2**53).all():
+            cells = cells.convert_dtypes()  # These formats store whole numbers as floats.
         frame[name] = cells
         is_scale = facts.variable_measure.get(name) == "ordinal" or choices != labels
         row = {

@@ -12,13 +12,23 @@ import pyarrow as pa
 
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.io import arff, delimited, dtypes, parquet, shapes, statistical, workbook
+from askwise.io.delimited import BAD_ROW
 from askwise.io.header import check_distinct, is_unnamed
 from askwise.io.missing import MissingCodes
 from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.spelling import Names
 
-__all__ = ["Reading", "Source", "check_distinct", "estimate_rows", "find_column", "read_chunks", "read_table"]
+__all__ = [
+    "BAD_ROW",
+    "Reading",
+    "Source",
+    "check_distinct",
+    "estimate_rows",
+    "find_column",
+    "read_chunks",
+    "read_table",
+]
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _FOREIGN = (
@@ -63,9 +73,8 @@ def read_table(
         The options and the file's own labels are in its `attrs`, from where `fit` takes them.
     """
     if isinstance(source, pd.DataFrame):
-        if not (
-            reading.missing or reading.multi or reading.long or reading.decimal or shapes.is_redcap(source)
-        ):
+        has_options = reading.missing or reading.multi or reading.long or reading.decimal
+        if not has_options and not _has_records_to_join(source, reading):
             return source
         frame, notes = _as_cases(source.copy(deep=False), Notes.of(source), reading)
     else:
@@ -73,7 +82,7 @@ def read_table(
         with _opening(source) as path:
             frame, notes = _as_cases(*_load(path, reading, [*expect, *reading.long], verbatim), reading)
         if _is_delimited(path):
-            frame = _typed(frame, verbatim)
+            frame = _typed(frame, verbatim, notes.bare_na)
         for name in reading.categorical:
             label = find_column(frame, name)
             frame[label] = frame[label].astype("category")
@@ -91,11 +100,13 @@ def read_chunks(
     expect: Sequence[str] = (),
     verbatim: Sequence[str] = (),
     cells: int = 1_000_000,
+    marks_bad_rows: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """A table in order, about `cells` cells at a time, and at least one chunk even if it has no rows.
 
     The cells of a CSV stay text, so that what a cell means does not depend on its chunk. Only a CSV or
-    Parquet with one row for each case is never held whole.
+    Parquet with one row for each case is never held whole. With `marks_bad_rows`, a row of a CSV that has too many
+    cells keeps its place, and a last column `BAD_ROW` gives the reason.
     """
     if isinstance(source, pd.DataFrame):
         yield from _slices(read_table(source, reading), cells)
@@ -104,11 +115,12 @@ def read_chunks(
         if parquet.holds(path):
             chunks = parquet.chunks(path, verbatim, cells)
         elif _is_delimited(path):
-            chunks = delimited.TextFile(path, reading, expect, _verbatim(reading, verbatim)).chunks(cells)
+            file = delimited.TextFile(path, reading, expect, _verbatim(reading, verbatim), marks_bad_rows)
+            chunks = file.chunks(cells)
         else:
             chunks = iter([_load(path, reading, expect, _verbatim(reading, verbatim))[0]])
         for chunk in chunks:
-            if _is_long(chunk, reading) or _is_redcap(chunk, reading):
+            if _is_long(chunk, reading) or _has_records_to_join(chunk, reading):
                 chunk = pd.concat([chunk, *chunks], ignore_index=True)
             yield from _slices(_as_cases(chunk, Notes(), reading, untouched=verbatim)[0], cells)
 
@@ -156,25 +168,25 @@ def _as_cases(
     frame: pd.DataFrame, notes: Notes, reading: Reading, untouched: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, Notes]:
     """With one row for each case, and without the missing codes. `frame` may be changed."""
-    given = frame
+    names_in_file = Names(frame.columns)
     if _is_long(frame, reading):
         id_column, name_column, value_column = (find_column(frame, name) for name in reading.long)
-        frame = shapes.widened(frame, id_column, name_column, value_column)
-        notes = replace(notes, id_column=str(id_column))
-    elif _is_redcap(frame, reading):
+        frame, units = shapes.widened(frame, id_column, name_column, value_column)
+        codebook = [*notes.codebook, *({"column": name, "unit": unit} for name, unit in units.items())]
+        notes = replace(notes, id_column=str(id_column), codebook=codebook)
+    elif _has_records_to_join(frame, reading):
         frame = shapes.records_joined(frame)
         notes = replace(notes, id_column=str(frame.columns[0]))
     if reading.trained is None:  # A later file need not have every column that the stored options name.
-        for name in filter(None, [*reading.multi, *(entry.rpartition("=")[0] for entry in reading.missing)]):
-            if Names(given.columns).find(name) is None:
+        for name in reading.named_columns:
+            if names_in_file.find(name) is None:
                 find_column(frame, name)
     if reading.missing:
         skipped = set(map(Names(frame.columns).find, [*untouched, notes.id_column]))
         for position, label in enumerate(frame.columns):
             if position not in skipped:
-                frame.isetitem(
-                    position, MissingCodes(reading.missing_in(label)).emptied(frame.iloc[:, position])
-                )
+                codes = MissingCodes(reading.missing_in(label))
+                frame.isetitem(position, codes.emptied(frame.iloc[:, position]))
     return frame, notes
 
 
@@ -185,8 +197,12 @@ def _is_long(frame: pd.DataFrame, reading: Reading) -> bool:
     return bool(reading.long)
 
 
-def _is_redcap(frame: pd.DataFrame, reading: Reading) -> bool:
-    return not reading.is_format_1 and shapes.is_redcap(frame)
+def _has_records_to_join(frame: pd.DataFrame, reading: Reading) -> bool:
+    if shapes.has_repeats(frame):
+        return not reading.is_format_1
+    if shapes.has_events(frame):
+        return reading.trained.joined if reading.trained else shapes.events_fit_together(frame)
+    return False
 
 
 def _is_delimited(path: Path) -> bool:
@@ -202,13 +218,13 @@ def _verbatim(reading: Reading, others: Sequence[str]) -> list[str]:
     ]
 
 
-def _typed(texts: pd.DataFrame, verbatim: Sequence[str]) -> pd.DataFrame:
+def _typed(texts: pd.DataFrame, verbatim: Sequence[str], bare_na: bool) -> pd.DataFrame:
     """Empties `texts`, so that each column's text is freed once it is typed."""
     kept = set(map(Names(texts.columns).find, verbatim))
     columns = {}
     for position, name in enumerate(list(texts.columns)):
         cells = dtypes.as_arrow(texts.pop(name))
-        columns[name] = cells.to_pandas() if position in kept else dtypes.typed(name, cells)
+        columns[name] = cells.to_pandas() if position in kept else dtypes.typed(name, cells, bare_na)
     pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
 

@@ -5,8 +5,10 @@ all, whether the day or the month comes first, and the century.
 """
 
 import re
+import zoneinfo
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,17 +23,22 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _MONTH = r"(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
-_YEAR_AND_CLOCK = r"(?P<year>\d{4}|\d\d)(?:(?:,? |:)(?P<clock>\d.*))?"
+_YEAR_AND_CLOCK = r"(?P<year>\d{4}|\d\d)(?:(?:,? | at |:)(?P<clock>\d.*))?"
 _SHORT_DATE = re.compile(rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark){_YEAR_AND_CLOCK}")
 _CLEAR_DATES = [
     re.compile(r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:[ t](?P<clock>\d.*))?"),
     re.compile(rf"{_WEEKDAY}{_DAY}[-/,. ]{{0,2}}{_MONTH}[-/,. ]{{0,2}}{_YEAR_AND_CLOCK}"),
+    re.compile(rf"{_WEEKDAY}{_MONTH} {_DAY} (?P<clock>\d\d:.*) (?P<year>\d{{4}})"),  # As Unix and Java write.
     re.compile(rf"{_WEEKDAY}{_MONTH}[-/,. ]{{1,2}}{_DAY}[-/,. ]{{1,2}}{_YEAR_AND_CLOCK}"),
 ]
-_ZONE_HOURS = {
-    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
-    **{"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11},
+_ZONE_NAMES = {
+    **{"-10:00": "hst", "-09:00": "akst", "-08:00": "pst akdt", "-07:00": "mst pdt", "-06:00": "cst mdt"},
+    **{"-05:00": "est cdt", "-04:00": "ast edt", "-03:00": "adt brt", "+00:00": "wet"},
+    **{"+01:00": "bst cet west wat", "+02:00": "cest eet sast", "+03:00": "eest msk eat", "+05:30": "ist"},
+    **{"+08:00": "awst hkt sgt", "+09:00": "jst kst", "+09:30": "acst", "+10:00": "aest", "+10:30": "acdt"},
+    **{"+11:00": "aedt", "+12:00": "nzst", "+13:00": "nzdt"},
 }
+_OFFSETS = {name: offset for offset, names in _ZONE_NAMES.items() for name in names.split()}
 _TIME_OF_DAY = re.compile(r"\d\d?(:\d\d(:\d\d(\.\d+)?)?( ?[ap]\.?m\.?)?| ?[ap]\.?m\.?)")
 _DURATION = re.compile(r"-?\d+:[0-5]\d:[0-5]\d(\.\d+)?|-?p?t?\d[\d.]* ?[a-z].*")
 
@@ -144,8 +151,21 @@ def _moment(text: str, day_first: bool, last_year: int) -> pd.Timestamp | None:
     else:
         day, month = parts["second"], parts["first"]
     year = parts["year"] if len(parts["year"]) == 4 else _full_year(int(parts["year"]), last_year)
-    clock = _with_numeric_zone(parts["clock"]) if parts["clock"] else "00:00"
-    return pd.Timestamp(f"{year}-{month:0>2}-{day:0>2} {clock}".upper())
+    day_text = f"{year}-{month:0>2}-{day:0>2}"
+    if not parts["clock"]:
+        return pd.Timestamp(day_text)
+    clock = re.sub(r"^(\d\d?)\.(\d\d)\.", r"\1:\2:", parts["clock"])  # Oracle writes 08.23.31.
+    start, _, place = clock.rpartition(" ")
+    if "/" in place and place in _places():
+        moment = pd.Timestamp(f"{day_text} {start}".upper())
+        return moment.tz_localize(_places()[place], ambiguous=True, nonexistent="shift_forward")
+    return pd.Timestamp(f"{day_text} {_with_numeric_zone(clock)}".upper())
+
+
+@cache
+def _places() -> dict[str, str]:
+    """Zones such as Europe/Berlin, by their names in lower case."""
+    return {name.casefold(): name for name in zoneinfo.available_timezones() if "/" in name}
 
 
 def _full_year(two_digits: int, last_year: int) -> int:
@@ -156,8 +176,8 @@ def _with_numeric_zone(clock: str) -> str:
     """pandas knows no zone by its abbreviation, and reads "GMT+2" as two hours behind."""
     clock = clock.partition("[")[0].partition(" (")[0]
     start, _, zone = clock.rpartition(" ")
-    if zone in _ZONE_HOURS:
-        return f"{start} {_ZONE_HOURS[zone]:+03}:00"
+    if zone in _OFFSETS:
+        return f"{start} {_OFFSETS[zone]}"
     if offset := re.search(r"(?:gmt|utc) ?([-+])(\d\d?):?(\d\d)?$", clock):
         sign, hours, minutes = offset.groups("00")
         return f"{clock[: offset.start()]} {sign}{hours:0>2}:{minutes}"

@@ -8,8 +8,8 @@ import pandas as pd
 
 from askwise.io.conventions import Conventions
 from askwise.io.dialect import empty_file
+from askwise.io.footnotes import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
 from askwise.io.header import read_header
-from askwise.io.likeness import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
 from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.rules import is_rule, warn_of_dashes, warn_of_empty_rows
@@ -28,7 +28,7 @@ def read(
     if not any(map(_is_filled, texts)):
         raise empty_file(path)
     merged_ends = {(rows.start, columns.stop) for rows, columns in sheet.merged}
-    header = read_header(texts[:_SAMPLE_ROWS], reading.header_rows, expect, path, merged_ends)
+    header = read_header(texts[:_SAMPLE_ROWS], reading, expect, path, merged_ends)
     cases = _case_rows(texts, header.end, path)
     if not reading.is_format_1:
         _fill_merged(sheet, header.end)
@@ -44,7 +44,9 @@ def read(
         frame[name] = pd.Series(
             [_read(cell, name, conventions, reading) for cell in frame[name]], dtype=object
         )
-    notes = Notes(decimal=conventions.decimal, renamed=header.renamed, codebook=header.codebook)
+    for name, label in header.tick_boxes.items():
+        frame[name] = frame[name].map(cell_text) == label
+    notes = Notes(decimal=conventions.decimal, renamed=header.renamed, codebook=header.codebook, bare_na=True)
     return frame.convert_dtypes(), notes
 
 

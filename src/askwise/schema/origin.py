@@ -7,7 +7,7 @@ from typing import Any
 from askwise.io.codes import need_text
 from askwise.io.reading import Reading, Trained
 from askwise.io.spelling import name_key
-from askwise.schema.columns import Category, Column, Date, Number
+from askwise.schema.columns import Boolean, Category, Column, Date, Number
 from askwise.schema.splits import Split
 
 
@@ -21,6 +21,8 @@ class Origin:
     separator: str | None = None
     renamed: list[str] = field(default_factory=list)
     """The names that repeated columns were given."""
+    joined: bool = False
+    """Whether several rows made one case."""
 
     def reading(self, given: Reading, columns: Sequence[Column], splits: Sequence[Split]) -> Reading:
         """The options of training, under those that are `given` now."""
@@ -32,6 +34,8 @@ class Origin:
             last_years={name_key(each.name): each.last_year for each in columns if isinstance(each, Date)},
             verbatim=(*coded, *(split.source for split in splits)),
             units={name_key(each.name): each.unit for each in columns if isinstance(each, Number)},
+            booleans=frozenset(name_key(each.name) for each in columns if isinstance(each, Boolean)),
+            joined=self.joined,
         )
         return replace(
             given,

@@ -10,46 +10,48 @@ from askwise._utils.arrays import Bools, Floats
 from askwise.errors import AskwiseError, warn
 from askwise.io import spelling
 from askwise.io.quantities import Quantity, to_quantity
-from askwise.io.spelling import BLANKS, GAPS, fold
+from askwise.io.spelling import BLANKS, GAPS, category_key, fold
 from askwise.schema.columns import Number, distinct_cells, numbers_in
 from askwise.schema.inference import count_cells, numbers, usual_spellings
+from askwise.schema.nonanswers import LIKELY_CODES, REFUSALS, UNDECIDED, UNKNOWN
 
 _SAMPLE_ROWS = 100_000
-_NOT_AVAILABLE = {"na", "n/a", "n.a.", "null"}
-_YES_AND_NO = {"yes", "no", "y", "n", "true", "false", "0", "1", "positive", "negative"}
+_NO_QUANTITY = GAPS | REFUSALS | UNDECIDED | UNKNOWN
 
 
 def recorded(cells: pd.Series) -> Bools:
-    """The rows whose target is not empty. "NA" is empty among quantities, and beside yes and no."""
+    """The rows whose target is not empty. Among quantities, "NA" and "Prefer not to say" are empty too."""
     if (values := numbers_in(cells, codes=False)) is not None:
         return ~np.isnan(values)
     positions, distinct = distinct_cells(cells)
     words = [fold(value) for value in distinct]
-    blanks = set(BLANKS)
-    if others := set(words) - GAPS:
-        if others <= _YES_AND_NO and len(others) > 1:
-            blanks |= _NOT_AVAILABLE
-        elif (GAPS - BLANKS).intersection(words) and looks_numeric(cells):
-            blanks |= GAPS
-    return np.array([*(word not in blanks for word in words), False])[positions]
+    blanks = BLANKS
+    if (_NO_QUANTITY - BLANKS).intersection(words) and looks_numeric(cells):
+        blanks = _NO_QUANTITY
+    filled = [word not in blanks for word in words]
+    return np.array([*filled, False])[positions]  # A null has the position -1.
 
 
 def looks_numeric(cells: pd.Series) -> bool:
-    """Whether the target is a quantity: it has fractions, a unit, or many distinct numbers."""
+    """Whether the target is a quantity: it has fractions, or many distinct numbers."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return False
-    counts = _given(cells[:_SAMPLE_ROWS])
-    if any(map(spelling.is_code, counts)):
+    name = str(cells.name)
+    counts = _given(cells.iloc[:_SAMPLE_ROWS])
+    if any(map(spelling.is_code, counts)) or numbers.are_codes(name, counts):
         return False
     found = _quantities(counts)
-    unit = numbers.unit_of(str(cells.name), found, counts)
-    amounts = [each.amount for each in found.values() if unit or not each.unit]
+    if all(quantity.limit for quantity in found.values()):
+        return False
+    has_units = numbers.unit_of(name, found, counts) != ""
+    amounts = [quantity.amount for quantity in found.values() if has_units or not quantity.unit]
     distinct = {next(iter(spelling.readings(amount).values())) for amount in amounts}
     words = len(counts) - len(amounts)
-    if 2 * len(distinct) <= words or all(each.limit for each in found.values()):
+    if len(distinct) <= words / 2:
         return False
-    many = len(distinct) > min(20, max(5, len(cells) / 2))
-    return many or (not words and not all(number.is_integer() for number in distinct))
+    are_many = len(distinct) > min(20, max(5, len(cells) / 2))
+    has_fractions = not words and not all(number.is_integer() for number in distinct)
+    return are_many or has_fractions
 
 
 def quantities(cells: pd.Series, name: str) -> Floats:
@@ -68,7 +70,7 @@ def class_spellings(cells: pd.Series, name: str) -> list[Any]:
     """The usual spelling of each class."""
     labels = usual_spellings(name, count_cells(cells))
     for label in labels:
-        if fold(label) in _NOT_AVAILABLE | {"unk", "-99", "-999", "999"}:
+        if category_key(label) in LIKELY_CODES | REFUSALS:
             warn(
                 f"{label!r} is read as a class of {name!r}. "
                 f"If it means that the outcome is not known, give --missing '{name}={label}'."
@@ -77,7 +79,7 @@ def class_spellings(cells: pd.Series, name: str) -> list[Any]:
 
 
 def _given(cells: pd.Series) -> dict[Any, int]:
-    return {value: count for value, count in count_cells(cells).items() if fold(value) not in GAPS}
+    return {value: count for value, count in count_cells(cells).items() if fold(value) not in _NO_QUANTITY}
 
 
 def _quantities(counts: Mapping[Any, int]) -> dict[Any, Quantity]:

@@ -120,7 +120,12 @@ def match_pair(cell: Any) -> re.Match[str] | None:
 
 
 def cut(text: str, separator: str) -> list[str]:
-    return [part.strip() for part in text.split(separator) if part.strip()]
+    """The choices in a cell, which may be written as a list in JSON or Python: ["cough", "rash"]."""
+    if text.startswith("[") and text.endswith("]"):
+        parts = [part.strip(" '\"") for part in text[1:-1].split(",")]
+    else:
+        parts = [part.strip() for part in text.split(separator)]
+    return [part for part in parts if part]
 
 
 def joined(cells: pd.Series, separator: str) -> pd.Series:

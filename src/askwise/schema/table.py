@@ -62,7 +62,9 @@ class TableSchema(Schema):
         codebook.check_against(header)
         codebook = codebook.over(notes.codebook)
         columns, splits = infer_columns(frame, notes, codebook)
-        origin = Origin(notes.options, notes.decimal, notes.separator, notes.renamed)
+        origin = Origin(
+            notes.options, notes.decimal, notes.separator, notes.renamed, notes.id_column is not None
+        )
         return cls(columns, header, frame.columns.name != BY_POSITION, splits, codebook, origin)
 
     def only(self, columns: Sequence[int]) -> "TableSchema":
@@ -95,11 +97,17 @@ class TableSchema(Schema):
         """How to read a later file: with the options of training, under those of `reading`."""
         return self.origin.reading(reading or Reading(), self.columns, list(self.splits.values()))
 
-    def table(self, data: Any, reading: Reading | None = None, expect: Sequence[str] = ()) -> pd.DataFrame:
+    def table(
+        self,
+        data: Any,
+        reading: Reading | None = None,
+        expect: Sequence[str] = (),
+        verbatim: Sequence[str] = (),
+    ) -> pd.DataFrame:
         """A later table. A file is read as the training file was, and so is a DataFrame if that was long."""
         is_long = isinstance(data, pd.DataFrame) and "long" in self.origin.options
         if is_long or isinstance(data, str | os.PathLike):
-            return read_table(data, self.reading_for(reading), [*self.expected, *expect])
+            return read_table(data, self.reading_for(reading), [*self.expected, *expect], verbatim)
         return as_frame(data)
 
     def outcomes(self, y: Any) -> Any:

@@ -8,12 +8,13 @@ from askwise._utils.arrays import Floats
 from askwise.errors import warn
 
 _FEWEST_ROWS = 10
-_SENTINELS = [
-    sign * (digit * ones - less)
-    for sign in (1, -1)
-    for ones in (1, 11, 111, 1111, 11111, 111111, 1111111)
-    for digit, less in ((9, 0), (9, 1), (9, 2), (8, 0), (7, 0))
-] + [-1]
+_REPEATED_ONES = (1, 11, 111, 1111, 11111, 111111, 1111111)
+_POSITIVE_SENTINELS = [
+    *(digit * ones for digit in (9, 8, 7) for ones in _REPEATED_ONES),
+    *(9 * ones - less for less in (1, 2) for ones in _REPEATED_ONES),
+    *(99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99),
+]
+_SENTINELS = [-1, *_POSITIVE_SENTINELS, *(-code for code in _POSITIVE_SENTINELS)]
 """9, 99, 999, ..., the codes that surveys put beside them (98, 97, 88, 77), and their negatives."""
 
 
@@ -43,7 +44,7 @@ def warn_of_sentinels(name: str, values: Floats) -> None:
     codes, counts = np.unique(values[is_candidate], return_counts=True)
     found = [code for code, count in zip(codes, counts, strict=True) if _stands_apart(code, count, rest)]
     if found:
-        _warn(name, [f"{code:.0f}" for code in found], f"{rest.min():g} to {rest.max():g}")
+        _warn(name, [f"{code:.10g}" for code in found], f"{rest.min():g} to {rest.max():g}")
 
 
 def _stands_apart(code: float, count: int, rest: Floats) -> bool:
@@ -58,7 +59,8 @@ def _stands_apart(code: float, count: int, rest: Floats) -> bool:
 
 
 def _warn(name: str, codes: Sequence[str], usual: str) -> None:
+    flags = " ".join(f"--missing '{name}={code}'" for code in codes)
     warn(
         f"{name!r} holds {' and '.join(codes)}, far from its other values ({usual}), and is learned as it "
-        f"stands. If that is a code for an empty cell, give --missing '{name}={codes[0]}'."
+        f"stands. If that is a code for an empty cell, give {flags}."
     )

@@ -155,6 +155,6 @@ def _scalar(value: Any, name: str) -> Any:
     if types.is_list_like(value) or isinstance(value, complex):
         raise CellTypeError(
             f"{name!r} holds a {type(value).__name__}, but each argument must be a string or a number. "
-            "Give one value."
+            "Give one value. If the column holds several choices in a cell, name it in --multi when fitting."
         )
     return value

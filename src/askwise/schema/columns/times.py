@@ -37,7 +37,7 @@ class Temporal(Column):
         if number is None:
             raise AskwiseError(
                 f"{self.name!r} takes {self.expected}, but got {listing([value])}. "
-                f"Write it as {self.example}."
+                f"Write it as {self.example}, or leave it empty."
             )
         return number
 

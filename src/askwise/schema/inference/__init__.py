@@ -52,11 +52,9 @@ def _from_cells(name: str, cells: pd.Series, decimal: str) -> Column:
         return categories.declared(name, counts, cells.dtype)
     if not words:
         return Column(name)
-    return (
-        categories.scale(name, counts)
-        or _measured(name, cells, counts, decimal)
-        or categories.unordered(name, counts)
-    )
+    # 14-Jun-70 is no label with a number before it.
+    scale = None if times.are_dates(list(counts)) else categories.scale(name, counts)
+    return scale or _measured(name, cells, counts, decimal) or categories.unordered(name, counts)
 
 
 def _measured(name: str, cells: pd.Series, counts: Mapping[Any, int], decimal: str) -> Column | None:

@@ -125,7 +125,10 @@ def _word_ranks(steps: Sequence[Any]) -> list[int] | None:
 
 def _is_declined(answer: Any) -> bool:
     step = scales.numbered(answer)
-    return is_nonanswer(category_key(step.label if step else answer))
+    if step is None:
+        return is_nonanswer(category_key(answer))
+    key = category_key(step.label)
+    return is_nonanswer(key) or key in _NO_STEP
 
 
 def _code_of(answer: Any) -> str:

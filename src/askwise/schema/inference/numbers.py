@@ -41,7 +41,7 @@ def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column
     words = [cell for cell in counts if cell not in numbers]
     if all(each.limit for each in numbers.values()):  # Bands such as "<50" and ">=50" are categories.
         return None
-    if not words and _are_codes(name, counts):
+    if not words and are_codes(name, counts):
         return None
     if not words:
         return declared(replace(column, unit=unit), cells)
@@ -60,6 +60,8 @@ def declared(column: Number, cells: pd.Series) -> Column:
     texts = [cell for cell in distinct_cells(cells)[1] if isinstance(cell, str)]
     decimal = "," if column.decimal == "," else decimal_mark_of(texts) or "."
     values, _ = read_quantities(column, cells)
+    if len(currencies := sorted(set("$€£¥₹").intersection("".join(texts)))) > 1:
+        warn(f"{column.name!r} mixes the currencies {listing(currencies)}, which are not converted.")
     censored = [spelling.tidy(text) for text in texts if (each := to_quantity(text)) and each.limit]
     return with_extent(replace(column, decimal=decimal, censored=sorted(censored)[:FEW]), values)
 
@@ -106,16 +108,18 @@ def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, 
         return (
             usual[key] if (common and len(quantities) > 1) or (distinct[key] > FEW and len(key) > 1) else ""
         )
-    if len(common) > 1 and 2 * sum(distinct[key] for key in common) > distinct.total():
+    units = [key for key in usual if key in common or (distinct[key] > FEW and len(key) > 2)]
+    if len(units) > 1 and sum(distinct[key] for key in units) > distinct.total() / 2:
         warn(
-            f"{name!r} mixes the units {listing(usual[key] for key in common)}, so it is not read as "
+            f"{name!r} mixes the units {listing(usual[key] for key in units)}, so it is not read as "
             "numbers. Convert it to one unit."
         )
         return None
     return usual[common[0]] if common and distinct[common[0]] > FEW else ""
 
 
-def _are_codes(name: str, counts: Mapping[Any, int]) -> bool:
+def are_codes(name: str, counts: Mapping[Any, int]) -> bool:
+    """Whether the cells are codes such as 250.1 and 250.10."""
     return codes.are_decimal_codes(name, {cell: count for cell, count in counts.items() if type(cell) is str})
 
 

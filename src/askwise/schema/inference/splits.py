@@ -15,7 +15,9 @@ from askwise.schema.columns import distinct_cells
 from askwise.schema.nonanswers import REFUSALS
 from askwise.schema.splits import Split, cut, joined, match_pair
 
-_SEPARATORS = (";", "|", ",")
+_SEPARATORS = (";", "|", ",", "\n")
+_RARE_SEPARATORS = ("+", "/", " ")
+"""These are often part of a choice, so they are tried only in a column that was named in --multi."""
 _SAMPLE_ROWS = 2000
 _MOST_CHOICES = 60
 """In a column that was not named in --multi."""
@@ -28,9 +30,7 @@ def infer_split(name: str, cells: pd.Series, entry: Entry, is_multi: bool) -> Sp
     missing = entry.no_evidence
     cells = MissingCodes(missing).emptied(joined(cells, ";") if is_multi else cells)
     sample = _sample(cells)
-    separator = _separator_of_choices(sample)
-    if is_multi and separator is None:
-        separator = next((mark for mark in _SEPARATORS if any(mark in text for text in sample)), " ")
+    separator = _declared_separator(sample) if is_multi else _separator_of_choices(sample, _SEPARATORS)
     if separator is None:
         return Split(name, missing=missing, question=entry.question) if _holds_pairs(sample) else None
     choices = [str(choice) for choice in entry.codes or entry.choices] or _choices(name, cells, separator)
@@ -62,33 +62,46 @@ def _holds_pairs(sample: Sequence[str]) -> bool:
     return 10 * len(matches) > 9 * len(texts) and all(len(side) > 3 and max(side) > 31 for side in sides)
 
 
-def _separator_of_choices(texts: Sequence[str]) -> str | None:
-    """Lists differ in length, and share their choices in any place. "Bern, BE" and "Yes, often" do not."""
-    for separator in _SEPARATORS:
+def _declared_separator(texts: Sequence[str]) -> str:
+    """For a column that is known to hold several choices."""
+    present = [mark for mark in _SEPARATORS if any(mark in text for text in texts)]
+    if present:
+        return _separator_of_choices(texts, present) or present[0]
+    if not any(map(str.isalpha, "".join(text for text in texts if fold(text) not in GAPS))):
+        return next((mark for mark in _RARE_SEPARATORS if any(mark in text for text in texts)), ";")
+    return _separator_of_choices(texts, _RARE_SEPARATORS) or ";"
+
+
+def _separator_of_choices(texts: Sequence[str], separators: Sequence[str]) -> str | None:
+    """The first of `separators` that cuts the texts into lists of choices."""
+    for separator in separators:
         if sum(separator in text for text in texts) < 2:
             continue
-        lists = [[category_key(choice) for choice in cut(text, separator)] for text in texts]
-        counts = Counter(choice for choices in lists for choice in choices)
-        shared = sum(count > 1 for count in counts.values())
-        leading = {choice for choices in lists for choice in choices[:1]}
-        following = {choice for choices in lists for choice in choices[1:]}
-        lengths = {len(choices) for choices in lists}
-        if separator == "," and all(_may_be_number(text) for text in texts):
+        if separator == "," and all(map(_may_be_number, texts)):
             continue
-        if len(lengths) > 1 and leading & following and len(counts) <= min(_MOST_CHOICES, 1.5 * shared):
+        if _are_choices([[category_key(choice) for choice in cut(text, separator)] for text in texts]):
             return separator
     return None
+
+
+def _are_choices(lists: Sequence[Sequence[str]]) -> bool:
+    """Such lists differ in length, and share their choices in any place. "Bern, BE" does not."""
+    counts = Counter(choice for choices in lists for choice in choices)
+    recurring = sum(count > 1 for count in counts.values())
+    leading = {choice for choices in lists for choice in choices[:1]}
+    following = {choice for choices in lists for choice in choices[1:]}
+    differ_in_length = len(set(map(len, lists))) > 1
+    are_few = len(counts) <= min(_MOST_CHOICES, 1.5 * recurring)
+    return differ_in_length and are_few and not leading.isdisjoint(following)
 
 
 def _may_be_number(text: str) -> bool:
     """Then a comma may be the decimal mark or part thousands, which only --multi overrides."""
     first, *rest = text.split(",")
-    has_digits = any(map(str.isdigit, first))
-    return (
-        fold(text) in GAPS
-        or not rest
-        or (has_digits and (len(rest) == 1 or len(rest[0]) == 3) and ", " not in text)
-    )
+    if fold(text) in GAPS or not rest:
+        return True
+    starts_like_a_number = any(map(str.isdigit, first)) and not first.startswith("[")
+    return starts_like_a_number and ", " not in text and (len(rest) == 1 or len(rest[0]) == 3)
 
 
 def _sample(cells: pd.Series) -> list[str]:

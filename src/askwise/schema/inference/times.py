@@ -19,7 +19,7 @@ def infer(name: str, cells: pd.Series, given: Sequence[Any]) -> Temporal | None:
     """`given` holds the distinct cells that are not empty."""
     sample = given[:_SAMPLE]
     texts = [value for value in given if isinstance(value, str)]
-    if 2 * sum(map(_is_date, sample)) > len(sample):
+    if are_dates(given):
         column = Date(name, day_first=times.day_order(texts), last_year=times.last_year_of(texts[:1000]))
         return with_extent(column, cells)
     if all(str(value).startswith("1:") for value in sample) and all(len(text) < 7 for text in texts):
@@ -29,6 +29,12 @@ def infer(name: str, cells: pd.Series, given: Sequence[Any]) -> Temporal | None:
     if not _share_a_unit(sample) and _all_read(given, times.to_seconds):
         return with_extent(Duration(name), cells)
     return None
+
+
+def are_dates(values: Sequence[Any]) -> bool:
+    """Whether most of them are."""
+    sample = values[:_SAMPLE]
+    return sum(map(_is_date, sample)) > len(sample) / 2
 
 
 def with_extent(column: Temporal, cells: pd.Series) -> Temporal:
