@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from askwise.errors import AskwiseError, warn
+from askwise.errors import AskwiseError, listing, warn
 from askwise.io import spelling, times
 from askwise.io.codes import may_be_ticked
 from askwise.io.quantities import to_quantity
@@ -30,8 +31,7 @@ class Conventions:
 
     @classmethod
     def of(cls, sample: Sample, reading: Reading, separator: str | None, where: object) -> Self:
-        distinct = {name: list(dict.fromkeys(cells)) for name, cells in sample.items()}
-        return cls(_decimal_marks(distinct, reading, separator, where), _date_forms(distinct, reading))
+        return cls(_decimal_marks(sample, reading, separator, where), _date_forms(sample, reading))
 
     @property
     def decimal(self) -> str:
@@ -66,47 +66,49 @@ class Conventions:
 
 
 def _decimal_marks(sample: Sample, reading: Reading, separator: str | None, where: object) -> dict[str, str]:
-    """The option decides; then what the file shows; then what training showed."""
-    amounts = {name: _amounts(cells[:200]) for name, cells in sample.items() if _holds_numbers(cells)}
+    """The mark of each column to respell. The option decides, then what the file shows, then training."""
     trained = reading.trained.decimal if reading.trained else None
+    may_use_commas = separator == ";" or "," in (reading.decimal, trained)
+    if not may_use_commas and not any("," in "".join(cells) for cells in sample.values()):
+        return {}
+    distinct = {name: list(dict.fromkeys(cells)) for name, cells in sample.items()}
+    amounts = {name: _amounts(cells[:200]) for name, cells in distinct.items() if _holds_numbers(cells)}
     if reading.decimal is not None:
         marks = dict.fromkeys(amounts, reading.decimal)
     else:
-        ticked = [name for name in amounts if reading.trained is None and may_be_ticked(sample[name])]
-        marks = _shown_marks(
-            {name: amounts[name] for name in amounts if name not in ticked}, reading, separator, where
-        )
-        for name in ticked if "," in marks.values() else ():
-            marks[name] = ","
+        ticked = [name for name in amounts if reading.trained is None and may_be_ticked(distinct[name])]
+        certain = {name: cells for name, cells in amounts.items() if name not in ticked}
+        marks = _shown_marks(certain, reading, separator, where)
+        if ticked and "," in marks.values():
+            marks |= dict.fromkeys(ticked, ",")
             warn(
-                f"In {where}, {name!r} is read as numbers with a decimal comma. "
-                "If it lists choices, give --multi."
+                f"In {where}, the commas in {listing(ticked)} are read as decimal commas. "
+                "If a column lists choices, name it in --multi."
             )
-    # Numbers with a point are rewritten only where a model's own mark could misread them.
-    return {
-        name: mark
-        for name, mark in marks.items()
-        if mark == "," or trained == "," or (trained and any("," in cell for cell in amounts[name]))
-    }
+
+    def could_be_misread(name: str) -> bool:
+        """Whether the model's own mark could give numbers with a point another meaning."""
+        return trained == "," or (trained == "." and "," in "".join(amounts[name]))
+
+    return {name: mark for name, mark in marks.items() if mark == "," or could_be_misread(name)}
 
 
 def _shown_marks(amounts: Sample, reading: Reading, separator: str | None, where: object) -> dict[str, str]:
-    own = {name: spelling.decimal_mark(cells) for name, cells in amounts.items()}
-    shown = set(own.values()) - {None}
+    """The mark of each column that shows one, or that can follow the other columns or training."""
+    marks = {name: mark for name, cells in amounts.items() if (mark := spelling.decimal_mark(cells))}
+    shown = set(marks.values())
     if shown == {"."} or (shown == {","} and separator != ","):
-        return dict.fromkeys(amounts, "," if "," in shown else ".")
-    marks = {name: mark for name, mark in own.items() if mark}
+        return dict.fromkeys(amounts, shown.pop())
+    usual = _mark_of_training(reading, separator)
+    # Thousands points are only to be feared where semicolons or decimal commas show the locale.
+    may_group_by_points = separator == ";" or (bool(shown) and separator != ",")
     for name in [name for name in amounts if name not in marks]:
-        has_comma = any("," in cell for cell in amounts[name])
-        usual = _mark_of_training(reading, separator)
-        if separator == "," and not has_comma:
+        if separator == "," and "," not in "".join(amounts[name]):
             marks[name] = "."
-        elif usual and (not shown or shown == {usual}):
+        elif usual and shown <= {usual}:
             marks[name] = usual
         elif shown or separator != ",":
-            # Thousands points are only to be feared where semicolons or decimal commas show the locale.
-            doubtful = ".," if separator == ";" or (shown and separator != ",") else ","
-            _check_unambiguous(name, amounts[name], doubtful, where)
+            _check_unambiguous(name, amounts[name], ".," if may_group_by_points else ",", where)
     return marks
 
 
@@ -146,8 +148,12 @@ def _check_unambiguous(name: str, cells: Sequence[str], marks: str, where: objec
             )
 
 
+def _first_distinct(cells: Sequence[str]) -> list[str]:
+    return list(islice(dict.fromkeys(cells), 5))
+
+
 def _date_forms(sample: Sample, reading: Reading) -> dict[str, tuple[bool, int]]:
-    dated = [name for name, cells in sample.items() if any(map(times.is_short_date, cells[:5]))]
+    dated = [name for name, cells in sample.items() if any(map(times.is_short_date, _first_distinct(cells)))]
     if reading.dates is not None:
         orders = dict.fromkeys(dated, reading.dates == "day-first")
     else:

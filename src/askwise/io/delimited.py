@@ -18,10 +18,10 @@ import pyarrow.csv
 from askwise.errors import AskwiseError
 from askwise.io.conventions import Conventions
 from askwise.io.dialect import HEAD_BYTES, Dialect, empty_file, open_bytes
+from askwise.io.findings import Findings
 from askwise.io.footnotes import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
 from askwise.io.header import read_header
 from askwise.io.likeness import Row
-from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.rules import is_rule, rules_erased, warn_of_dashes, warn_of_empty_rows
 from askwise.io.spelling import Names
@@ -29,6 +29,9 @@ from askwise.io.spelling import Names
 Columns = list[pa.ChunkedArray]
 BAD_ROW = "\0bad row"
 """The name of a last column that says why a row cannot be read, and is null for the other rows."""
+_NO_TEXT = pa.scalar("")
+_MOST_EXTRA_CELLS = 12
+"""A row with more than these is an error even where bad rows are marked."""
 
 
 class TextFile:
@@ -67,7 +70,7 @@ class TextFile:
         columns = enumerate(zip(self._names, zip_longest(*self._sample, fillvalue=""), strict=False))
         sample = {name: cells for position, (name, cells) in columns if position not in kept}
         self._conventions = Conventions.of(sample, reading, self._separator, path)
-        self.notes = Notes(
+        self.findings = Findings(
             decimal=self._conventions.decimal,
             separator=self._separator,
             bare_na=not (reading.is_format_1 or self._is_from_r or dialect.quotes_na()),
@@ -163,9 +166,7 @@ class TextFile:
             frames = pd.read_csv(
                 text,
                 sep=self._separator,
-                names=range(width + 1),
-                usecols=(lambda _: True) if self._marks_bad_rows else None,  # Then no row is too long.
-                index_col=False if self._marks_bad_rows else None,
+                names=range(width + (_MOST_EXTRA_CELLS if self._marks_bad_rows else 1)),
                 chunksize=max(1, cells // width),
                 dtype="string[pyarrow]",
                 na_filter=False,
@@ -174,7 +175,8 @@ class TextFile:
             for frame in frames:
                 if len(frame) and not isinstance(frame.index, pd.RangeIndex):
                     raise self._too_long("the first row of the data")
-                yield pa.Table.from_pandas(frame, preserve_index=False).columns
+                columns = pa.Table.from_pandas(frame, preserve_index=False).columns
+                yield [*columns[:width], pc.max_element_wise(*columns[width:])]
 
     def _parsed_by_arrow(self, width: int, cells: int) -> Iterator[Columns]:
         """Arrow tells NA from "NA", which pandas cannot."""
@@ -227,7 +229,7 @@ def estimate_rows(path: Path) -> int | None:
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     cells = pc.utf8_trim_whitespace(cells)
-    empty = pc.equal(cells, "")
+    empty = pc.equal(cells, _NO_TEXT)
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
 

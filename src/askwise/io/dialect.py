@@ -113,7 +113,8 @@ def _separator(lines: list[str]) -> str:
     lines = [line for line in lines[:60] if len(line) <= longest]
     count = max(8, 20_000 // max(map(len, lines)))
     sample = "".join(lines[:count]).replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    others = [mark for mark in ";\t|" if mark in sample]
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", *others]) if others else None
     return (dialect and dialect.delimiter) or ","
 
 

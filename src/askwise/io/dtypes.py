@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise.io.codes import are_decimal_codes
-from askwise.io.spelling import CODE, GAPS
+from askwise.io.spelling import GAPS
 
-_GAPS = [spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())]
+_GAPS = pa.array([spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())])
 _OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"positive", "negative"}, {"pos", "neg"}]
 _SAMPLE_ROWS = 500
 
@@ -21,7 +21,7 @@ def as_arrow(cells: pd.Series) -> pa.ChunkedArray:
 
 def plain_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """A whole column as floats, fast, if each cell is a plain number or a gap."""
-    gaps = pa.array(_GAPS, texts.type)
+    gaps = _GAPS.cast(texts.type)
     try:
         pc.cast(_without(texts[:20], gaps), pa.float64())  # A cast that fails is slow on a long column.
         return pc.cast(_without(texts, gaps), pa.float64())
@@ -31,14 +31,15 @@ def plain_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def are_codes(name: str, texts: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
     """Whether `numbers` would lose what the texts say: the zeros of 007 or 250.10, or the grade "-"."""
-    with_zero = texts.filter(pc.and_(pc.starts_with(texts, "0"), pc.greater_equal(numbers, 1)))
-    if _any(pc.match_substring_regex(with_zero, f"^{CODE}$")):
+    with_zero = texts.filter(pc.starts_with(texts, "0"))
+    if len(with_zero) and _any(pc.match_substring_regex(with_zero, r"^0+[1-9]\d*$")):
         return True
-    if numbers.null_count and _any(pc.equal(texts, "-")) and _any(pc.starts_with(texts, "+")):
+    if numbers.null_count and _any(pc.starts_with(texts, "+")) and _any(pc.equal(texts, "-")):
         return True
-    sample = texts[:_SAMPLE_ROWS].drop_null()
-    padded = _any(pc.match_substring_regex(sample, r"\.\d+0$"))
-    return padded and are_decimal_codes(name, Counter(sample.to_pylist()))
+    sample = texts[:_SAMPLE_ROWS]
+    if not _any(pc.match_substring_regex(sample, r"\.\d+0$")):
+        return False
+    return are_decimal_codes(name, Counter(sample.drop_null().to_pylist()))
 
 
 def typed(name: str, texts: pa.ChunkedArray, bare_na: bool) -> pd.Series:

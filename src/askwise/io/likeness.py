@@ -12,6 +12,9 @@ Row: TypeAlias = Sequence[str]
 
 _SAMPLE_ROWS = 40
 SAMPLE_COLUMNS = 200
+_DIGIT = re.compile(r"\d")
+_LETTER = re.compile(r"(?!(?<=\d)[eE][-+]?\d)[^\W\d_]")
+"""Any but the e of 1e-5."""
 
 
 class Likeness(NamedTuple):
@@ -49,7 +52,7 @@ def likeness_of(row: Row, below: Sequence[Row]) -> Likeness:
 
 def is_numeric(cell: str) -> bool:
     """Whether a cell has digits and no letters, as numbers and most dates have."""
-    return any(map(str.isdigit, cell)) and not any(map(str.isalpha, re.sub(r"\d[eE][-+]?\d", "0", cell)))
+    return _DIGIT.search(cell) is not None and _LETTER.search(cell) is None
 
 
 def are_numeric(cells: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from askwise.io.spelling import name_key
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainingForm:
     """What a fitted model knows of its table. It settles what a later file leaves open."""
 
     decimal: str | None = None
@@ -66,7 +66,7 @@ class Reading:
     """Columns that hold several choices in a cell."""
     long: tuple[str, ...] = ()
     """For a table with one row for each result, the columns of the case's id, the name and the value."""
-    trained: Trained | None = field(default=None, repr=False, compare=False)
+    trained: TrainingForm | None = field(default=None, repr=False, compare=False)
     """Set by a model that reads a later file."""
 
     def __post_init__(self) -> None:

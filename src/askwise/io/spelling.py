@@ -24,7 +24,6 @@ GAPS = BLANKS | {"na", "n/a", "n.a.", "none", "null", "missing", "-", "--", "."}
 """These mean an empty cell, except in a column where they are a category."""
 LONGEST_SPELLING = 100
 """No amount or date is longer. Patterns that could backtrack are never tried on longer text."""
-CODE = r"0\d+"
 
 _PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---", "\ufeff\u200b")
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
@@ -45,7 +44,10 @@ _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 
 def tidy(text: object) -> str:
     """`text` without stray spaces and typographic variants."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).translate(_PUNCTUATION).split())
+    text = str(text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
+    return " ".join(text.split())
 
 
 def fold(text: object) -> str:
@@ -97,7 +99,7 @@ def cell_text(cell: Any) -> str:
 
 def is_code(value: Any) -> bool:
     """Whether `value` is digits with a leading zero, which a number would lose."""
-    return isinstance(value, str) and re.fullmatch(CODE, value.strip()) is not None
+    return isinstance(value, str) and re.fullmatch(r"0\d+", value.strip()) is not None
 
 
 def category_key(value: Any) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from askwise.errors import AskwiseError, require
+from askwise.io.findings import Findings
 from askwise.io.labels import distinct_labels, join_list
 from askwise.io.missing import MissingCodes
-from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.spelling import cell_text, name_key, to_number
 
@@ -24,7 +24,7 @@ SUFFIXES = tuple(_READERS)
 _LONGEST_SCALE = 12
 
 
-def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Notes]:
+def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Findings]:
     """A column whose values all have labels holds the labels. Missing codes are emptied."""
     frame, facts = _load(path, reading)
     numbers = reading.trained.units if reading.trained else {}
@@ -54,7 +54,7 @@ def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Notes]:
             "missing": _pairs({code: code for code in missing} | declined),
         }
         codebook.append({field: text for field, text in row.items() if text})
-    return frame, Notes(codebook=[row for row in codebook if len(row) > 1])
+    return frame, Findings(codebook=[row for row in codebook if len(row) > 1])
 
 
 def _load(path: Path, reading: Reading) -> tuple[pd.DataFrame, Any]:

@@ -13,9 +13,9 @@ import pyarrow as pa
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.io import arff, delimited, dtypes, parquet, shapes, statistical, workbook
 from askwise.io.delimited import BAD_ROW
+from askwise.io.findings import Findings
 from askwise.io.header import check_distinct, is_unnamed
 from askwise.io.missing import MissingCodes
-from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.spelling import Names
 
@@ -76,21 +76,23 @@ def read_table(
         has_options = reading.missing or reading.multi or reading.long or reading.decimal
         if not has_options and not _has_records_to_join(source, reading):
             return source
-        frame, notes = _as_cases(source.copy(deep=False), Notes.of(source), reading)
+        frame, findings = _as_cases(source.copy(deep=False), Findings.of(source), reading)
     else:
         verbatim = _verbatim(reading, verbatim)
         with _opening(source) as path:
-            frame, notes = _as_cases(*_load(path, reading, [*expect, *reading.long], verbatim), reading)
+            frame, findings = _as_cases(*_load(path, reading, [*expect, *reading.long], verbatim), reading)
         if _is_delimited(path):
-            frame = _typed(frame, verbatim, notes.bare_na)
+            frame = _typed(frame, verbatim, findings.bare_na)
         for name in reading.categorical:
             label = find_column(frame, name)
             frame[label] = frame[label].astype("category")
         spare = [label for label in frame.columns if is_unnamed(label) and frame[label].isna().all()]
         frame = frame.drop(columns=spare) if spare else frame
     options = {name: value for name in _STORED if (value := getattr(reading, name)) not in (None, ())}
-    notes = replace(notes, options=notes.options | options, decimal=reading.decimal or notes.decimal)
-    notes.attach_to(frame)
+    findings = replace(
+        findings, options=findings.options | options, decimal=reading.decimal or findings.decimal
+    )
+    findings.attach_to(frame)
     return frame
 
 
@@ -105,8 +107,8 @@ def read_chunks(
     """A table in order, about `cells` cells at a time, and at least one chunk even if it has no rows.
 
     The cells of a CSV stay text, so that what a cell means does not depend on its chunk. Only a CSV or
-    Parquet with one row for each case is never held whole. With `marks_bad_rows`, a row of a CSV that has too many
-    cells keeps its place, and a last column `BAD_ROW` gives the reason.
+    Parquet with one row for each case is never held whole. With `marks_bad_rows`, a row of a CSV
+    that has too many cells keeps its place, and a last column `BAD_ROW` gives the reason.
     """
     if isinstance(source, pd.DataFrame):
         yield from _slices(read_table(source, reading), cells)
@@ -122,7 +124,7 @@ def read_chunks(
         for chunk in chunks:
             if _is_long(chunk, reading) or _has_records_to_join(chunk, reading):
                 chunk = pd.concat([chunk, *chunks], ignore_index=True)
-            yield from _slices(_as_cases(chunk, Notes(), reading, untouched=verbatim)[0], cells)
+            yield from _slices(_as_cases(chunk, Findings(), reading, untouched=verbatim)[0], cells)
 
 
 def estimate_rows(path: Path) -> int | None:
@@ -150,44 +152,44 @@ def find_column(frame: pd.DataFrame, name: object) -> Any:
 
 def _load(
     path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
-) -> tuple[pd.DataFrame, Notes]:
+) -> tuple[pd.DataFrame, Findings]:
     suffix = path.suffix.lower()
     if parquet.holds(path):
-        return parquet.read(path), Notes()
+        return parquet.read(path), Findings()
     if suffix in workbook.SUFFIXES:
         return workbook.read(path, reading, expect, verbatim)
     if suffix in statistical.SUFFIXES:
         return statistical.read(path, reading)
     if suffix in arff.SUFFIXES:
-        return arff.read(path, reading), Notes()
+        return arff.read(path, reading), Findings()
     file = delimited.TextFile(path, reading, expect, verbatim)
-    return file.read(), file.notes
+    return file.read(), file.findings
 
 
 def _as_cases(
-    frame: pd.DataFrame, notes: Notes, reading: Reading, untouched: Sequence[str] = ()
-) -> tuple[pd.DataFrame, Notes]:
+    frame: pd.DataFrame, findings: Findings, reading: Reading, untouched: Sequence[str] = ()
+) -> tuple[pd.DataFrame, Findings]:
     """With one row for each case, and without the missing codes. `frame` may be changed."""
     names_in_file = Names(frame.columns)
     if _is_long(frame, reading):
         id_column, name_column, value_column = (find_column(frame, name) for name in reading.long)
         frame, units = shapes.widened(frame, id_column, name_column, value_column)
-        codebook = [*notes.codebook, *({"column": name, "unit": unit} for name, unit in units.items())]
-        notes = replace(notes, id_column=str(id_column), codebook=codebook)
+        codebook = [*findings.codebook, *({"column": name, "unit": unit} for name, unit in units.items())]
+        findings = replace(findings, id_column=str(id_column), codebook=codebook)
     elif _has_records_to_join(frame, reading):
         frame = shapes.records_joined(frame)
-        notes = replace(notes, id_column=str(frame.columns[0]))
+        findings = replace(findings, id_column=str(frame.columns[0]))
     if reading.trained is None:  # A later file need not have every column that the stored options name.
         for name in reading.named_columns:
             if names_in_file.find(name) is None:
                 find_column(frame, name)
     if reading.missing:
-        skipped = set(map(Names(frame.columns).find, [*untouched, notes.id_column]))
+        skipped = set(map(Names(frame.columns).find, [*untouched, findings.id_column]))
         for position, label in enumerate(frame.columns):
             if position not in skipped:
                 codes = MissingCodes(reading.missing_in(label))
                 frame.isetitem(position, codes.emptied(frame.iloc[:, position]))
-    return frame, notes
+    return frame, findings
 
 
 def _is_long(frame: pd.DataFrame, reading: Reading) -> bool:
@@ -221,9 +223,11 @@ def _verbatim(reading: Reading, others: Sequence[str]) -> list[str]:
 def _typed(texts: pd.DataFrame, verbatim: Sequence[str], bare_na: bool) -> pd.DataFrame:
     """Empties `texts`, so that each column's text is freed once it is typed."""
     kept = set(map(Names(texts.columns).find, verbatim))
+    untyped = {name: dtypes.as_arrow(cells) for name, cells in texts.items()}
+    texts.drop(columns=texts.columns, inplace=True)
     columns = {}
-    for position, name in enumerate(list(texts.columns)):
-        cells = dtypes.as_arrow(texts.pop(name))
+    for position, name in enumerate(list(untyped)):
+        cells = untyped.pop(name)
         columns[name] = cells.to_pandas() if position in kept else dtypes.typed(name, cells, bare_na)
     pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)

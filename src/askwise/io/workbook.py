@@ -8,9 +8,9 @@ import pandas as pd
 
 from askwise.io.conventions import Conventions
 from askwise.io.dialect import empty_file
+from askwise.io.findings import Findings
 from askwise.io.footnotes import MOST_FOOTNOTES, is_footnote, warn_of_footnotes
 from askwise.io.header import read_header
-from askwise.io.notes import Notes
 from askwise.io.reading import Reading
 from askwise.io.rules import is_rule, warn_of_dashes, warn_of_empty_rows
 from askwise.io.sheet import Percent, Sheet, read_sheet
@@ -22,7 +22,7 @@ _SAMPLE_ROWS = 1000
 
 def read(
     path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
-) -> tuple[pd.DataFrame, Notes]:
+) -> tuple[pd.DataFrame, Findings]:
     sheet = read_sheet(path, reading.sheet, expect)
     texts = [[cell_text(cell) for cell in row] for row in sheet.rows]
     if not any(map(_is_filled, texts)):
@@ -46,8 +46,10 @@ def read(
         )
     for name, label in header.tick_boxes.items():
         frame[name] = frame[name].map(cell_text) == label
-    notes = Notes(decimal=conventions.decimal, renamed=header.renamed, codebook=header.codebook, bare_na=True)
-    return frame.convert_dtypes(), notes
+    findings = Findings(
+        decimal=conventions.decimal, renamed=header.renamed, codebook=header.codebook, bare_na=True
+    )
+    return frame.convert_dtypes(), findings
 
 
 def _case_rows(texts: list[list[str]], start: int, path: Path) -> list[int]:

@@ -35,7 +35,7 @@ Row = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Entry:
+class CodebookEntry:
     """One row of a codebook, parsed."""
 
     question: str = ""
@@ -63,9 +63,9 @@ class Codebook:
         self._entries = [_entry(row) for row in rows]
         self._names = Names(row["column"] for row in rows)
 
-    def entry(self, column: object) -> Entry:
+    def entry(self, column: object) -> CodebookEntry:
         number = self._names.find(column)
-        return Entry() if number is None else self._entries[number]
+        return CodebookEntry() if number is None else self._entries[number]
 
     def over(self, other: Sequence[Row]) -> "Codebook":
         """With the rows of `other`, the data file's own codebook, wherever this one says nothing."""
@@ -157,7 +157,7 @@ def _text(cell: Any) -> str:
     return cell_text(cell)
 
 
-def _entry(row: Row) -> Entry:
+def _entry(row: Row) -> CodebookEntry:
     name = row["column"]
     choices = _pairs(row.get("choices", ""), name)
     missing = _pairs(row.get("missing", ""), name)
@@ -177,7 +177,7 @@ def _entry(row: Row) -> Entry:
     if choices and ends is not None:
         choices = _with_unlabelled_steps(choices, ends)
     is_coded = any(code != label for code, label in choices.items())
-    return Entry(
+    return CodebookEntry(
         question=row.get("question", ""),
         choices=distinct_labels(choices),
         codes=[

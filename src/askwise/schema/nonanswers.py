@@ -32,9 +32,6 @@ UNDECIDED = frozenset(
 UNKNOWN = frozenset({"unk", "unknown", "not known", "not recorded", "not done", "not measured"})
 """These are empty cells beside a scale or among numbers."""
 
-LIKELY_CODES = frozenset({"na", "null", "unk", "-9", "-99", "-999", "999"})
-"""Among categories these may mean an empty cell, which only the user can say."""
-
 
 def is_nonanswer(key: str) -> bool:
     """Also true of answers that join two, as "don't know / not applicable" does."""

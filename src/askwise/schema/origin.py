@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from askwise.io.codes import need_text
-from askwise.io.reading import Reading, Trained
+from askwise.io.reading import Reading, TrainingForm
 from askwise.io.spelling import name_key
 from askwise.schema.columns import Boolean, Category, Column, Date, Number
-from askwise.schema.splits import Split
+from askwise.schema.compound import Compound
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ class Origin:
     joined: bool = False
     """Whether several rows made one case."""
 
-    def reading(self, given: Reading, columns: Sequence[Column], splits: Sequence[Split]) -> Reading:
+    def reading(self, given: Reading, columns: Sequence[Column], compounds: Sequence[Compound]) -> Reading:
         """The options of training, under those that are `given` now."""
         stored = Reading(**self.options)
         coded = [column.name for column in columns if self.decimal and _holds_codes(column)]
-        trained = Trained(
+        trained = TrainingForm(
             decimal=self.decimal,
             separator=self.separator,
             last_years={name_key(each.name): each.last_year for each in columns if isinstance(each, Date)},
-            verbatim=(*coded, *(split.source for split in splits)),
+            verbatim=(*coded, *(compound.source for compound in compounds)),
             units={name_key(each.name): each.unit for each in columns if isinstance(each, Number)},
             booleans=frozenset(name_key(each.name) for each in columns if isinstance(each, Boolean)),
             joined=self.joined,

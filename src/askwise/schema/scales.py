@@ -17,7 +17,7 @@ _TRACE_GRADES = ("±", "+/-", "+-", "-/+", "(+)", "trace", "tr")
 _PLUS_GRADE = re.compile(r"\+{1,5}|\+[1-5]|[1-5]\+")
 
 
-class Step(NamedTuple):
+class NumberedLabel(NamedTuple):
     number: int
     label: str
     marked: bool
@@ -69,12 +69,12 @@ def ranks(answers: Sequence[object]) -> dict[str, int]:
     return found if len(found) >= 2 and 2 * len(found) > len(words) else {}
 
 
-def numbered(answer: object) -> Step | None:
+def numbered(answer: object) -> NumberedLabel | None:
     """The number and the label of "1 - Strongly disagree" or "Agree (4)"."""
     text = fold(answer)
     for pattern in _NUMBERED if len(text) <= 2 * LONGEST_SPELLING else ():
         if match := pattern.fullmatch(text):
-            return Step(int(match["number"]), match["label"], match["mark"] != " ")
+            return NumberedLabel(int(match["number"]), match["label"], match["mark"] != " ")
     return None
 
 
@@ -103,9 +103,9 @@ def grades(answers: Sequence[object]) -> list[float] | None:
     return [height for height in heights if height is not None]
 
 
-def _bare(answer: object) -> Step | None:
+def _bare(answer: object) -> NumberedLabel | None:
     match = re.fullmatch(rf"{_NUMBER}(\.0)?", fold(answer))
-    return Step(int(match["number"]), "", True) if match else None
+    return NumberedLabel(int(match["number"]), "", True) if match else None
 
 
 def _grade(word: str) -> float | None:

@@ -10,18 +10,18 @@ import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.io.notes import Notes
+from askwise.io.findings import Findings
 from askwise.io.reading import Reading
 from askwise.io.spelling import Names
 from askwise.io.tables import check_distinct, read_table
-from askwise.schema import answers
+from askwise.schema import encoding
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.columns import TYPES, Column
+from askwise.schema.compound import Compound
 from askwise.schema.frames import BY_POSITION, as_frame, report_absent
 from askwise.schema.inference.table import infer_columns
 from askwise.schema.origin import Origin
-from askwise.schema.splits import Split
 from askwise.schema.unseen import Unseen, warn_of_unseen
 
 __all__ = ["TableSchema", "Unseen", "as_frame", "warn_of_unseen"]
@@ -33,7 +33,7 @@ class TableSchema(Schema):
         columns: Sequence[Column],
         header: Sequence[str],
         named: bool = True,
-        splits: Sequence[Split] = (),
+        compounds: Sequence[Compound] = (),
         codebook: Codebook | None = None,
         origin: Origin | None = None,
     ) -> None:
@@ -42,36 +42,43 @@ class TableSchema(Schema):
         """All the columns of the training table, those left out too."""
         self.named = named
         """False if the training table was an array."""
-        self.splits = {split.source: split for split in splits}
+        self.compounds = {compound.source: compound for compound in compounds}
+        self.splits = self.compounds
         self.codebook = codebook or Codebook()
         self.origin = origin or Origin()
         self.names = [column.name for column in columns]
         self.levels = np.array([column.levels for column in columns], dtype=int)
-        self._split_of = {name: split for split in splits for name in split.names}
+        self._compound_of = {name: compound for compound in compounds for name in compound.names}
         self._names = Names(self.names)
-        self._accepted = [*self.header, *self._split_of]
+        self._accepted = [*self.header, *self._compound_of]
         self._accepted_names = Names(self._accepted)
-        self._lows, self._highs = np.array([column.plausible for column in columns]).reshape(-1, 2).T
+        self._no_values = np.full(len(self.columns), np.nan)
+        self._lows = np.array([column.plausible[0] for column in columns])
+        self._highs = np.array([column.plausible[1] for column in columns])
 
     @classmethod
     def infer(cls, frame: pd.DataFrame, codebook: Any = None) -> Self:
         """From the training rows, and a codebook in any form that `read_codebook` takes."""
         header = [str(label).strip() for label in frame.columns]
-        notes = Notes.of(frame)
+        findings = Findings.of(frame)
         codebook = read_codebook(codebook)
         codebook.check_against(header)
-        codebook = codebook.over(notes.codebook)
-        columns, splits = infer_columns(frame, notes, codebook)
+        codebook = codebook.over(findings.codebook)
+        columns, compounds = infer_columns(frame, findings, codebook)
         origin = Origin(
-            notes.options, notes.decimal, notes.separator, notes.renamed, notes.id_column is not None
+            findings.options,
+            findings.decimal,
+            findings.separator,
+            findings.renamed,
+            findings.id_column is not None,
         )
-        return cls(columns, header, frame.columns.name != BY_POSITION, splits, codebook, origin)
+        return cls(columns, header, frame.columns.name != BY_POSITION, compounds, codebook, origin)
 
     def only(self, columns: Sequence[int]) -> "TableSchema":
         """Without the other columns, which are still accepted and ignored."""
         kept = [self.columns[number] for number in columns]
-        splits = list(self.splits.values())
-        return TableSchema(kept, self.header, self.named, splits, self.codebook, self.origin)
+        compounds = list(self.compounds.values())
+        return TableSchema(kept, self.header, self.named, compounds, self.codebook, self.origin)
 
     def number_of(self, name: object, field: tuple[str, ...] = ()) -> int:
         number = self._names.find(name)
@@ -80,11 +87,11 @@ class TableSchema(Schema):
         return number
 
     def source_of(self, name: str) -> str:
-        return self._split_of[name].source if name in self._split_of else name
+        return self._compound_of[name].source if name in self._compound_of else name
 
     def question_of(self, name: str) -> str:
-        if name in self.splits:
-            return self.splits[name].question
+        if name in self.compounds:
+            return self.compounds[name].question
         number = self._names.exact.get(name)
         return "" if number is None else self.columns[number].question
 
@@ -95,7 +102,7 @@ class TableSchema(Schema):
 
     def reading_for(self, reading: Reading | None = None) -> Reading:
         """How to read a later file: with the options of training, under those of `reading`."""
-        return self.origin.reading(reading or Reading(), self.columns, list(self.splits.values()))
+        return self.origin.reading(reading or Reading(), self.columns, list(self.compounds.values()))
 
     def table(
         self,
@@ -159,47 +166,48 @@ class TableSchema(Schema):
             if position is None:
                 continue
             cells = frame.iloc[:, position]
-            if column.name in self._split_of and self._meant(cells.name) != column.name:
+            if column.name in self._compound_of and self._meant(cells.name) != column.name:
                 if column.name not in parts:
-                    parts = answers.split_cells(self._split_of[column.name], cells, first_row, unseen)
+                    parts = encoding.compound_cells(self._compound_of[column.name], cells, first_row, unseen)
                 cells = parts[column.name]
-            values[number], answered[number] = answers.read_cells(column, cells, first_row, unseen)
+            values[number], answered[number] = encoding.read_cells(column, cells, first_row, unseen)
         return Cases(np.ascontiguousarray(values.T), np.ascontiguousarray(answered.T)), unseen
 
     def case(self, known: Mapping[Any, Any], strict: bool = True) -> Cases:
-        values = np.full((1, len(self.columns)), np.nan)
-        answered = np.zeros(values.shape, dtype=bool)
         unseen: Unseen = {}
+        encoded: dict[int, float] = {}
         for name, given in known.items():
+            number = self._names.exact.get(name)
+            if number is not None and number not in encoded:
+                value = self.columns[number].read_plain(given)
+                if value is not None:
+                    encoded[number] = value
+                    continue
             try:
-                for number, answer in self._answers(name, given, strict, unseen):
-                    value = answers.read_answer(self.columns[number], answer, strict, unseen)
-                    if value is None:
-                        continue
-                    if answered[0, number]:
-                        raise AskwiseError(
-                            f"{self.names[number]!r} is given twice, in two spellings. Keep one."
-                        )
-                    values[0, number] = value
-                    answered[0, number] = True
+                self._enter(name, given, encoded, strict, unseen)
             except AskwiseError as error:
                 raise AskwiseError(str(error), ("known", str(name))) from None
         if unseen:
             warn_of_unseen(unseen)
-        return Cases(values, answered)
+        values = self._no_values.copy()
+        answered = np.zeros(len(values), dtype=bool)
+        for number, value in encoded.items():
+            values[number] = value
+            answered[number] = True
+        return Cases(values[None], answered[None])
 
     def unusual(self, values: Floats) -> Bools:
         return (values < self._lows) | (values > self._highs)
 
     def warnings(self, case: Cases) -> list[str]:
         values = case.values[0]
-        return [answers.far_out(self.columns[at], values[at]) for at in self.unusual(values).nonzero()[0]]
+        return [encoding.far_out(self.columns[at], values[at]) for at in self.unusual(values).nonzero()[0]]
 
     def describe(self) -> list[Record]:
         described = [column.describe() for column in self.columns]
         for name, fields in zip(self.names, described, strict=True):
-            if name in self._split_of:
-                fields |= self._split_of[name].describe(name)
+            if name in self._compound_of:
+                fields |= self._compound_of[name].describe(name)
         return described
 
     def spell(self, column: int, value: Any) -> Any:
@@ -210,7 +218,7 @@ class TableSchema(Schema):
             "columns": [{"type": column.type, **asdict(column)} for column in self.columns],
             "header": self.header,
             "named": self.named,
-            "splits": [asdict(split) for split in self.splits.values()],
+            "splits": [asdict(compound) for compound in self.compounds.values()],
             "codebook": self.codebook.rows,
             "origin": asdict(self.origin),
         }
@@ -221,15 +229,25 @@ class TableSchema(Schema):
             TYPES[fields["type"]](**{key: value for key, value in fields.items() if key != "type"})
             for fields in record["columns"]
         ]
-        splits = [Split(**fields) for fields in record.get("splits", [])]
+        compounds = [Compound(**fields) for fields in record.get("splits", [])]
         codebook = Codebook(record.get("codebook", []))
         origin = Origin(**record.get("origin", {}))
-        return cls(columns, record["header"], record["named"], splits, codebook, origin)
+        return cls(columns, record["header"], record["named"], compounds, codebook, origin)
 
     def _meant(self, name: object) -> str | None:
         """The column of the training table, or the part of one, that a user means by `name`."""
         number = self._accepted_names.find(name)
         return None if number is None else self._accepted[number]
+
+    def _enter(self, name: Any, given: Any, encoded: dict[int, float], strict: bool, unseen: Unseen) -> None:
+        """Add one entry of a live case to `encoded`, which holds the value of each answered column."""
+        for number, answer in self._answers(name, given, strict, unseen):
+            value = encoding.read_answer(self.columns[number], answer, strict, unseen)
+            if value is None:
+                continue
+            if number in encoded:
+                raise AskwiseError(f"{self.names[number]!r} is given twice, in two spellings. Keep one.")
+            encoded[number] = value
 
     def _answers(self, name: Any, given: Any, strict: bool, unseen: Unseen) -> list[tuple[int, Any]]:
         """The columns that one entry of a live case answers, each with its answer."""
@@ -237,8 +255,8 @@ class TableSchema(Schema):
         if name in numbers:
             return [(numbers[name], given)]
         meant = self._meant(name)
-        if meant in self.splits:
-            parts = answers.split_answer(self.splits[meant], given, strict, unseen)
+        if meant in self.compounds:
+            parts = encoding.compound_answer(self.compounds[meant], given, strict, unseen)
             return [(numbers[part], answer) for part, answer in parts.items() if part in numbers]
         if meant is not None and meant not in numbers:
             return []

@@ -15,7 +15,7 @@ from askwise.errors import AskwiseError, listing, suggestion
 from askwise.io import spelling
 from askwise.schema.columns import Boolean, Category
 from askwise.schema.inference import count_cells
-from askwise.schema.outcomes import class_spellings
+from askwise.schema.target_cells import class_spellings
 from askwise.tasks.base import Task, as_series, check_filled
 
 _LEAST_PROBABILITY = 1e-12

@@ -10,7 +10,7 @@ import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.schema import outcomes
+from askwise.schema import target_cells
 from askwise.tasks.base import Task, as_series
 from askwise.tasks.classes import ClassTask
 from askwise.tasks.number import NumberTask
@@ -63,7 +63,7 @@ def recorded_rows(y: Any) -> Bools:
     """The rows in which every target is filled in."""
     if has_several(y):
         return np.all([recorded_rows(cells) for _, cells in pd.DataFrame(y).items()], axis=0)
-    return outcomes.recorded(as_series(y))
+    return target_cells.recorded(as_series(y))
 
 
 def looks_numeric(y: Any) -> bool:
@@ -73,7 +73,7 @@ def looks_numeric(y: Any) -> bool:
     """
     if has_several(y):
         return _all_look_numeric(pd.DataFrame(y))
-    return outcomes.looks_numeric(as_series(y))
+    return target_cells.looks_numeric(as_series(y))
 
 
 def _all_look_numeric(table: pd.DataFrame) -> bool:

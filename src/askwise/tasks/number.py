@@ -12,7 +12,7 @@ from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.splits import number_folds
 from askwise.errors import AskwiseError
 from askwise.schema.bins import bins_of, edges_of
-from askwise.schema.outcomes import quantities
+from askwise.schema.target_cells import quantities
 from askwise.tasks.base import Task, as_series, check_filled
 from askwise.tasks.keyed_sum import KeyedSum
 

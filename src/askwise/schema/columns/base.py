@@ -56,6 +56,8 @@ class Column:
 
     def read(self, value: Any) -> float | None:
         """The encoded answer: None if it is empty, NaN if it is no evidence."""
+        if (plain := self.read_plain(value)) is not None:
+            return plain
         if is_null(value):
             return None
         if isinstance(value, int | float) and abs(value) > limits.MAGNITUDE:
@@ -64,6 +66,10 @@ class Column:
         if self.is_declined(cell):
             return math.nan
         return None if self.is_missing(cell) else self._read(cell)
+
+    def read_plain(self, value: Any) -> float | None:
+        """A quick way for the usual answer, which needs no check. None for any other."""
+        return None
 
     def read_all(self, cells: pd.Series, first_row: int = 0) -> tuple[Floats, Bools]:
         """The encoded cells, and which are not empty. Each distinct cell is read once."""

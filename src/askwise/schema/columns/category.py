@@ -28,10 +28,8 @@ class Category(Column):
     def levels(self) -> int:
         return 0 if self.ordered else len(self.categories)
 
-    def read(self, value: Any) -> float | None:
-        if type(value) is str and value in self._exact:
-            return self._exact[value]
-        return super().read(value)
+    def read_plain(self, value: Any) -> float | None:
+        return self._exact.get(value) if type(value) is str else None
 
     def is_declined(self, cell: Any) -> bool:
         return super().is_declined(cell) and category_key(cell) not in self._loose

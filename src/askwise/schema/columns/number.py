@@ -43,10 +43,9 @@ class Number(Column):
     def plausible(self) -> tuple[float, float]:
         return plausible_range(self.min, self.max, least_margin=float(self.integer))
 
-    def read(self, value: Any) -> float | None:
-        if type(value) in (float, int) and abs(value) <= limits.MAGNITUDE and not self._has_codes:
-            return value
-        return super().read(value)
+    def read_plain(self, value: Any) -> float | None:
+        is_plain = type(value) in (float, int) and abs(value) <= limits.MAGNITUDE
+        return value if is_plain and not (self.missing or self.declined or self.range) else None
 
     def read_all(self, cells: pd.Series, first_row: int = 0) -> tuple[Floats, Bools]:
         may_group = self.decimal == "," and self._has_thousands and is_text(cells)
@@ -85,10 +84,6 @@ class Number(Column):
 
     def spell(self, value: float) -> Any:
         return int(value) if self.integer and float(value).is_integer() else float(value)
-
-    @property
-    def _has_codes(self) -> bool:
-        return bool(self.missing or self.declined)
 
     @property
     def _has_thousands(self) -> bool:

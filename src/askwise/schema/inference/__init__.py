@@ -10,7 +10,7 @@ from pandas.api import types
 from askwise.errors import warn
 from askwise.io.missing import MissingCodes
 from askwise.io.spelling import GAPS, category_key, fold
-from askwise.schema.codebook import Entry
+from askwise.schema.codebook import CodebookEntry
 from askwise.schema.columns import Boolean, Category, Column, Date, Number, numbers_in
 from askwise.schema.inference import categories, numbers, times
 from askwise.schema.inference.categories import count_cells, usual_spellings
@@ -19,7 +19,7 @@ from askwise.schema.nonanswers import UNKNOWN, is_nonanswer
 __all__ = ["count_cells", "infer_column", "usual_spellings"]
 
 
-def infer_column(name: str, cells: pd.Series, entry: Entry, decimal: str = ".") -> Column:
+def infer_column(name: str, cells: pd.Series, entry: CodebookEntry, decimal: str = ".") -> Column:
     """What the codebook's `entry` says overrides what the cells show. `decimal` is the file's mark."""
     given = MissingCodes(entry.no_evidence).emptied(cells)
     if entry.choices:
@@ -35,8 +35,8 @@ def infer_column(name: str, cells: pd.Series, entry: Entry, decimal: str = ".") 
         declined=entry.declined | column.declined,
     )
     is_plain = types.is_numeric_dtype(cells.dtype) and not entry.declined
-    answered = given.notna() if is_plain else column.read_all(cells)[1]
-    return replace(column, empty=round(1 - float(answered.mean()), 6))
+    answered = given.count() if is_plain else column.read_all(cells)[1].sum()
+    return replace(column, empty=round(1 - float(answered) / len(cells), 6))
 
 
 def _from_cells(name: str, cells: pd.Series, decimal: str) -> Column:

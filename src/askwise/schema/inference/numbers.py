@@ -15,7 +15,6 @@ from askwise.io import codes, spelling
 from askwise.io.quantities import Quantity, to_quantity, unit_key
 from askwise.schema.columns import Column, Number, distinct_cells
 from askwise.schema.columns.number import decimal_mark_of
-from askwise.schema.unusual import warn_of_sentinels
 
 FEW = 12
 """The most distinct numbers that a person would pick from a list."""
@@ -77,8 +76,6 @@ def with_extent(column: Number, values: Floats) -> Column:
     values = values[np.isfinite(values) & ~column.is_impossible(values)]
     if not len(values):
         return Column(column.name)
-    if column.range is None:
-        warn_of_sentinels(column.name, values)
     are_few = not column.censored and len(np.unique(values[:1000])) <= FEW and len(pd.unique(values)) <= FEW
     return replace(
         column,

@@ -12,7 +12,7 @@ from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats
 from askwise.errors import AskwiseError
 from askwise.schema.columns import Category, Column, Number, distinct_cells
-from askwise.schema.splits import Split, joined
+from askwise.schema.compound import Compound, joined
 from askwise.schema.unseen import IMPOSSIBLE, NEW_CATEGORY, Unseen
 
 
@@ -32,14 +32,14 @@ def read_answer(column: Column, answer: Any, strict: bool, unseen: Unseen) -> fl
     return value
 
 
-def split_answer(split: Split, answer: Any, strict: bool, unseen: Unseen) -> dict[str, Any]:
+def compound_answer(compound: Compound, answer: Any, strict: bool, unseen: Unseen) -> dict[str, Any]:
     """One live answer as the answers to its parts."""
-    _check_length(split.source, str(answer) if isinstance(answer, list | tuple) else answer)
-    if (choice := split.unseen_choice(answer)) is not None:
+    _check_length(compound.source, str(answer) if isinstance(answer, list | tuple) else answer)
+    if (choice := compound.unseen_choice(answer)) is not None:
         if strict:
-            raise AskwiseError(split.unseen(choice))
-        unseen[split.source] = (NEW_CATEGORY, choice)
-    return dict(zip(split.names, split.parts(answer), strict=True))
+            raise AskwiseError(compound.unseen(choice))
+        unseen[compound.source] = (NEW_CATEGORY, choice)
+    return dict(zip(compound.names, compound.parts(answer), strict=True))
 
 
 def read_cells(column: Column, cells: pd.Series, first_row: int, unseen: Unseen) -> tuple[Floats, Bools]:
@@ -55,12 +55,14 @@ def read_cells(column: Column, cells: pd.Series, first_row: int, unseen: Unseen)
     return values, answered
 
 
-def split_cells(split: Split, cells: pd.Series, first_row: int, unseen: Unseen) -> dict[str, pd.Series]:
+def compound_cells(
+    compound: Compound, cells: pd.Series, first_row: int, unseen: Unseen
+) -> dict[str, pd.Series]:
     """Recorded answers as the answers to their parts."""
-    distinct = distinct_cells(joined(cells, split.separator))[1]
-    if choice := next(filter(None, map(split.unseen_choice, distinct)), None):
-        unseen[split.source] = (NEW_CATEGORY, choice)
-    return split.columns(cells, first_row)
+    distinct = distinct_cells(joined(cells, compound.separator))[1]
+    if choice := next(filter(None, map(compound.unseen_choice, distinct)), None):
+        unseen[compound.source] = (NEW_CATEGORY, choice)
+    return compound.columns(cells, first_row)
 
 
 def far_out(column: Column, value: float) -> str:

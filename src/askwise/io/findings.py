@@ -10,7 +10,7 @@ _KEY = "askwise"
 
 
 @dataclass(frozen=True)
-class Notes:
+class Findings:
     """They travel in a DataFrame's `attrs`, so they reach `fit` after columns or rows have been dropped."""
 
     options: dict[str, Any] = field(default_factory=dict)
@@ -33,5 +33,5 @@ class Notes:
 
     def attach_to(self, frame: pd.DataFrame) -> None:
         # As one string, since pandas copies `attrs` in every operation and writes them to Parquet as JSON.
-        if self != Notes():
+        if self != Findings():
             frame.attrs[_KEY] = json.dumps(asdict(self))

@@ -10,10 +10,10 @@ from askwise._utils import limits
 from askwise.errors import AskwiseError
 from askwise.io.missing import MissingCodes
 from askwise.io.spelling import GAPS, category_key, cell_text, fold
-from askwise.schema.codebook import Entry
+from askwise.schema.codebook import CodebookEntry
 from askwise.schema.columns import distinct_cells
+from askwise.schema.compound import Compound, cut, joined, match_pair
 from askwise.schema.nonanswers import REFUSALS
-from askwise.schema.splits import Split, cut, joined, match_pair
 
 _SEPARATORS = (";", "|", ",", "\n")
 _RARE_SEPARATORS = ("+", "/", " ")
@@ -23,7 +23,7 @@ _MOST_CHOICES = 60
 """In a column that was not named in --multi."""
 
 
-def infer_split(name: str, cells: pd.Series, entry: Entry, is_multi: bool) -> Split | None:
+def infer_compound(name: str, cells: pd.Series, entry: CodebookEntry, is_multi: bool) -> Compound | None:
     """How the column is split, if it is. `is_multi` says that it was named in --multi."""
     if not is_multi and not types.is_string_dtype(cells.dtype):
         return None
@@ -32,10 +32,10 @@ def infer_split(name: str, cells: pd.Series, entry: Entry, is_multi: bool) -> Sp
     sample = _sample(cells)
     separator = _declared_separator(sample) if is_multi else _separator_of_choices(sample, _SEPARATORS)
     if separator is None:
-        return Split(name, missing=missing, question=entry.question) if _holds_pairs(sample) else None
+        return Compound(name, missing=missing, question=entry.question) if _holds_pairs(sample) else None
     choices = [str(choice) for choice in entry.codes or entry.choices] or _choices(name, cells, separator)
     labels = entry.choices if entry.codes else []
-    return Split(name, separator, choices, missing, entry.question, labels) if choices else None
+    return Compound(name, separator, choices, missing, entry.question, labels) if choices else None
 
 
 def _choices(name: str, cells: pd.Series, separator: str) -> list[str]:
@@ -106,4 +106,7 @@ def _may_be_number(text: str) -> bool:
 
 def _sample(cells: pd.Series) -> list[str]:
     """The distinct texts among the first rows."""
-    return list({cell.strip(): None for cell in cells.iloc[:_SAMPLE_ROWS].tolist() if isinstance(cell, str)})
+    first = cells.iloc[:_SAMPLE_ROWS]
+    if first.dtype != object:  # Objects may be lists, which have no distinct values.
+        first = first.unique()
+    return list(dict.fromkeys(cell.strip() for cell in first.tolist() if isinstance(cell, str)))

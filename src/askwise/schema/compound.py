@@ -20,7 +20,7 @@ _PAIR = re.compile(r"([1-9]\d{0,2}(?:\.\d+)?) ?/ ?([1-9]\d{0,2}(?:\.\d+)?)( ?[^\
 
 
 @dataclass(frozen=True)
-class Split:
+class Compound:
     """How one column of the table becomes several. With no `choices`, it holds pairs of numbers."""
 
     source: str

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats
-from askwise.errors import AskwiseError, warn
+from askwise.errors import AskwiseError
 from askwise.io import spelling
 from askwise.io.quantities import Quantity, to_quantity
 from askwise.io.spelling import BLANKS, GAPS, category_key, fold
+from askwise.schema import sentinels
 from askwise.schema.columns import Number, distinct_cells, numbers_in
 from askwise.schema.inference import count_cells, numbers, usual_spellings
-from askwise.schema.nonanswers import LIKELY_CODES, REFUSALS, UNDECIDED, UNKNOWN
+from askwise.schema.nonanswers import REFUSALS, UNDECIDED, UNKNOWN
 
 _SAMPLE_ROWS = 100_000
 _NO_QUANTITY = GAPS | REFUSALS | UNDECIDED | UNKNOWN
@@ -66,15 +67,16 @@ def quantities(cells: pd.Series, name: str) -> Floats:
         raise AskwiseError(f"{error} If the target is classes, use classification.") from None
 
 
+def warn_of_codes(values: Floats, name: str) -> None:
+    """Warn of a number such as 999 among the quantities of training."""
+    sentinels.warn_of({name: sentinels.among_numbers(values)})
+
+
 def class_spellings(cells: pd.Series, name: str) -> list[Any]:
     """The usual spelling of each class."""
     labels = usual_spellings(name, count_cells(cells))
-    for label in labels:
-        if category_key(label) in LIKELY_CODES | REFUSALS:
-            warn(
-                f"{label!r} is read as a class of {name!r}. "
-                f"If it means that the outcome is not known, give --missing '{name}={label}'."
-            )
+    refusals = [str(label) for label in labels if category_key(label) in REFUSALS]
+    sentinels.warn_of({name: [*sentinels.among_categories(labels), *refusals]})
     return labels
 
 
