@@ -25,6 +25,8 @@ GAPS = BLANKS | {"na", "n/a", "n.a.", "none", "null", "missing", "-", "--", "."}
 LONGEST_SPELLING = 100
 """No amount or date is longer. Patterns that could backtrack are never tried on longer text."""
 
+_LONGEST_NORMALISED = 1000
+"""Normalising can make a text 18 times as long."""
 _PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---", "\ufeff\u200b")
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
 
@@ -43,15 +45,15 @@ _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 
 
 def tidy(text: object) -> str:
-    """`text` without stray spaces and typographic variants."""
+    """`text` without extra spaces and typographic variants."""
     text = str(text)
-    if not text.isascii():
+    if not text.isascii() and len(text) <= _LONGEST_NORMALISED:
         text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
     return " ".join(text.split())
 
 
 def fold(text: object) -> str:
-    """`text` without its letter case, stray spaces and typographic variants."""
+    """`text` without its letter case, extra spaces and typographic variants."""
     return tidy(text).casefold()
 
 

@@ -71,6 +71,14 @@ def read_table(
     DataFrame
         Columns of plain numbers, or of true and false, get that dtype. The rest stay as they were typed.
         The options and the file's own labels are in its `attrs`, from where `fit` takes them.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from askwise.data.tables import read_table
+    >>> _ = Path("doses.csv").write_text("Ward 3\\n\\npatient;dose\\n007;1,5\\n012;2\\n")
+    >>> read_table("doses.csv").to_dict("list")
+    {'patient': ['007', '012'], 'dose': [1.5, 2.0]}
     """
     if isinstance(source, pd.DataFrame):
         has_options = reading.missing or reading.multi or reading.long or reading.decimal
@@ -78,21 +86,10 @@ def read_table(
             return source
         frame, findings = _as_cases(source.copy(deep=False), Findings.of(source), reading)
     else:
-        verbatim = _verbatim(reading, verbatim)
-        with _opening(source) as path:
-            frame, findings = _as_cases(*_load(path, reading, [*expect, *reading.long], verbatim), reading)
-        if _is_delimited(path):
-            frame = _typed(frame, verbatim, findings.bare_na)
-        for name in reading.categorical:
-            label = find_column(frame, name)
-            frame[label] = frame[label].astype("category")
-        spare = [label for label in frame.columns if is_unnamed(label) and frame[label].isna().all()]
-        frame = frame.drop(columns=spare) if spare else frame
-    options = {name: value for name in _STORED if (value := getattr(reading, name)) not in (None, ())}
-    findings = replace(
-        findings, options=findings.options | options, decimal=reading.decimal or findings.decimal
-    )
-    findings.attach_to(frame)
+        frame, findings = _read_file(source, reading, expect, _verbatim(reading, verbatim))
+    given = {name: value for name in _STORED if (value := getattr(reading, name)) not in (None, ())}
+    decimal = reading.decimal or findings.decimal
+    replace(findings, options=findings.options | given, decimal=decimal).attach_to(frame)
     return frame
 
 
@@ -148,6 +145,23 @@ def find_column(frame: pd.DataFrame, name: object) -> Any:
         hint = " If its cells were not told apart, give --separator." if joined else ""
         raise AskwiseError(f"The table has no column {listing([name])}. {choices}{hint}")
     return frame.columns[number]
+
+
+def _read_file(
+    source: str | os.PathLike[str], reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
+) -> tuple[pd.DataFrame, Findings]:
+    with _opening(source) as path:
+        frame, findings = _load(path, reading, [*expect, *reading.long], verbatim)
+    frame, findings = _as_cases(frame, findings, reading)
+    if _is_delimited(path):
+        texts = {name: dtypes.as_arrow(cells) for name, cells in frame.items()}
+        del frame
+        frame = _typed(texts, verbatim, findings.bare_na)
+    for name in reading.categorical:
+        label = find_column(frame, name)
+        frame[label] = frame[label].astype("category")
+    spare = [label for label in frame.columns if is_unnamed(label) and frame[label].isna().all()]
+    return frame.drop(columns=spare) if spare else frame, findings
 
 
 def _load(
@@ -220,14 +234,12 @@ def _verbatim(reading: Reading, others: Sequence[str]) -> list[str]:
     ]
 
 
-def _typed(texts: pd.DataFrame, verbatim: Sequence[str], bare_na: bool) -> pd.DataFrame:
+def _typed(texts: dict[Any, pa.ChunkedArray], verbatim: Sequence[str], bare_na: bool) -> pd.DataFrame:
     """Empties `texts`, so that each column's text is freed once it is typed."""
-    kept = set(map(Names(texts.columns).find, verbatim))
-    untyped = {name: dtypes.as_arrow(cells) for name, cells in texts.items()}
-    texts.drop(columns=texts.columns, inplace=True)
+    kept = set(map(Names(texts).find, verbatim))
     columns = {}
-    for position, name in enumerate(list(untyped)):
-        cells = untyped.pop(name)
+    for position, name in enumerate(list(texts)):
+        cells = texts.pop(name)
         columns[name] = cells.to_pandas() if position in kept else dtypes.typed(name, cells, bare_na)
     pa.default_memory_pool().release_unused()
     return pd.DataFrame(columns, copy=False)
