@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from serving import questionnaire, served, until
 
 from askwise.server import create_app
-from askwise.server.respondents.table import answers_table
+from askwise.server.respondents.spreadsheet import answers_table
 
 pytestmark = pytest.mark.slow
 

@@ -20,7 +20,7 @@ from serving import questionnaire, ward_model
 import askwise
 from askwise.server import create_app
 from askwise.server.respondents import store as storage
-from askwise.server.respondents.table import answers_table
+from askwise.server.respondents.spreadsheet import answers_table
 from askwise.server.respondents.writer import Writer
 
 LABELS = ["Never", "Sometimes", "Often"]

@@ -20,7 +20,7 @@ def answers(
     check_output(output, store)
 
     from askwise.io.writing import write_table
-    from askwise.server.respondents.table import answers_table
+    from askwise.server.respondents.spreadsheet import answers_table
 
     table = answers_table(store)
     write_table(table, output)

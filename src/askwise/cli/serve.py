@@ -2,17 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from askwise.cli.options import ModelPath, with_policy
+from askwise._utils.files import check_output
+from askwise.cli.options import ModelPath, PolicyFlags, with_policy
 
 
 @with_policy
 def serve(
     model: ModelPath,
-    policy: dict[str, Any],
+    policy: PolicyFlags,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Processes that answer, one for each core.")] = 1,
@@ -37,6 +38,8 @@ def serve(
 
     If the environment sets ASKWISE_TOKEN, the API needs it as a bearer token. Respondents do not.
     """
+    if store is not None:
+        check_output(store, model, *policy.files)
     # A step is too small to share among threads. The libraries read this when they load.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -12,10 +12,10 @@ from askwise import __version__
 from askwise._core import model_file
 from askwise._core.fitted import Fitted
 from askwise.errors import AskwiseError
-from askwise.server import advising, page
+from askwise.server import advising, static_files
 from askwise.server.access import read_origins, read_token
-from askwise.server.metrics import MEDIA_TYPE, Metrics
 from askwise.server.operations import MODEL_HEADER, Operation, as_json, openapi_of, route_for
+from askwise.server.prometheus import MEDIA_TYPE, Metrics
 from askwise.server.respondents import api as respondents
 from askwise.server.schemas import Health
 from askwise.server.service import Service
@@ -80,7 +80,7 @@ def create_app(
     operations += _common_operations(app, token, metrics)
     app.openapi = functools.cache(lambda: openapi_of(operations, summary))  # type: ignore[method-assign]
     app.router.routes += [route_for(operation, service.fitted.id, metrics) for operation in operations]
-    app.router.routes += page.routes("respondent.html" if respondent else "index.html")
+    app.router.routes += static_files.routes("respondent.html" if respondent else "index.html")
     if origins:
         app.add_middleware(
             CORSMiddleware,

@@ -27,7 +27,7 @@ from askwise._utils import limits
 from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError
 from askwise.server.access import has_token
-from askwise.server.metrics import Metrics
+from askwise.server.prometheus import Metrics
 
 MODEL_HEADER = "Askwise-Model"
 _NO_TOKEN = "Send the server's token in a header: Authorization: Bearer TOKEN."

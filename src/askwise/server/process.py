@@ -13,7 +13,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from askwise.errors import AskwiseError, require
-from askwise.server import metrics
+from askwise.server import prometheus
 from askwise.server.access import TOKEN_VARIABLE, read_token
 from askwise.server.app import create_app
 from askwise.server.respondents.api import temporary_store
@@ -44,7 +44,7 @@ def run(
         app = create_app(model, **settings)
         if workers > 1:
             os.environ[_SETTINGS] = json.dumps({"model": model, **settings}, default=os.fspath)
-            os.environ[metrics.FOLDER_VARIABLE] = folder
+            os.environ[prometheus.FOLDER_VARIABLE] = folder
         _announce(host, port, settings["respondent"])
         # uvicorn raises the signal again once it has finished its requests, and that is a normal end.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -16,7 +16,7 @@ from askwise.policy.advice import Advice
 from askwise.policy.billing import entries_named
 from askwise.policy.option_schema import FIELDS
 from askwise.policy.options import Policy
-from askwise.server.metrics import Metrics
+from askwise.server.prometheus import Metrics
 
 _FROM_FILES = ("catalog", "graph")
 """The options that are read once, when the server starts."""

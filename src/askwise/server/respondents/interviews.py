@@ -13,10 +13,10 @@ from fastapi import HTTPException
 from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError, listing
 from askwise.policy.advice import Advice
+from askwise.server.respondents.advice_columns import scores_of
 from askwise.server.respondents.messages import Page, Turn
 from askwise.server.respondents.questionnaire import Questionnaire
-from askwise.server.respondents.scores import scores_of
-from askwise.server.respondents.store import Answer, Respondent, Store, Transaction
+from askwise.server.respondents.store import Respondent, Store, StoredAnswer, Transaction
 from askwise.server.service import Service
 
 WRONG_KEY = "This questionnaire was started on another device or in another browser. Please continue there."
@@ -74,7 +74,7 @@ class Interviews:
             if value is None:
                 respondent.answers.pop(name, None)
             elif earlier is None or earlier.value != value:
-                respondent.answers[name] = Answer(value, respondent.page, _now())
+                respondent.answers[name] = StoredAnswer(value, respondent.page, _now())
 
     def _checked(self, name: str, given: Any) -> Any:
         """The answer to keep, or None if it is empty. A choice is kept in one spelling, however it came."""

@@ -54,7 +54,7 @@ _JSON_FIELDS = ("items", "bought", "scores")
 
 
 @dataclass(frozen=True)
-class Answer:
+class StoredAnswer:
     value: Any
     page: int
     time: str
@@ -83,7 +83,7 @@ class Respondent:
     """The most that the whole interview can ask."""
     scores: Record = field(default_factory=dict)
     """From the pages that are done."""
-    answers: dict[str, Answer] = field(default_factory=dict)
+    answers: dict[str, StoredAnswer] = field(default_factory=dict)
     """By column, those of the open page too."""
 
 
@@ -136,7 +136,7 @@ class Transaction:
         fields = dict(row) | {name: json.loads(row[name]) for name in _JSON_FIELDS}
         query = "SELECT name, value, page, time FROM answers WHERE respondent = ? ORDER BY rowid"
         answers = {
-            name: Answer(json.loads(value), page, time)
+            name: StoredAnswer(json.loads(value), page, time)
             for name, value, page, time in self._connection.execute(query, [row["id"]])
         }
         return Respondent(**fields, answers=answers)
