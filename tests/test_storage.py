@@ -39,6 +39,31 @@ def test_a_model_of_format_1_is_whole_after_it_is_saved_again(tmp_path):
     assert list(askwise.load(SAVED / "tree.askwise").fitted_.baselines) == ["panel"]
 
 
+def test_a_model_of_format_1_explains_as_it_did():
+    first, *_ = askwise.load(SAVED / "auto.askwise").advise({}, explain=True).explanation
+    assert (first.label, first.answer) == ("9 to 41", {"age": 36})
+    assert (first.chance, first.proba["yes"]) == pytest.approx((0.17162, 0.22682), abs=1e-5)
+
+
+def test_the_draws_of_a_model_of_format_1_follow_its_likely_answers_in_any_batch():
+    fitted = askwise.load(SAVED / "auto.askwise").fitted_
+    table = fitted.advisor.simulator
+    values = np.vstack([fitted.schema.case(known).values for known in ({"biopsy": 1.5}, {"age": 30})])
+    drawn = table.draw(values, 4000)
+    np.testing.assert_array_equal(drawn[1:], table.draw(values[1:], 4000))
+    assert (drawn[1, :, 0] == 30).all()
+    for answer in table.likely(values[0], [2], None):
+        assert (drawn[0, :, 2] == answer.typical).mean() == pytest.approx(answer.chance, abs=0.02)
+
+
+def test_the_baselines_keep_the_prices_and_the_simulator(fitted):
+    loaded = model_file.from_bytes(model_file.to_bytes(fitted("auto").fitted_))
+    assert list(loaded.baselines) == ["panel", "tree"]
+    for advisor in (loaded.advisor, *loaded.baselines.values()):
+        assert advisor.simulator is loaded.simulator is not None
+        assert advisor.model.layout.catalog.entries == fitted("auto").fitted_.layout.catalog.entries
+
+
 def test_a_pickle_holds_the_bytes_of_the_model_file(fitted):
     assert model_file.to_bytes(fitted("tree").fitted_) in pickle.dumps(fitted("tree"))
 

@@ -84,6 +84,22 @@ def test_several_class_targets_keep_their_own_classes(method):
     assert model.score(cases, truth) > 0.8
 
 
+@pytest.mark.parametrize("numeric", [False, True])
+def test_one_interview_serves_every_target_and_explains_each(numeric):
+    X, scores, classes = two_scales(400)
+    kind, outcomes, rule = (
+        (askwise.Regressor, scores, {"max_std": 70})
+        if numeric
+        else (askwise.Classifier, classes, {"confidence": 0.8})
+    )
+    model = kind(method="tree", baseline=False).fit(X, outcomes)
+    advice = model.acquire({"a": 2.0, "b": -2.0, "c": 0.0}.get, **rule)
+    assert advice.stop == "confident" and set(advice.prediction) == {"mood", "sleep"}
+    assert "b" in advice.bought and "c" not in advice.bought and (numeric or "a" in advice.bought)
+    for answer in model.advise({}, explain=True).explanation:
+        assert answer.prediction == pytest.approx(model.advise(answer.answer).prediction)
+
+
 def test_a_row_that_lacks_one_target_is_left_out():
     X, scores, _ = two_scales(50)
     scores.loc[3, "sleep"] = np.nan

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from askwise._core.answer_table import AnswerTable
 from askwise._utils.arrays import Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, warn
 from askwise.models import Method, method_named, method_names, name_of, restore_method
+from askwise.models._mixture.simulator import Simulator
 from askwise.models.base import Layout, Model
-from askwise.policy.answers import Answers
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
 from askwise.policy.step import Advisor
@@ -57,12 +58,15 @@ class Fitted:
     """The method's name, effort, seed and options that it was fitted with, and the number of `rows`."""
     baselines: Mapping[str, Advisor] = field(default_factory=dict)
     """The simple rivals that reports compare with, "panel" and "tree", fitted on the same rows."""
-    answers: Answers | None = None
+    simulator: Simulator | None = None
+    """A small model of the training table. Images have none, and neither have files of format 1."""
     fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
     """Short hashes of a sample of the training rows, by which `calibrate` recognises them."""
     certificate: Certificate | None = None
     standing_options: Record = field(default_factory=dict)
     """Policy options that hold unless the caller gives others: those that a protocol was made for."""
+    answer_table: AnswerTable | None = None
+    """What a file of format 1 has in place of a simulator."""
 
     @property
     def layout(self) -> Layout:
@@ -133,7 +137,8 @@ class Fitted:
             "own_method": not isinstance(self.method, str),
             "advisor": _advisor_record(self.advisor),
             "baselines": baselines,
-            "answers": self.answers and self.answers.to_record(),
+            "simulator": self.simulator and self.simulator.to_record(),
+            "answer_table": self.answer_table and self.answer_table.to_record(),
             "fingerprints": self.fingerprints,
             "certificate": self.certificate and self.certificate.to_record(),
             "standing_options": self.standing_options,
@@ -146,11 +151,15 @@ class Fitted:
         catalog = Catalog.from_record(record["catalog"])
         layout = layout_of(schema, task, catalog, record["horizon"], record["ordered"])
         method = _method_of(record, own_method)
+        simulator = record["simulator"] and Simulator.from_record(record["simulator"])
+        answer_table = record["answer_table"] and AnswerTable(**record["answer_table"])
 
         def restored(method: Method, part: Record, layout: Layout) -> Advisor:
             model = restore_method(method, part["model"], layout, isinstance(schema, ImageSchema))
             calibration = part["calibration"] and StepCalibration(**part["calibration"])
-            return Advisor(model, part["static_order"], calibration=calibration)
+            return Advisor(
+                model, part["static_order"], calibration=calibration, simulator=simulator or answer_table
+            )
 
         advisor = restored(method, record["advisor"], layout)
         baselines = {
@@ -162,12 +171,13 @@ class Fitted:
             task,
             method,
             advisor,
-            record["settings"],
-            baselines,
-            record["answers"] and Answers(**record["answers"]),
-            record["fingerprints"],
-            record["certificate"] and Certificate.from_record(record["certificate"]),
-            record["standing_options"],
+            settings=record["settings"],
+            baselines=baselines,
+            simulator=simulator,
+            fingerprints=record["fingerprints"],
+            certificate=record["certificate"] and Certificate.from_record(record["certificate"]),
+            standing_options=record["standing_options"],
+            answer_table=answer_table,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

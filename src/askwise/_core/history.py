@@ -43,6 +43,10 @@ class History:
     """An array, or for many images an object that reads rows on demand."""
     outcomes: EncodedOutcomes
 
+    @property
+    def is_table(self) -> bool:
+        return not isinstance(self.schema, ImageSchema)
+
     @lazy
     def gaps(self) -> Bools:
         """(rows, columns) of a table: the empty cells that could have been recorded."""

@@ -11,11 +11,13 @@ def upgraded(record: Record, version: int) -> Record:
 
 
 def _to_format_2(record: Record) -> Record:
-    """Format 1 had one baseline at most, the panel, and only methods of the package."""
+    """Format 1 had one baseline at most, the panel, no simulator, and only methods of the package."""
     record = dict(record)
     panel = record.pop("baseline")
     record["baselines"] = {} if panel is None else {"panel": panel}
     record["task"] = record.pop("target")
+    record["answer_table"] = record.pop("answers")
+    record["simulator"] = None
     record["own_method"] = False
     record["standing_options"] = {}
     return record

@@ -18,14 +18,13 @@ from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.threads import alongside
 from askwise.errors import AskwiseError
 from askwise.models import Method, fit_method, method_named, name_of
+from askwise.models._mixture.simulator import Simulator
 from askwise.models.base import Problem
-from askwise.policy.answers import Answers
 from askwise.policy.orders import fit_static_order
 from askwise.policy.step import Advisor
 from askwise.schema.images import ImageSchema
 
 _FOLDS = 6
-"""One fold is for validation."""
 _STATIC_ORDER_ROWS = 512
 
 
@@ -58,7 +57,6 @@ def fit(
             f"The method {name_of(parameters.method)!r} predicts a single target. "
             "For several, use 'auto', 'mixture', 'panel' or 'tree'."
         )
-    on_images = isinstance(history.schema, ImageSchema)
     plan = _Plan(
         method=parameters.method,
         horizon=parameters.horizon_for(len(history.catalog)),
@@ -66,8 +64,8 @@ def fit(
         effort=float(parameters.effort),
         seed=parameters.draw_seed(),
         device=find_device(parameters.device),
-        options=parameters.options_over(method.options | (ImageSchema.OPTIONS if on_images else {})),
-        baselines=_baseline_names(parameters) if parameters.baseline and not on_images else [],
+        options=parameters.options_over(method.options | ({} if history.is_table else ImageSchema.OPTIONS)),
+        baselines=_baseline_names(parameters) if parameters.baseline and history.is_table else [],
     )
     return _fit(history, plan)
 
@@ -110,19 +108,47 @@ def _baseline_names(parameters: Parameters) -> list[str]:
 
 
 def _fit(history: History, plan: _Plan) -> Fitted:
-    schema = history.schema
-    outcomes = history.outcomes
-    task = outcomes.task
-    is_table = not isinstance(schema, ImageSchema)
     rng = np.random.default_rng(plan.seed)
     fingerprints = training_fingerprints(history.values, rng)
+    problem, fold = _problem(history, plan, rng)
+    task = problem.task
+    simulator = Simulator.fit(problem) if history.is_table else None
+
+    def fit_baselines() -> dict[str, Advisor]:
+        return {name: _fit_baseline(name, problem, simulator) for name in plan.baselines}
+
+    with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
+        advisor = _fit_advisor(plan.method, problem, simulator)
+        if plan.ordered and not task.is_numeric and not task.is_several:
+            advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
+        baselines = wait()
+    if method_named(plan.method).is_fixed:
+        baselines = {"panel": advisor} | baselines
+
+    settings = {
+        "method": name_of(plan.method),
+        "effort": plan.effort,
+        "seed": plan.seed,
+        "options": plan.options,
+        "rows": len(fold),
+    }
+    return Fitted(history.schema, task, plan.method, advisor, settings, baselines, simulator, fingerprints)
+
+
+def _problem(history: History, plan: _Plan, rng: np.random.Generator) -> tuple[Problem, Ints]:
+    """What the methods learn from, and the fold of each row. Fold 0 is for validation."""
+    outcomes = history.outcomes
+    task = outcomes.task
     values = history.values
-    if is_table:
+    options = plan.options
+    if history.is_table:
         task = task.with_keyed_sums(values, history.summable, outcomes.target, outcomes.weights)
         values = history.completed(rng)
+    else:
+        options = options | {"image": history.schema.to_record()}
     fold = task.folds(outcomes.target, _FOLDS, rng, outcomes.groups)
     problem = Problem(
-        layout_of(schema, task, history.catalog, plan.horizon, plan.ordered),
+        layout_of(history.schema, task, history.catalog, plan.horizon, plan.ordered),
         values,
         outcomes.target,
         train=np.flatnonzero(fold > 0),
@@ -130,31 +156,11 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         effort=plan.effort,
         seed=plan.seed,
         device=plan.device,
-        options=plan.options if is_table else plan.options | {"image": schema.to_record()},
+        options=options,
         weights=outcomes.weights,
         groups=outcomes.groups,
     )
-
-    def fit_baselines() -> dict[str, Advisor]:
-        return {name: _fit_baseline(name, problem) for name in plan.baselines}
-
-    with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
-        advisor = _fit_advisor(plan.method, problem)
-        if plan.ordered and not task.is_numeric and not task.is_several:
-            advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
-        answers = Answers.fit(problem.unweighted()) if is_table and not task.is_several else None
-        baselines = wait()
-    if method_named(plan.method).is_fixed:
-        baselines = {"panel": advisor} | baselines
-
-    facts = {
-        "method": name_of(plan.method),
-        "effort": plan.effort,
-        "seed": plan.seed,
-        "options": plan.options,
-        "rows": len(fold),
-    }
-    return Fitted(schema, task, plan.method, advisor, facts, baselines, answers, fingerprints)
+    return problem, fold
 
 
 @contextmanager
@@ -165,7 +171,7 @@ def _scikit_learn_silenced() -> Iterator[None]:
         yield
 
 
-def _fit_advisor(method: Method, problem: Problem) -> Advisor:
+def _fit_advisor(method: Method, problem: Problem, simulator: Simulator | None) -> Advisor:
     model = fit_method(method, problem)
     rng = np.random.default_rng(problem.seed)
     count = len(problem.target)
@@ -174,9 +180,10 @@ def _fit_advisor(method: Method, problem: Problem) -> Advisor:
         rows = rng.permutation(count)[:size]
     else:
         rows = rng.choice(count, size, p=problem.weights / problem.weights.sum())
-    return Advisor(model, fit_static_order(model, problem.values[np.sort(rows)]))
+    static_order = fit_static_order(model, problem.values[np.sort(rows)])
+    return Advisor(model, static_order, simulator=simulator)
 
 
-def _fit_baseline(name: str, problem: Problem) -> Advisor:
+def _fit_baseline(name: str, problem: Problem, simulator: Simulator | None) -> Advisor:
     layout = replace(problem.layout, ordered=False)
-    return _fit_advisor(name, replace(problem, layout=layout, options=method_named(name).options))
+    return _fit_advisor(name, replace(problem, layout=layout, options=method_named(name).options), simulator)
