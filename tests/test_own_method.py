@@ -76,6 +76,8 @@ def test_mistakes_in_a_class_are_named(gaussian, tmp_path):
         fit(Unfinished)
     with pytest.raises(askwise.AskwiseError, match="subclass of askwise.models.base.Model"):
         fit(dict)
+    unsavable = fit(Unsavable)
+    assert unsavable.advise({}).model_id == "unsaved"
     with pytest.raises(askwise.AskwiseError, match="cannot hold a set"):
-        fit(Unsavable).save(tmp_path / "model")
+        unsavable.save(tmp_path / "model")
     assert not list(tmp_path.iterdir())

@@ -114,6 +114,8 @@ def test_mistakes_with_several_targets():
         (askwise.Regressor(method="dime"), scores, "'dime' predicts a single target.*use 'auto'"),
         (askwise.Regressor(), mixed, r"mix of numbers \('sleep'\) and classes \('mood'\)"),
         (askwise.Classifier(), mixed, r"mix of numbers \('sleep'\) and classes \('mood'\)"),
+        (askwise.Classifier(), mixed.round(), "mix of numbers.*dtype 'category'"),
+        (askwise.Regressor(), scores.assign(sleep=classes.sleep), r"and classes \('sleep'\)"),
         (askwise.Regressor(), scores[["mood", "mood"]], "'mood' is given twice"),
         (askwise.Regressor(target_weights={"slep": 2}), scores, "Did you mean 'sleep'"),
         (askwise.Regressor(target_weights={"sleep": 0}), scores, "above 0"),

@@ -84,10 +84,13 @@ class Fitted:
 
     @lazy
     def id(self) -> str:
-        """Twelve hex digits that name this model: the start of its file's checksum."""
+        """Twelve hex digits that name this model: the start of its file's checksum. Or "unsaved"."""
         from askwise._core import model_file
 
-        return model_file.id_of(model_file.to_bytes(self))
+        try:
+            return model_file.id_of(model_file.to_bytes(self))
+        except (AskwiseError, NotImplementedError):  # A user's own method may advise before it can be saved.
+            return "unsaved"
 
     def policy(self, options: Mapping[str, Any]) -> Policy:
         """The policy that `options` ask for, with a warning if they void the guarantee."""
@@ -103,7 +106,7 @@ class Fitted:
         if self.certificate is not None:
             return self._calibrated.overridden(options, self.layout, self.schema)
         standing = {name: value for name, value in self.standing_options.items() if options.get(name) is None}
-        return Policy.read({**options, **standing}, self.layout, self.schema, self.task)
+        return Policy.read({**options, **standing}, self.layout, self.schema)
 
     def _warn_of_idle_rules(self, options: Mapping[str, Any]) -> None:
         for name in _IDLE_IN_A_PROTOCOL:
@@ -113,7 +116,7 @@ class Fitted:
     @lazy
     def _calibrated(self) -> Policy:
         assert self.certificate is not None
-        policy = Policy.read(self.certificate.options, self.layout, self.schema, self.task)
+        policy = Policy.read(self.certificate.options, self.layout, self.schema)
         return replace(policy, cutoffs=self.certificate.cutoffs)
 
     def cases(self, data: Any) -> Cases:

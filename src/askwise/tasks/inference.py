@@ -32,10 +32,12 @@ def infer_task(
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()]
         raise AskwiseError(f"The target {listing(repeated)} is given twice. Give each target once.")
+    if not numeric or not table.select_dtypes(["bool", "boolean", "category"]).empty:
+        _all_look_numeric(table)
     try:
         parts = [_single_task(table[column], column, numeric, row_weights) for column in table]
     except AskwiseError:
-        looks_numeric(table)  # If the cause is a mix of numbers and classes, this says so.
+        _all_look_numeric(table)  # If the cause is a mix of numbers and classes, this says so.
         raise
     return SeveralTasks(parts, _target_weights(list(table), target_weights or {}))
 
@@ -77,12 +79,15 @@ def looks_numeric(y: Any) -> bool:
 
 
 def _all_look_numeric(table: pd.DataFrame) -> bool:
+    """A mix of numbers and classes is refused."""
     numeric = np.array([looks_numeric(cells) for _, cells in table.items()])
     if numeric.any() and not numeric.all():
         raise AskwiseError(
             f"The targets are a mix of numbers ({listing(table.columns[numeric])}) and classes "
             f"({listing(table.columns[~numeric])}), and one model predicts only one kind. Fit a model for "
-            "each kind; or if all are quantities, use askwise.Regressor or --task regression."
+            "each kind. If all are quantities, give them as numbers to askwise.Regressor (--task "
+            "regression). If all are classes, mark the numbered ones with --categorical, or as "
+            "the dtype 'category'."
         )
     return bool(numeric.all())
 
