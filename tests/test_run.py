@@ -157,6 +157,16 @@ def test_a_skipped_row_keeps_its_place_and_gets_its_reason(name, model, command,
     assert_same(written[~skipped], askwise.load(model).replay(X, order="random", budget=10)[~skipped])
 
 
+def test_a_row_with_too_many_cells_is_skipped(model, command, tmp_path):
+    lines = clinic(40)[0].to_csv(index=False).splitlines()
+    lines[30] = lines[30].replace(",", ",a,b,", 1)
+    (tmp_path / "cases.csv").write_text("\n".join(lines))
+    code, _, err = command("run", model, tmp_path / "cases.csv", "-o", tmp_path / "o.csv", "--on-error=skip")
+    reasons = pd.read_csv(tmp_path / "o.csv")["error"]
+    assert code == 0 and err.count("Warning") == 1 and len(reasons) == 40
+    assert reasons.dropna().index.tolist() == [29] and "more cells" in reasons[29]
+
+
 def test_a_row_with_no_id_stops_the_run_or_is_skipped(model, command, tmp_path):
     clinic(3)[0].assign(id=["a", None, "c"]).to_csv(tmp_path / "cases.csv", index=False)
     arguments = ("run", model, tmp_path / "cases.csv", "-o", tmp_path / "out.csv", "--case-id", "id")

@@ -43,7 +43,7 @@ def run(
 
     from askwise._core import model_file
     from askwise.cli.inputs import priced
-    from askwise.jobs.batches import Handling
+    from askwise.jobs.cutting import Handling
     from askwise.jobs.run import run_file
 
     fitted = model_file.load(model)

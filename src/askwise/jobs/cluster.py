@@ -10,7 +10,8 @@ from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from askwise.errors import AskwiseError
 from askwise.io.parquet import Piece
-from askwise.jobs.batches import Batch, Cutter, Job, Result
+from askwise.jobs.batches import Batch, Job, Result
+from askwise.jobs.cutting import Cutter
 from askwise.jobs.threads import in_order
 
 _CONNECT_SECONDS = 10

@@ -19,7 +19,8 @@ from askwise.io import parquet, shapes
 from askwise.io.spelling import Names
 from askwise.io.tables import Reading, estimate_rows, read_chunks
 from askwise.io.writing import write_tables
-from askwise.jobs.batches import ERROR, Batch, Cutter, Handling, Job, Result, image_batches
+from askwise.jobs.batches import ERROR, Batch, Job, Result
+from askwise.jobs.cutting import Cutter, Handling, image_batches
 from askwise.jobs.threads import on_threads
 from askwise.policy.options import Policy
 from askwise.schema.images import is_images, open_images
@@ -97,12 +98,14 @@ def _tracked(results: Iterator[Result], data: Path) -> Generator[Result, None, N
     if (first := next(results, None)) is None:
         return
     total = len(open_images(data)) if is_images(data) else estimate_rows(data)
-    rows = ticks = 0
+    rows = 0
+    ticks = 0
     bar: Any = track(range(100), "Replaying")
     with closing(bar):
         for result in chain([first], results):
             rows += len(result.table)
-            while ticks < (min(100, 100 * rows / total) if total else 1):
+            per_cent = min(100, 100 * rows / total) if total else 1
+            while ticks < per_cent:
                 ticks = next(bar) + 1
             yield result
         list(bar)
@@ -141,10 +144,10 @@ def _batches(fitted: Fitted, data: Path, reading: Reading, handling: Handling) -
     if is_images(data):
         raise AskwiseError(f"{data} holds images, and this model was fitted on a table. Give a table.")
     # A column that the model reads must follow the file's decimal mark and date order, kept or not.
-    verbatim = [
-        name for name in handling.columns if parquet.holds(data) or Names(schema.expected).find(name) is None
-    ]
-    chunks = read_chunks(data, schema.reading_for(reading), schema.expected, verbatim, _cells(schema))
+    model_columns = Names(() if parquet.holds(data) else schema.expected)
+    verbatim = [name for name in handling.columns if model_columns.find(name) is None]
+    reading = schema.reading_for(reading)
+    chunks = read_chunks(data, reading, schema.expected, verbatim, _cells(schema), handling.skips_errors)
     first = next(chunks)
     return Cutter.of(first, schema, handling).batches(chain([first], chunks), fitted)
 
