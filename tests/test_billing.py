@@ -83,6 +83,7 @@ def test_an_item_that_is_listed_twice_is_billed_once():
     ("case", "bought"),
     [
         ({}, "draw marker draw kit sugar"),
+        ({"bought": ["kit", "draw", "sugar"]}, "kit draw sugar draw marker"),
         ({"rounds": 2, "round": 1}, "draw marker kit sugar"),
         ({"rounds": 2, "round": 2}, "draw marker draw kit sugar"),
         ({"rounds": 3, "round": 1, "bought": ["sugar", "marker"]}, "draw kit sugar marker"),

@@ -38,14 +38,59 @@ def random_policy(rng, numeric):
     return {name: value for name, value in choices.items() if rng.random() < 0.5}
 
 
+def random_rules(rng, entries):
+    """Conditions on the yes-or-no column, compulsory items, delays and fees for each round."""
+    rules = {name: {"delay": rng.choice([None, 0, 2, 5])} for name in entries if name.startswith("item")}
+    for name in ("item3", "item4", "item5"):
+        rules[name]["only_if"] = rng.choice(["", "", "b == true"])
+        rules[name]["always"] = rng.random() < 0.2
+    return rules | {name: {"each_round": rng.random() < 0.5} for name in ("fee0", "fee1")}
+
+
+def rows_of(entries):
+    return [
+        {"item": name, "cost": cost, "columns": "|".join(columns), "requires": "|".join(requires)}
+        for name, (cost, columns, requires) in entries.items()
+    ]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rounds_and_rules_hold_together_live_and_in_replay(seed):
+    rng = np.random.default_rng(seed)
+    entries = random_catalog(rng)
+    rules = random_rules(rng, entries)
+    X, signal = random_table(rng, 80)
+    catalog = [row | rules[row["item"]] for row in rows_of(entries)]
+    model = askwise.Classifier(catalog, "tree", baseline=False).fit(X, signal > 0)
+    has_always = any(rule.get("always") for rule in rules.values())
+    for _ in range(6):
+        limits = {"rounds": rng.integers(1, 4), "per_round": rng.integers(1, 5), "min_items": 3}
+        policy = random_policy(rng, False) | {name: n for name, n in limits.items() if rng.random() < 0.6}
+        for number, result in model.replay(X[:4], **policy).iterrows():
+            row = X.loc[number]
+            bought = [name for name in result["items"].split("|") if name]
+            assert result["cost"] == pytest.approx(sum(entries[name][0] for name in bought))
+            assert has_always or result["cost"] <= policy.get("budget", np.inf)
+            assert has_always or result.get("rounds", 0) <= policy.get("rounds", np.inf)
+            for place, name in enumerate(bought):
+                assert set(entries[name][2]) <= set(bought[:place])
+                assert bought.count(name) == 1 or rules[name]["each_round"]
+                if rules[name].get("only_if"):
+                    assert row["b"] == 1 and any("b" in entries[other][1] for other in bought[:place])
+
+            def fetch(item, row=row):
+                return row[entries[item][1]].dropna().to_dict() or None
+
+            live = model.acquire(fetch, seed=number, **policy)
+            assert (live.bought, live.spent, live.stop) == (bought, result["cost"], result["stop"])
+            assert live.next_round == result.get("rounds")
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_replay_keeps_the_rules_and_agrees_with_a_live_case(seed):
     rng, numeric = np.random.default_rng(seed), seed % 2 == 1
     entries, (X, signal) = random_catalog(rng), random_table(rng, 150)
-    catalog = [
-        {"item": name, "cost": cost, "columns": "|".join(columns), "requires": "|".join(requires)}
-        for name, (cost, columns, requires) in entries.items()
-    ]
+    catalog = rows_of(entries)
     kind, method = askwise.Regressor if numeric else askwise.Classifier, ("auto", "dime", "panel")[seed % 3]
     model = kind(catalog, method, effort=0.02, baseline=False).fit(X, signal if numeric else signal > 0)
     for _ in range(5):

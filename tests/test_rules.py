@@ -60,6 +60,13 @@ def test_a_case_is_exhausted_once_only_ruled_out_items_are_left():
     assert model_of(CONDITIONAL).advise({"smoker": 0, "marker": 1, "scan": 1}).stop == "exhausted"
 
 
+def test_a_panel_that_follows_an_item_may_reveal_the_column_of_its_condition():
+    model = model_of(
+        "item,cost,columns,requires,only_if\nsmoker,5,,,\npacks,1,,,smoker == 1\npanel,1,smoker|scan,packs,"
+    )
+    assert offered(model.advise({})) == {"smoker"}
+
+
 def test_rules_survive_saving_and_cloning(tmp_path):
     model_of(COMPULSORY).save(tmp_path / "model")
     opened = askwise.load(tmp_path / "model", method=Counting)

@@ -1,6 +1,6 @@
 """Predictions and replays in the user's own terms: class names, units and item names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -19,6 +19,7 @@ from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import STOPS
 from askwise.policy.thresholds import ZONES, decide, zones
+from askwise.schema.cases import Cases
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task
 
@@ -49,7 +50,7 @@ def replay_table(fitted: Fitted, data: Any, policy: Policy, case_id: Any = None)
         data = fitted.schema.table(data, expect=[case_id])
         case_id = data[find_column(data, case_id)]
     index = data.index if isinstance(data, pd.DataFrame) else None
-    parts = fitted.schema.batches(data, fitted.advisor.model.batch)
+    parts: Iterable[Cases] = fitted.schema.batches(data, fitted.advisor.model.batch)
     case_ids = None
     audited = None
     if case_id is not None:
@@ -107,7 +108,7 @@ def _ranges(prediction: Floats, task: Task, policy: Policy) -> list[list[Any]]:
         sets = policy.cutoffs.sets(prediction)
         return [[task.labels[number] for number in np.flatnonzero(members)] for members in sets]
     mean = task.decode(task.decide(prediction))
-    reach = task.std(prediction) * policy.cutoffs.set_at
+    reach = task.std(prediction) * np.asarray(policy.cutoffs.set_at)
     return np.c_[mean - reach, mean + reach].tolist()
 
 

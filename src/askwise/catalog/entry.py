@@ -30,7 +30,7 @@ class Entry:
 
     @classmethod
     def from_record(cls, record: Record) -> "Entry":
-        sequences = {
+        sequences: Record = {
             "columns": tuple(record["columns"]),
             "requires": tuple(record["requires"]),
             "clauses": tuple(map(Clause.from_record, record.get("clauses", ()))),

@@ -11,7 +11,7 @@ from askwise._utils.lazy import lazy
 from askwise.catalog.conditions import Clause, Conditions
 from askwise.catalog.entry import Entry
 from askwise.catalog.incidence import Incidence
-from askwise.catalog.requirements import in_order, required_names, usual_source
+from askwise.catalog.requirements import in_order, required_names
 from askwise.schema.cases import Schema
 
 
@@ -162,11 +162,21 @@ class Catalog:
         for number, item in enumerate(self.items):
             names = [self.names[other] for other in self.required_items[number]]
             for clause in self.conditions.clauses_of[number]:
-                sources = [self.items[other] for other in self.sources[clause.column]]
-                names.append(usual_source(sources, item).name)
+                names.append(self._usual_source(clause.column, number).name)
             needs[item.name] = list(dict.fromkeys(names))
         in_order(needs, "An item's 'only_if' cannot depend on what the item itself reveals or leads to.")
         return [_numbers(needs[name], self.index) for name in self.names]
+
+    def _usual_source(self, column: int, conditional: int) -> Entry:
+        """Among the items that reveal a column of an item's condition, the one that plans count on."""
+        later = (np.arange(len(self)) == conditional)[None]
+        while (more := self.waiting_on(later) & ~later).any():
+            later = later | more
+
+        def drawbacks(item: int) -> tuple[bool, bool, float]:
+            return later[0, item], bool(self.conditions.clauses_of[item]), self.costs[item]
+
+        return self.items[min(self.sources[column], key=drawbacks)]
 
     # Time
 

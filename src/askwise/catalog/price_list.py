@@ -111,7 +111,7 @@ class _EntryReader:
     def differences(self, row: Row, entry: Entry) -> list[str]:
         """The fields of `row`, beside its cost and its question, that say something other than `entry`."""
         plain = [field for field in ("always", "delay", "each_round") if field in row]
-        different = [field for field in plain if row[field] != getattr(entry, field)]
+        different: list[str] = [field for field in plain if row[field] != getattr(entry, field)]
         lists: dict[str, tuple[Any, Any]] = {
             "columns": (self._revealed, entry.columns),
             "requires": (self._required, entry.requires),

@@ -20,12 +20,6 @@ def required_names(entries: Sequence[Entry]) -> dict[str, list[str]]:
     return required
 
 
-def usual_source(sources: Sequence[Entry], conditional: Entry) -> Entry:
-    """Among the items that reveal a column of a condition, the one that plans count on."""
-    others = [item for item in sources if item is not conditional] or sources
-    return min(others, key=lambda item: (bool(item.clauses), item.cost))
-
-
 def in_order(needs: Mapping[str, Sequence[str]], remedy: str) -> list[str]:
     """The names, each after those that it needs."""
     try:

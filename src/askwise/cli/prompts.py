@@ -11,10 +11,12 @@ def prompts_of(schema: TableSchema) -> dict[str, str]:
     described = schema.describe()
     prompts = {}
     for source, columns in schema.sources.items():
-        if (split := schema.splits.get(source)) is None:
+        if (compound := schema.compounds.get(source)) is None:
             hint = _hint(described[columns[0]])
-        elif split.choices:
-            hint = f" [none, or any of {_listed(split.labels or split.choices, split.separator + ' ')}]"
+        elif compound.choices:
+            hint = (
+                f" [none, or any of {_listed(compound.labels or compound.choices, compound.separator + ' ')}]"
+            )
         else:
             hint = " [two numbers, as in 120/80]"
         prompts[source] = "".join(filter(str.isprintable, f"{source}{hint}: "))
@@ -22,7 +24,7 @@ def prompts_of(schema: TableSchema) -> dict[str, str]:
 
 
 def _hint(column: Record) -> str:
-    choices = [str(choice) for choice in column.get("categories", column.get("declined", []))]
+    choices = [str(choice) for choice in column.get("categories") or column.get("declined") or []]
     for position, code in enumerate(column.get("codes", [])):
         if not choices[position].startswith(str(code)):
             choices[position] = f"{code}={choices[position]}"

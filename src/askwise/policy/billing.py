@@ -66,27 +66,27 @@ def receipt_of(catalog: Catalog, path: list[int], listed: list[str], rounds: int
     """
     if not catalog.repeated_fees:
         return catalog.receipt([path])
-    repeated = {catalog.fees[fee].name: fee for fee in catalog.repeated_fees}
-    # How many payments of each fee the receipt must add to those that it takes over from `listed`.
-    to_add = Counter({fee.name: 1 for fee in catalog.fees})
-    for name, fee in repeated.items():
+    # How many payments of each fee are still to be placed. A listed `each_round` fee keeps its own place.
+    to_add = Counter({catalog.fees[fee].name: 1 for item in path for fee in catalog.fees_of[item]})
+    for fee in catalog.repeated_fees:
+        name = catalog.fees[fee].name
         to_add[name] = _fewest_payments(catalog, fee, path, rounds) - listed.count(name)
     listed_items = sum(name in catalog.index for name in listed)
-    lines = [name for name in listed if name in catalog.index or name in repeated]
-    lines += [catalog.names[item] for item in path[listed_items:]]
 
     receipt = []
     just_paid = set()
-    for name in lines:
-        if name in repeated:
-            just_paid.add(name)
-        else:
+    for name in listed + [catalog.names[item] for item in path[listed_items:]]:
+        if name in catalog.index:
             needed = [catalog.fees[fee].name for fee in catalog.fees_of[catalog.index[name]]]
             due = [fee for fee in needed if to_add[fee] > 0 and fee not in just_paid]
-            receipt += due
+            receipt += [*due, name]
             to_add.subtract(due)
             just_paid.difference_update(needed)
-        receipt.append(name)
+        elif catalog.each_round[catalog.fee_index[name]]:
+            receipt.append(name)
+            just_paid.add(name)
+        elif to_add.pop(name, 0):
+            receipt.append(name)
     return receipt
 
 

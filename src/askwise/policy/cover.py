@@ -13,6 +13,8 @@ _EXACT_ITEMS = 24
 """With up to this many items to choose among, the cover is the cheapest there is."""
 _RELAXED_PAIRS = 1000
 """With up to this many pairs of a column and an item that reveals it, a linear program guides the choice."""
+_SCALE = 1e4
+_TIE_BREAK = 1e-7
 
 
 def cheapest_cover(catalog: Catalog, columns: Iterable[int], path: list[int], closed: Bools) -> list[int]:
@@ -32,7 +34,10 @@ def cheapest_cover(catalog: Catalog, columns: Iterable[int], path: list[int], cl
 
 
 def _cover(catalog: Catalog, choices: list[list[int]], paid: list[int]) -> set[int]:
-    """One item from each of `choices`, at a low joint price once the items `paid` have brought their fees."""
+    """One item from each of `choices`, at a low joint price once the items `paid` have brought their fees.
+
+    Items are taken by their share in the linear program's solution, and then by their price for a column.
+    """
     columns_of: dict[int, list[int]] = {}
     for column, sources in enumerate(choices):
         for item in sources:
@@ -41,11 +46,15 @@ def _cover(catalog: Catalog, choices: list[list[int]], paid: list[int]) -> set[i
     fee_costs = np.where(catalog.needs_fee[paid].any(axis=0), 0.0, catalog.fee_costs)
     prices = catalog.costs[items] + catalog.needs_fee[items] @ fee_costs
     price_per_column = prices / [len(columns_of[item]) for item in items]
-    shares = np.zeros(len(items))
+    shares: Floats = np.zeros(len(items))
     if sum(map(len, choices)) <= _RELAXED_PAIRS:
         shares = _shares(catalog, items, choices, fee_costs)
     preferred = [items[at] for at in np.lexsort((price_per_column, -shares.round(6)))]
+    return _without_spares(catalog, preferred, columns_of)
 
+
+def _without_spares(catalog: Catalog, preferred: list[int], columns_of: dict[int, list[int]]) -> set[int]:
+    """Take each item that adds a column, then drop those that others have made spare, dearest first."""
     chosen = []
     times_covered: Counter[int] = Counter()
     for item in preferred:
@@ -67,9 +76,10 @@ def _shares(catalog: Catalog, items: list[int], choices: list[list[int]], fee_co
     The variables are the items and then the fees. Each column's items add up to 1 or more, and each fee is
     at least as large as any item that needs it.
     """
-    costs = np.r_[catalog.costs[items], fee_costs]
-    # Among equal bills, fewer and earlier items win.
-    costs = costs / (costs.max() or 1.0) * 1e4 + 1e-3 * (1 + np.arange(len(costs)) / len(costs))
+    prices = np.r_[catalog.costs[items], fee_costs]
+    # Among equal bills, fewer and earlier items win. The solver's tolerance is absolute, hence the scale.
+    tie_break = _TIE_BREAK * (1 + np.arange(len(prices)) / len(prices))
+    costs = _SCALE * (prices / (prices.max() or 1.0) + tie_break)
     variable = {item: number for number, item in enumerate(items)}
     covers = [{variable[item]: 1 for item in sources} for sources in choices]
     needs = [{len(items) + fee: 1, variable[item]: -1} for item in items for fee in catalog.fees_of[item]]

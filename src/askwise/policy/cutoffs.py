@@ -57,5 +57,7 @@ class Cutoffs:
 
     @classmethod
     def from_record(cls, record: Record) -> "Cutoffs":
-        set_at = record["set_at"]
-        return cls(**record | {"set_at": tuple(set_at) if isinstance(set_at, list) else set_at})
+        fields = dict(record)
+        if isinstance(fields["set_at"], list):
+            fields["set_at"] = tuple(fields["set_at"])
+        return cls(**fields)

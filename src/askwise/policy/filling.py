@@ -86,7 +86,7 @@ class _Filling:
 
     def run(self) -> Floats:
         most = self.policy.per_round or self.places.shape[1]
-        rows = np.arange(len(self.places))
+        rows: Ints = np.arange(len(self.places))
         size = 1
         while len(rows) and size < most:
             count = 1 if self.advisor.model.layout.ordered else max(1, size // _GROWTH)

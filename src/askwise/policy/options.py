@@ -73,7 +73,8 @@ class Policy(PolicyOptions):
     def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, task: Any = None) -> "Policy":
         """Check a user's options. One that is None is not set."""
         given = _resolved(options, layout.catalog, layout, schema)
-        return cls(**{"catalog": layout.catalog} | given)._completed(layout.task)
+        given.setdefault("catalog", layout.catalog)
+        return cls(**given)._completed(layout.task)
 
     def overridden(self, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
         """`options` on top of this calibrated policy. A change to it voids the guarantee.

@@ -23,10 +23,10 @@ NEAR_TIE = 1e-5
 """Scores that differ by less than this share are a tie, since their last digits depend on the batch."""
 
 
-class Simulator(Protocol):
+class Sampler(Protocol):
     """A model of the training table, by which a round is chosen without seeing its results."""
 
-    def draw(self, values: Floats, count: int) -> Floats:
+    def draw(self, values: Floats, count: int, seed: int = 0) -> Floats:
         """(cases, count, columns): likely values of the unknown columns, the same in any batch."""
 
 
@@ -37,7 +37,7 @@ class Advisor:
     model: Model
     static_order: Ints
     calibration: StepCalibration | None = None
-    simulator: Simulator | None = None
+    simulator: Sampler | None = None
 
 
 class Step:
@@ -202,7 +202,7 @@ class Step:
             stop[~self.wanted.any(axis=1)] = NO_GAIN
             stop[~whole.offer.any(axis=1) & (has_rules | self.state.audited)] = EXHAUSTED
         if policy.rounds is not None:
-            stop[(stop != GOING) & self._out_of_rounds(whole)] = ROUNDS
+            stop[(stop != GOING) & self._out_of_rounds(whole, policy.rounds)] = ROUNDS
         if has_rules and policy.has_thresholds:
             stop[confident(self.prediction, policy, self.layout.task) & ~self.must_go_on] = CONFIDENT
         if has_rules and anything_due:
@@ -215,12 +215,12 @@ class Step:
         """In the catalog's order, with those that need no round first."""
         return best_items(np.where(self.uses_round, 1.0, 2.0), self.due)
 
-    def _out_of_rounds(self, whole: Situation) -> Bools:
+    def _out_of_rounds(self, whole: Situation, most: int) -> Bools:
         """Whether the last round is done, and something that needs a round is still on offer."""
         offer = whole.offer
         if self.follows_protocol and self.assessment.wanted is not None:
             offer = offer & self.assessment.wanted
-        is_last = (self.state.rounds >= self.policy.rounds) & ~self.state.audited
+        is_last = (self.state.rounds >= most) & ~self.state.audited
         return is_last & (offer & self.uses_round).any(axis=1)
 
     def _not_worth_it(self, fits: Bools) -> Bools:

@@ -27,7 +27,7 @@ class StepCalibration:
         """`proba` is (steps + 1, cases, classes), for cases that the model has not seen."""
         neighbours = min(2, _ENOUGH // len(target) // 2)
         unchanged = np.linspace(0, 1, _BINS + 2)
-        fits = [(1.0, unchanged, unchanged)]
+        fits: list[tuple[float, Floats, Floats]] = [(1.0, unchanged, unchanged)]
         for step in range(1, len(proba)):
             pool = proba[max(1, step - neighbours) : step + neighbours + 1]
             fits.append(_fit_step(np.concatenate(list(pool)), np.tile(target, len(pool))))

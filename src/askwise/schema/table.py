@@ -43,7 +43,6 @@ class TableSchema(Schema):
         self.named = named
         """False if the training table was an array."""
         self.compounds = {compound.source: compound for compound in compounds}
-        self.splits = self.compounds
         self.codebook = codebook or Codebook()
         self.origin = origin or Origin()
         self.names = [column.name for column in columns]
