@@ -10,6 +10,15 @@ import askwise
 from askwise.models import method_named, method_names
 
 TABLE_METHODS = [name for name in method_names() if not method_named(name).takes_patches]
+QUICK_METHODS = ("mixture", "panel", "tree")
+
+
+def pytest_collection_modifyitems(items):
+    """A test that runs for each method is slow for those that train a network."""
+    for item in items:
+        method = item.callspec.params.get("method") if hasattr(item, "callspec") else None
+        if method in method_names() and method not in QUICK_METHODS:
+            item.add_marker(pytest.mark.slow)
 
 
 @functools.cache

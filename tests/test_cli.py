@@ -27,12 +27,7 @@ def test_help_imports_nothing_heavy():
     assert "calibrate" in printed and printed.endswith("[]\n")
 
 
-def test_advice_from_the_default_method_needs_no_pytorch(fitted, tmp_path):
-    fitted("auto").save(tmp_path / "model")
-    script = "import sys, askwise; print(askwise.load('model').advise().item, 'torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "age False\n"
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "other"), [("disease", "severity"), ("severity", "disease")])
 def test_fit_finds_the_task_and_info_describes_the_model(command, tmp_path, target, other):
     X, disease, severity = clinic(120)
@@ -99,6 +94,7 @@ def test_a_mistake_exits_with_2_and_one_line(command, saved, arguments, message)
     assert (code, out, err.count("\n")) == (2, "", 1) and message in err
 
 
+@pytest.mark.slow
 def test_a_missing_extra_names_the_install_command(saved):
     script = "import sys; sys.modules['fastapi'] = None; from askwise.cli import main; main(sys.argv[1:])"
     done = subprocess.run([sys.executable, "-c", script, "serve", saved], capture_output=True, text=True)

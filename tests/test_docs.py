@@ -23,6 +23,7 @@ def demo(tmp_path_factory):
     return folder, subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_the_demo_shows_two_paths_and_the_saving(demo):
     _, one, other = re.split(r"\nCase \d+", demo[1])
     first, second = (re.findall(r"^  (\w+_\w+) ", case, re.MULTILINE) for case in (one, other))
@@ -30,6 +31,7 @@ def test_the_demo_shows_two_paths_and_the_saving(demo):
     assert "illustrative" in demo[1] and "fixed panel" in other
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.stem

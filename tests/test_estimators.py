@@ -13,6 +13,7 @@ import askwise
 QUICK = {"effort": 0.04, "baseline": False, "horizon": 3}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
 @parametrize_with_checks(
     [askwise.Classifier(**QUICK), askwise.Regressor(**QUICK)],
@@ -24,6 +25,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_in_a_pipeline_under_cross_validation():
     X, disease, _ = clinic(300)
     model = askwise.Classifier(CLINIC_PRICES, **QUICK)

@@ -69,6 +69,7 @@ def test_a_cheaper_item_is_taken_when_the_best_does_not_fit(fitted, method):
     assert fitted(method).advise({"age": 50}, budget=0.5).stop in ("budget", "no_gain")
 
 
+@pytest.mark.filterwarnings("ignore:Among 2 classes")
 def test_free_items_come_before_any_stopping_rule(fitted, method):
     assert fitted(method).advise({}, budget=0, confidence=0.1, min_gain=100).item == "age"
 
@@ -178,6 +179,7 @@ def test_each_explained_answer_leads_to_the_prediction_that_it_says(fitted, meth
         assert model.advise(known | answer.answer).proba == pytest.approx(answer.proba, abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:A column gives the target")
 def test_a_category_is_learned_from_a_small_table(method):
     rng = np.random.default_rng(0)
     cases = pd.DataFrame({"noise": rng.normal(size=120), "kind": rng.choice(list("abcdef"), 120)})

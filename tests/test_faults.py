@@ -63,6 +63,7 @@ def has_unnamed_files(folder):
     return unnamed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "number"),
     [(name, number) for name in ARGUMENTS for number in (signal.SIGINT, signal.SIGKILL)]
