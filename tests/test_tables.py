@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from exports import saved
 
 from askwise.errors import AskwiseError, AskwiseWarning
 from askwise.io.tables import Reading, find_column, read_chunks, read_table
@@ -89,11 +90,6 @@ FORMS = {
     "dotted dates": dated("%d.%m.%Y"),
     "worded dates": dated("%d %b %Y"),
 }
-
-
-def saved(folder, content, name="table.csv"):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
 
 
 def assert_same_cases(path, clean):

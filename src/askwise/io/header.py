@@ -46,6 +46,8 @@ def read_header(
     below = rows[span.stop :]
     breaks = {column for row, column in merged_ends if row == span.start}
     names, questions = stacked.names_and_questions(header, expect, breaks)
+    if count is None and reading.is_format_1 and found in span:
+        names = list(rows[found])  # Such a model knows its columns by one row of the header.
     if count is None and len(span) == 1 and not matches:
         _refuse_a_case(names, below, where)
     if count is None and len(span) == 2 and any(questions):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from askwise.io.codes import need_text
+from askwise.io.quantities import to_quantity
 from askwise.io.reading import Reading, TrainingForm
 from askwise.io.spelling import name_key
+from askwise.io.times import is_short_date
 from askwise.schema.columns import Boolean, Category, Column, Date, Number
 from askwise.schema.compound import Compound
 
@@ -27,7 +29,9 @@ class Origin:
     def reading(self, given: Reading, columns: Sequence[Column], compounds: Sequence[Compound]) -> Reading:
         """The options of training, under those that are `given` now."""
         stored = Reading(**self.options)
-        coded = [column.name for column in columns if self.decimal and _holds_codes(column)]
+        coded = [
+            column.name for column in columns if isinstance(column, Category) and self._needs_text(column)
+        ]
         trained = TrainingForm(
             decimal=self.decimal,
             separator=self.separator,
@@ -45,6 +49,11 @@ class Origin:
             trained=trained,
         )
 
-
-def _holds_codes(column: Column) -> bool:
-    return isinstance(column, Category) and need_text([*column.categories, *column.codes])
+    def _needs_text(self, column: Category) -> bool:
+        """Whether a category would be lost if a later file's cells were respelt, or became numbers."""
+        texts = [category for category in column.categories if isinstance(category, str)]
+        if any(is_short_date(text) or ("," in text and to_quantity(text)) for text in texts):
+            return True
+        if self.decimal is None:  # Format 1 took some spreadsheet errors for categories.
+            return any(text.startswith("#") for text in texts)
+        return need_text([*texts, *column.codes])
