@@ -11,7 +11,6 @@ import askwise
 from askwise.catalog.entry import Entry
 from askwise.catalog.items import Catalog
 from askwise.catalog.name_lists import join_names, split_names
-from askwise.policy import cover
 from askwise.policy.cover import cheapest_cover
 
 FEES = """
@@ -53,20 +52,23 @@ def test_known_columns_are_billed_as_the_cheapest_items_that_reveal_them(seed):
 
 
 @pytest.mark.parametrize("panels", [60, 600])
-def test_a_large_cover_is_found_without_a_search_and_has_no_spare_item(panels, monkeypatch):
-    solve = cover.optimize.milp
-
-    def without_branching(*given, integrality, **more):
-        assert not integrality
-        return solve(*given, integrality=integrality, **more)
-
-    monkeypatch.setattr(cover.optimize, "milp", without_branching)
+def test_a_large_cover_is_cheap_and_has_no_spare_item(panels):
     catalog = overlapping_panels(np.random.default_rng(0), columns=50, panels=panels)
     chosen = covered(catalog, range(50))
     assert catalog.columns_of(chosen).all()
     one_left_out = chosen & ~np.eye(len(catalog), dtype=bool)[chosen[0]]
     assert not catalog.columns_of(one_left_out).all(axis=1).any()
     assert catalog.bill(chosen) < 0.5 * catalog.costs[:50].sum()
+
+
+def test_many_separate_panels_are_each_billed_at_their_cheapest():
+    rng = np.random.default_rng(0)
+    singles = rng.integers(1, 6, (30, 3)).astype(float)
+    panels = rng.integers(4, 14, 30).astype(float)
+    entries = [Entry(f"single{column}", cost, (column,)) for column, cost in enumerate(singles.flat)]
+    entries += [Entry(f"panel{n}", cost, (3 * n, 3 * n + 1, 3 * n + 2)) for n, cost in enumerate(panels)]
+    catalog = Catalog(entries, 90)
+    assert catalog.bill(covered(catalog, range(90))) == np.minimum(singles.sum(axis=1), panels).sum()
 
 
 @pytest.mark.parametrize("field", ["bought", "unavailable", "free"])

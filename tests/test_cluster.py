@@ -11,6 +11,7 @@ from problems import clinic
 
 from askwise.jobs import cluster as jobs
 
+pytestmark = pytest.mark.slow
 POLICY = ("--order", "random", "--budget", 12, "--keep", "id")
 PARTS = 30
 

@@ -1,4 +1,7 @@
-"""The cheapest items that reveal a set of columns: a weighted set cover, solved in bounded time."""
+"""The cheapest items that reveal a set of columns: a weighted set cover, solved in bounded time.
+
+`choices` has, for each column that is to be revealed, the items that could reveal it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,12 +12,13 @@ from scipy import optimize, sparse
 from askwise._utils.arrays import Bools, Floats
 from askwise.catalog.items import Catalog
 
-_EXACT_ITEMS = 24
-"""With up to this many items to choose among, the cover is the cheapest there is."""
-_RELAXED_PAIRS = 1000
-"""With up to this many pairs of a column and an item that reveals it, a linear program guides the choice."""
-_SCALE = 1e4
+_EXACT_ITEMS = 20
+"""With up to this many items to choose among, every subset is priced. That takes about 25 ms."""
+_RELAXED_PAIRS = 1500
+"""With up to this many pairs of an item and a column or fee, a linear program guides the choice."""
 _TIE_BREAK = 1e-7
+_SOLVER_SCALE = 1e4
+"""The solver's tolerance is absolute, and would swallow the tie-break of prices that are at most 1."""
 
 
 def cheapest_cover(catalog: Catalog, columns: Iterable[int], path: list[int], closed: Bools) -> list[int]:
@@ -29,69 +33,85 @@ def cheapest_cover(catalog: Catalog, columns: Iterable[int], path: list[int], cl
     forced = {sources[0] for sources in choices if len(sources) == 1}
     open_choices = [sources for sources in choices if forced.isdisjoint(sources)]
     if open_choices:
-        forced |= _cover(catalog, open_choices, [*path, *forced])
+        problem = _SetCover(catalog, open_choices, paid=[*path, *forced])
+        forced |= problem.exact() if len(problem.items) <= _EXACT_ITEMS else problem.approximate()
     return path + sorted(forced)
 
 
-def _cover(catalog: Catalog, choices: list[list[int]], paid: list[int]) -> set[int]:
-    """One item from each of `choices`, at a low joint price once the items `paid` have brought their fees.
+class _SetCover:
+    """The items to choose among, numbered from 0, and the fees that did not come with the items `paid`."""
 
-    Items are taken by their share in the linear program's solution, and then by their price for a column.
-    """
-    columns_of: dict[int, list[int]] = {}
-    for column, sources in enumerate(choices):
-        for item in sources:
-            columns_of.setdefault(item, []).append(column)
-    items = sorted(columns_of)
-    fee_costs = np.where(catalog.needs_fee[paid].any(axis=0), 0.0, catalog.fee_costs)
-    prices = catalog.costs[items] + catalog.needs_fee[items] @ fee_costs
-    price_per_column = prices / [len(columns_of[item]) for item in items]
-    shares: Floats = np.zeros(len(items))
-    if sum(map(len, choices)) <= _RELAXED_PAIRS:
-        shares = _shares(catalog, items, choices, fee_costs)
-    preferred = [items[at] for at in np.lexsort((price_per_column, -shares.round(6)))]
-    return _without_spares(catalog, preferred, columns_of)
+    def __init__(self, catalog: Catalog, choices: list[list[int]], paid: list[int]) -> None:
+        self.items = sorted({item for sources in choices for item in sources})
+        number_of = {item: number for number, item in enumerate(self.items)}
+        self.choices = [[number_of[item] for item in sources] for sources in choices]
+        is_open = catalog.needs_fee[self.items].any(axis=0) & ~catalog.needs_fee[paid].any(axis=0)
+        self.needs_fee = catalog.needs_fee[self.items][:, is_open]
+        """(items, fees)."""
 
+        # Among equal bills, fewer and earlier items win.
+        prices = np.r_[catalog.costs[self.items], catalog.fee_costs[is_open]]
+        tie_break = _TIE_BREAK * (1 + np.arange(len(prices)) / len(prices))
+        self.prices = prices / (prices.max() or 1.0) + tie_break
+        """Of the items, then of the fees."""
 
-def _without_spares(catalog: Catalog, preferred: list[int], columns_of: dict[int, list[int]]) -> set[int]:
-    """Take each item that adds a column, then drop those that others have made spare, dearest first."""
-    chosen = []
-    times_covered: Counter[int] = Counter()
-    for item in preferred:
-        if not all(column in times_covered for column in columns_of[item]):
-            chosen.append(item)
-            times_covered.update(columns_of[item])
-    needed = set()
-    for item in sorted(chosen, key=lambda item: -catalog.costs[item]):
-        if all(times_covered[column] > 1 for column in columns_of[item]):
-            times_covered.subtract(columns_of[item])
-        else:
-            needed.add(item)
-    return needed
+    def exact(self) -> set[int]:
+        """Find what each set of items saves if it is left out. A set is a number with a bit for each item.
 
+        A price is saved once all the items that carry it are left out, and leaving out all the sources of
+        a column saves minus infinity. So a set's saving is a sum over its subsets, made one bit at a time.
+        """
+        bits = 1 << np.arange(len(self.items))
+        savings = np.zeros(1 << len(self.items))
+        np.add.at(savings, np.r_[bits, bits @ self.needs_fee], self.prices)
+        savings[[bits[sources].sum() for sources in self.choices]] = -np.inf
+        for bit in bits:
+            without_and_with = savings.reshape(-1, 2, bit)
+            without_and_with[:, 1] += without_and_with[:, 0]
+        left_out = savings.argmax()
+        return {item for item, bit in zip(self.items, bits, strict=True) if not left_out & bit}
 
-def _shares(catalog: Catalog, items: list[int], choices: list[list[int]], fee_costs: Floats) -> Floats:
-    """How much of each item the cheapest cover takes: 0 or 1 among few items, and a fraction among many.
+    def approximate(self) -> set[int]:
+        """Take each item that adds a column, then drop those that others have made spare, dearest first.
 
-    The variables are the items and then the fees. Each column's items add up to 1 or more, and each fee is
-    at least as large as any item that needs it.
-    """
-    prices = np.r_[catalog.costs[items], fee_costs]
-    # Among equal bills, fewer and earlier items win. The solver's tolerance is absolute, hence the scale.
-    tie_break = _TIE_BREAK * (1 + np.arange(len(prices)) / len(prices))
-    costs = _SCALE * (prices / (prices.max() or 1.0) + tie_break)
-    variable = {item: number for number, item in enumerate(items)}
-    covers = [{variable[item]: 1 for item in sources} for sources in choices]
-    needs = [{len(items) + fee: 1, variable[item]: -1} for item in items for fee in catalog.fees_of[item]]
-    rows = covers + needs
-    cells = [(row, column, value) for row, terms in enumerate(rows) for column, value in terms.items()]
-    row_numbers, column_numbers, values = np.array(cells, np.int32).T
-    matrix = sparse.csc_array((values, (row_numbers, column_numbers)), shape=(len(rows), len(costs)))
-    solved = optimize.milp(
-        costs,
-        integrality=int(len(items) <= _EXACT_ITEMS),
-        bounds=(0, 1),
-        constraints=optimize.LinearConstraint(matrix, lb=[1] * len(covers) + [0] * len(needs)),
-        options={"mip_rel_gap": 0.0},
-    )
-    return np.asarray(solved.x[: len(items)])
+        Items come by their share in the linear program's solution, and then by their price for a column.
+        """
+        count = len(self.items)
+        columns_of: list[list[int]] = [[] for _ in range(count)]
+        for column, sources in enumerate(self.choices):
+            for item in sources:
+                columns_of[item].append(column)
+        sizes = np.array([len(columns) for columns in columns_of])
+        prices = self.prices[:count] + self.needs_fee @ self.prices[count:]
+        shares = self._shares() if sizes.sum() + self.needs_fee.sum() <= _RELAXED_PAIRS else np.zeros(count)
+
+        chosen = []
+        times_covered: Counter[int] = Counter()
+        for item in np.lexsort((prices / sizes, -shares.round(6))).tolist():
+            if not all(column in times_covered for column in columns_of[item]):
+                chosen.append(item)
+                times_covered.update(columns_of[item])
+        needed = set()
+        for item in sorted(chosen, key=lambda item: -self.prices[item]):
+            if all(times_covered[column] > 1 for column in columns_of[item]):
+                times_covered.subtract(columns_of[item])
+            else:
+                needed.add(self.items[item])
+        return needed
+
+    def _shares(self) -> Floats:
+        """How much of each item the cheapest cover takes, if items may be taken in part.
+
+        The variables are the items and then the fees. Each column's items add up to 1 or more, and each fee
+        is at least as large as any item that needs it.
+        """
+        count = len(self.items)
+        covers = [dict.fromkeys(sources, 1) for sources in self.choices]
+        needs = [{count + fee: 1, item: -1} for item, fee in np.argwhere(self.needs_fee)]
+        rows = covers + needs
+        cells = [(row, column, value) for row, terms in enumerate(rows) for column, value in terms.items()]
+        row_numbers, column_numbers, values = np.array(cells, np.int32).T
+        matrix = sparse.csc_array((values, (row_numbers, column_numbers)), (len(rows), len(self.prices)))
+        least = np.r_[np.ones(len(covers)), np.zeros(len(needs))]
+        solved = optimize.linprog(_SOLVER_SCALE * self.prices, A_ub=-matrix, b_ub=-least, bounds=(0, 1))
+        return np.asarray(solved.x[:count])
