@@ -13,6 +13,7 @@ TARGET = ClassTask("y", np.array(["no", "yes"]))
 
 
 @pytest.mark.parametrize("problem", [TWO, FOUR])
+@pytest.mark.slow
 def test_the_total_cost_is_near_the_optimum(problem):
     ratios = []
     for price, rare in [(2, 1), (20, 1), (60, 1), (300, 1), (10, 10), (50, 20)]:

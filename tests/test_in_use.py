@@ -53,6 +53,7 @@ def test_another_policy_voids_the_promise(certified, change):
         assert next(iter(change)) in certified.advise({}, **change).guarantee
 
 
+@pytest.mark.slow
 def test_a_random_order_keeps_its_promise_only_with_an_id_for_each_case():
     certified = model_of(PLAIN).calibrate(*ward(500, seed=5), max_error=0.3, order="random")
     assert "case_id" in certified.advise({}).guarantee
@@ -63,6 +64,7 @@ def test_a_random_order_keeps_its_promise_only_with_an_id_for_each_case():
 
 
 @pytest.mark.parametrize("policy", [{"order": "random", "budget": 2}, {"audit": 0.3, "confidence": 0.8}])
+@pytest.mark.slow
 def test_an_id_gives_the_same_case_live_in_replay_and_in_a_run(policy, fitted, command, tmp_path):
     model = fitted("panel")
     cases = clinic(20, seed=7)[0].assign(id=[f"{number:03}" for number in range(20)])

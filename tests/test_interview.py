@@ -10,6 +10,7 @@ import pytest
 
 import askwise
 
+pytestmark = pytest.mark.slow
 CODEBOOK = pd.DataFrame(
     [
         ("sleep", "I sleep well", "1=Never|2=Sometimes|3=Often|9=Prefer not to say", None, None),

@@ -6,7 +6,7 @@ import pytest
 
 import askwise
 
-pytestmark = pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")]
 COLUMNS = list("abcdef")
 
 

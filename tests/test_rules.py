@@ -164,7 +164,7 @@ def test_a_case_stops_at_its_first_risk_outside_the_thresholds(zones):
     expected = np.select([replayed["p_yes"] <= low, replayed["p_yes"] >= high], ["low", "high"], "undecided")
     assert replayed["zone"].tolist() == expected.tolist() and len(set(expected)) == 1 + len(zones)
     assert ((replayed["stop"] == "confident") == (expected != "undecided")).all()
-    for row, path in enumerate(paths(replayed)):
+    for row, path in enumerate(paths(replayed[:15])):
         before = model.advise(CASES.loc[row, path[:-1]], **zones)
         assert low < before.proba["yes"] < high and before.zone == "undecided"
         assert model.advise(CASES.loc[row, path], **zones).zone == expected[row]

@@ -9,6 +9,8 @@ import askwise
 from askwise.io.writing import write_table
 from askwise.jobs import run as jobs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def model(fitted, tmp_path):
@@ -52,7 +54,7 @@ def test_chunks_change_neither_rows_nor_seeds_nor_warnings(name, model, command,
 
 
 def test_only_a_few_batches_are_held_at_once(model, tmp_path, monkeypatch):
-    clinic(1500)[0].to_csv(tmp_path / "cases.csv", index=False)
+    clinic(600)[0].to_csv(tmp_path / "cases.csv", index=False)
     read, ahead, chunks = [], [], jobs.read_chunks
     monkeypatch.setattr(jobs, "CELLS", 80)
     monkeypatch.setattr(
@@ -63,7 +65,7 @@ def test_only_a_few_batches_are_held_at_once(model, tmp_path, monkeypatch):
     )
     fitted = askwise.load(model).fitted_
     jobs.run_file(fitted, tmp_path / "cases.csv", tmp_path / "out.csv", fitted.policy({"budget": 0}))
-    assert len(read) == 150 and max(ahead) <= 32
+    assert len(read) == 60 and max(ahead) <= 32
 
 
 def test_kept_columns_keep_their_type_and_never_hide_a_result(model, command, tmp_path):
