@@ -108,8 +108,10 @@ def _read_outcomes(
         counted = np.flatnonzero(weights[kept] > 0)
         kept = kept[counted]
         labels = take(labels, counted)
-    if len(kept) < 2:
-        raise AskwiseError(f"Fitting needs 2 rows or more with a target, and there is {len(kept)} sample.")
+    if not len(kept):
+        raise AskwiseError("No row has a target, so there is nothing to learn from. Check the table.")
+    if len(kept) == 1:
+        raise AskwiseError("Fitting needs 2 rows or more with a target, and there is only 1 sample.")
     if weights is not None:
         weights = read_weights(weights[kept], len(kept))
     if groups is not None:
