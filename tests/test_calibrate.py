@@ -4,9 +4,11 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from pictures import spotted
 from problems import CLINIC_PRICES, answers, clinic, switch
+from scipy import stats
 from screening import Screening
 
 import askwise
@@ -62,9 +64,13 @@ def test_the_new_model_carries_its_policy_live_and_through_a_file(model, certifi
     assert "95% confidence" in sentence and "at least 90%" in sentence and "300 rows" in sentence
     columns = {item["item"]: item["columns"] for item in loaded.info()["items"]}
     for number in range(8):
-        advice = loaded.acquire(lambda item, row=X.iloc[number]: answers(row, columns[item]) or None)
+        replies = {item: answers(X.iloc[number], names) or None for item, names in columns.items()}
+        asked = []
+        advice = loaded.acquire(
+            lambda item, replies=replies, asked=asked: asked.append(item) or replies[item]
+        )
         assert (advice.prediction, advice.spent) == tuple(table.loc[number, ["prediction", "cost"]])
-        assert advice.guarantee == sentence or "could not be had" in advice.guarantee
+        assert (advice.guarantee == sentence) == all(replies[item] for item in asked)
     assert loaded.advise({}).guarantee == sentence
 
 
@@ -99,17 +105,34 @@ def test_sets_and_intervals_appear_in_advice_and_replay(fitted):
 
 
 @pytest.mark.parametrize(("rows", "mean"), [(3, 10), (300, 0), (300, 25), (300, 1e6)])
-def test_a_mean_cost_can_always_be_promised(fitted, rows, mean):
+def test_a_mean_cost_can_always_be_promised_and_is_spent_as_far_as_a_panel_can(fitted, rows, mean):
+    """A panel gives every complete case the same bill, so the floor is the bill under a plain budget."""
     model = fitted("panel", True)
-    certified = model.calibrate(X[:rows], SEVERITY[:rows], mean_cost=mean).replay(X)
-    assert min(mean, 50) / 3 <= certified["cost"].mean() <= mean
+    cases, _, severity = clinic(300, seed=5)
+    certified = model.calibrate(cases[:rows], severity[:rows], mean_cost=mean).replay(cases)
+    within_budget = model.replay(cases, budget=mean)
+    assert within_budget["cost"].nunique() == 1
+    assert within_budget["cost"].mean() <= certified["cost"].mean() <= mean
     assert rows > 3 or certified["cost"].max() <= mean
-    # A panel's bill rises in jumps, so much of the mean may stay unspent. Quality must not suffer for it.
-    error, of_budget = (
-        ((table["prediction"] - SEVERITY)[:rows] ** 2).mean()
-        for table in (certified, model.replay(X, budget=mean))
-    )
-    assert error <= of_budget + 1e-9
+    errors = [((table["prediction"] - severity)[:rows] ** 2).mean() for table in (certified, within_budget)]
+    assert errors[0] <= errors[1] + 1e-9
+
+
+def test_compulsory_items_are_counted_in_a_mean_cost():
+    prices = CLINIC_PRICES.assign(always=np.where(CLINIC_PRICES.item == "ultrasound", "yes", ""))
+    model = askwise.Classifier(prices, "tree", effort=0.05, baseline=False).fit(*clinic(300)[:2])
+    cases, disease, _ = clinic(200, seed=5)
+    with pytest.raises(AskwiseError, match="The compulsory items alone cost 20 a case"):
+        model.calibrate(cases, disease, mean_cost=15)
+    assert 20 <= model.calibrate(cases, disease, mean_cost=30).replay(cases)["cost"].mean() <= 30
+
+
+def test_new_prices_for_some_items_keep_the_certified_prices_of_the_rest(model):
+    certified = model.calibrate(X, DISEASE, max_error=0.4, catalog={"smoker": 7, "pain": 3})
+    with pytest.warns(AskwiseWarning, match="no longer applies"):
+        prices = certified.fitted_.policy({"catalog": {"pain": 5}}).to_options()["catalog"]
+    assert (prices["smoker"], prices["pain"], prices["biopsy"]) == (7, 5, 40)
+    assert certified.advise({}, catalog={"pain": 3}).guarantee.startswith("With 95% confidence")
 
 
 def test_a_model_that_is_best_with_few_items_is_still_certified():
@@ -176,6 +199,11 @@ def test_goals_beyond_the_model_are_refused(model):
         ({"sensitivity": 0.9}, "Name the class"),
         ({"sensitivity": 0.9, "positive": "yess"}, "Did you mean 'yes'"),
         ({"max_error": 0.1, "max_false_alarms": 0.1}, "goes with sensitivity"),
+        ({"max_error": 0.1, "by_class": True}, "goes with coverage"),
+        ({"max_positives_low": 0.1}, "Name the class"),
+        ({"max_positives_low": 0.001, "positive": "yes"}, r"about [\d,]+ positive cases are needed"),
+        ({"max_positives_low": 0.02, "rule_out": 0.4}, "give a stricter rule_out"),
+        ({"max_error": 0.1, "sample_weight": "wieght"}, "wieght"),
         ({"max_error": 0.1, "budgte": 3}, "Did you mean 'budget'"),
     ],
 )
@@ -202,6 +230,96 @@ def test_training_rows_are_recognised_but_chance_twins_are_not(model):
         coarse.fit(bits[:500], bits[:500, 0] | bits[:500, 1])
         with warnings.catch_warnings(action="error"):
             coarse.calibrate(bits[500:], bits[500:, 0] | bits[500:, 1], coverage=0.9)
+
+
+def test_coverage_names_a_class_that_it_leaves_out_and_can_hold_in_each_class():
+    problem = Screening([0.96, 0.04], [[0.4] * 3, [0.6] * 3], [1] * 3)
+    cases, y = problem.draw(2500, 0)
+    sentence = problem.model.calibrate(cases, y, coverage=0.9).info()["guarantee"]["sentence"]
+    assert f"covered only 0 of the {y.sum()} cases of 1. For coverage in each class" in sentence
+    by_class = problem.model.calibrate(cases, y, coverage=0.9, by_class=True)
+    assert "in each class" in by_class.info()["guarantee"]["sentence"]
+    assert by_class.replay(cases[y == 1])["prediction_set"].str.contains("1").mean() >= 0.9
+    too_rare = problem.model.calibrate(cases[:200], y[:200], coverage=0.9, by_class=True)
+    assert "Every set includes 1" in too_rare.info()["guarantee"]["sentence"].replace("'", "")
+
+
+def test_thresholds_that_the_user_fixed_get_exact_bounds():
+    cases, y = SCREENING.draw(800, 0)
+    certified = SCREENING.model.calibrate(cases, y, rule_out=0.05, rule_in=0.9)
+    zone, facts = certified.replay(cases)["zone"], certified.info()["guarantee"]
+    assert zone.equals(SCREENING.model.replay(cases, rule_out=0.05, rule_in=0.9)["zone"])
+    for name, wrong in [
+        ("max_positives_low", zone[y == 1] == "low"),
+        ("max_negatives_high", zone[y == 0] == "high"),
+    ]:
+        bound = stats.beta.ppf(0.975, wrong.sum() + 1, (~wrong).sum())
+        assert bound <= facts[name] <= bound + 0.001
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        {"max_error": 0.08},
+        {"mean_cost": 14},
+        {"coverage": 0.9},
+        {"sensitivity": 0.85, "positive": 1},
+        {"max_positives_low": 0.08, "max_negatives_high": 0.08, "positive": 1},
+    ],
+    ids=lambda goal: next(iter(goal)),
+)
+def test_each_goal_is_certified_in_two_rounds_without_buying_everything(goal):
+    certified = SCREENING.model.calibrate(*SCREENING.draw(400, 0), rounds=2, **goal)
+    table, _, cost = SCREENING.truth(certified)
+    assert table["rounds"].max() <= 2 and 0 < cost < 0.6 * SCREENING.prices.sum()
+    check = certified.evaluate(*SCREENING.draw(400, 0), rows=400).to_dict()["guarantee_check"]
+    assert all(claim["observed"] <= claim["limit"] for claim in check["claims"])
+
+
+def test_in_rounds_each_threshold_stands_for_a_real_replay():
+    fitted = SCREENING.model.fitted_
+    cases, policy = fitted.cases(SCREENING.draw(40, 0)[0]), fitted.policy({"rounds": 2})
+
+    def outcome_of(cutoffs):
+        return replay(fitted.advisor, [cases], replace(policy, cutoffs=cutoffs))
+
+    sweep = Sweep.replayed(outcome_of, Cutoffs(), price=4.0)
+    assert len(sweep.spaced(8)) >= 4
+    for index in [*sweep.spaced(8), 650, 701]:
+        outcome = outcome_of(sweep.at(index))
+        np.testing.assert_array_equal(sweep.predictions(index), outcome.prediction)
+        assert sweep.totals(sweep.spent)[index] == pytest.approx(outcome.cost.sum())
+
+
+def test_a_case_control_sample_keeps_every_row_for_sensitivity_and_groups_give_one_each():
+    cases, y = SCREENING.draw(600, 0)
+    goal = {"sensitivity": 0.8, "positive": 1}
+    weighted = SCREENING.model.calibrate(cases.assign(w=np.where(y, 1, 20)), y, sample_weight="w", **goal)
+    assert (
+        weighted.fitted_.certificate.cutoffs
+        == SCREENING.model.calibrate(cases, y, **goal).fitted_.certificate.cutoffs
+    )
+    grouped = SCREENING.model.calibrate(cases, y, groups=np.arange(600) // 3, max_error=0.2).info()[
+        "guarantee"
+    ]
+    assert grouped["rows"] == 200 and "200 of 600 rows" in grouped["sentence"]
+
+
+def test_several_targets_are_each_covered_and_each_within_the_error():
+    cases, disease, severity = clinic(700)
+    numbers = pd.DataFrame({"severity": severity, "mass": cases.biopsy**3 + np.sin(np.arange(700))})
+    model = askwise.Regressor(method="tree", horizon=3, baseline=False).fit(cases[:400], numbers[:400])
+    table = model.calibrate(cases[400:], numbers[400:], coverage=0.8).replay(cases[400:])
+    for name in numbers:
+        assert numbers[name][400:].between(table[f"lower_{name}"], table[f"upper_{name}"]).mean() >= 0.8
+    classes = pd.DataFrame({"disease": disease, "severe": severity > 60})
+    model = askwise.Classifier(method="tree", horizon=3, baseline=False).fit(cases[:400], classes[:400])
+    certified = model.calibrate(cases[400:], classes[400:], max_error=0.2)
+    table = certified.replay(cases[400:])
+    worst = max((table[f"prediction_{name}"] != classes[name][400:]).mean() for name in classes)
+    assert worst == certified.info()["guarantee"]["measured"]["error"] < 0.2
+    with pytest.raises(AskwiseError, match="for a single target"):
+        model.calibrate(cases[400:], classes[400:], sensitivity=0.9, positive="yes")
 
 
 def test_command_line(model, command, tmp_path):

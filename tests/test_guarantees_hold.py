@@ -9,6 +9,7 @@ from screening import PRICES, Screening
 import askwise
 from askwise.guarantees import bounds
 
+pytestmark = pytest.mark.slow
 DRAWS, MOST_FAILURES = 200, 18
 COMMON, RARE = Screening([0.6, 0.4]), Screening([0.98, 0.02])
 
@@ -18,11 +19,12 @@ def simulate(model, draw, measure, **goal):
     measured, found = {}, []
     for seed in range(DRAWS):
         try:
-            certified = model.calibrate(*draw(seed), **goal)
+            cases, y, *weights = draw(seed)
+            certified = model.calibrate(cases, y, sample_weight=next(iter(weights), None), **goal)
         except askwise.AskwiseError:
             continue
         certificate = certified.fitted_.certificate
-        key = certificate.cutoffs, certificate.options.get("budget")
+        key = certificate.cutoffs, *map(certificate.options.get, ("budget", "rule_out", "rule_in"))
         if key not in measured:
             measured[key] = measure(certified)
         found.append(measured[key])
@@ -88,6 +90,50 @@ def test_sets_cover_and_are_nearly_as_small_as_from_buying_everything():
     least = min(joint.sum(1) @ sets.sum(1) for sets in every if (joint * sets).sum() >= covered.mean())
     assert size.mean() <= 1.15 * least
     assert cost.mean() <= 0.75 * 7
+
+
+def test_the_two_zones_hold_together_and_leave_few_cases_undecided():
+    def measure(model):
+        table, _, _ = COMMON.truth(model)
+        given_class = COMMON.joint / COMMON.prior
+        shares = {zone: given_class.T @ (table["zone"] == zone) for zone in ("low", "undecided", "high")}
+        return shares["low"][1], shares["high"][0], shares["undecided"] @ COMMON.prior
+
+    goal = {"max_positives_low": 0.08, "max_negatives_high": 0.08, "positive": 1}
+    low, high, undecided = simulate(COMMON.model, lambda seed: COMMON.draw(400, seed), measure, **goal)
+    assert ((low > 0.08) | (high > 0.08)).sum() <= MOST_FAILURES
+    assert min(low.mean(), high.mean()) >= 0.02 and undecided.mean() <= 0.05
+
+
+def test_coverage_holds_in_each_class():
+    problem = Screening([0.85, 0.15], [[0.3] * 4, [0.7] * 4], [1] * 4)
+
+    def measure(model):
+        sets = problem.truth(model)[0]["prediction_set"].str.get_dummies().to_numpy()
+        return *((problem.joint * sets).sum(axis=0) / problem.prior), problem.joint.sum(axis=1) @ sets.sum(
+            axis=1
+        )
+
+    *covered, size = simulate(
+        problem.model, lambda seed: problem.draw(1000, seed), measure, coverage=0.75, by_class=True
+    )
+    assert (np.min(covered, axis=0) < 0.75).sum() <= MOST_FAILURES
+    assert size.mean() <= 1.5
+
+
+def test_with_weights_the_error_holds_in_the_population_that_they_stand_for():
+    """The sample is mostly of the easy class, so that a calibration which ignored the weights would fail."""
+    sampled = Screening([0.9, 0.1])
+
+    def draw(seed):
+        cases, y = sampled.draw(1200, seed)
+        return cases, y, (COMMON.prior / sampled.prior)[y]
+
+    def measure(model):
+        return [1 - np.trace(COMMON.truth(model)[1])]
+
+    (error,) = simulate(COMMON.model, draw, measure, max_error=0.1)
+    assert (error > 0.1).sum() <= MOST_FAILURES
 
 
 def test_intervals_cover():

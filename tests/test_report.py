@@ -12,6 +12,7 @@ from problems import clinic, switch
 
 import askwise
 
+pytestmark = pytest.mark.slow
 MARKUP = ["<b id=x>a</b>", r"$\frac{$ b", "{{ 7 * 7 }} &amp;"]
 CLASSES = ["<i id=y>no</i>", "$yes^$"]
 

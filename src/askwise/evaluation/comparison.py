@@ -17,8 +17,10 @@ from askwise.policy.replay import Outcome
 
 FEW_CASES = 20
 """Below this, a bootstrap interval says too little to claim a saving by."""
-_HANDICAP = 0.2
+_HANDICAP = 0.1
 """How much more often than is usual the rivals' items may go unrecorded."""
+_USUAL_GAPS = 0.15
+"""Stands in where a model does not know how many gaps its training rows had."""
 _SELDOM = 0.4
 """Items that go unrecorded more often than this are seldom recorded."""
 
@@ -98,8 +100,8 @@ class Comparison:
         missed = self.outcome.missed[:, paid].sum()
         own = missed / max(missed + self.outcome.bought[:, paid].sum(), 1)
         in_training = unrecorded_in_training(cases.fitted)[_rival_items(cases, self.policy, self.outcome)]
-        usual = np.nan_to_num(in_training, nan=own).sum() / max(len(in_training), 1)
-        limits = np.array([_SELDOM, own + _HANDICAP, usual + _HANDICAP])
+        usual = np.nan_to_num(in_training, nan=_USUAL_GAPS).sum() / max(len(in_training), 1)
+        limits = np.array([_SELDOM, 2 * own + _HANDICAP, usual + _HANDICAP])
         return bool((self.saving["rival_unrecorded"] > limits).sum() < 2)
 
     def cheaper_setting(self) -> Point | None:

@@ -94,7 +94,7 @@ class HeldOut:
         counted = np.arange(len(truth)) if design.weights is None else np.flatnonzero(design.weights)
         if not len(counted):
             raise AskwiseError("Every case that has a target has a weight of zero, so none can be scored.")
-        rows = np.sort(np.random.default_rng(0).permutation(counted)[: most or _affordable_rows(fitted)])
+        rows = np.sort(np.random.default_rng(0).permutation(counted)[: most or affordable_rows(fitted)])
         if cv is None:
             folds = [Fold(fitted, _source(fitted, data if len(rows) == len(truth) else take(data, rows)))]
         else:
@@ -260,7 +260,7 @@ def _cross_validation(
     return folds, np.concatenate(order)
 
 
-def _affordable_rows(fitted: Fitted) -> int:
+def affordable_rows(fitted: Fitted) -> int:
     """Limits the number of items scored in one replay, and the memory that its paths take."""
     depth = depth_of(fitted)
     scores = 100_000 if fitted.advisor.model.is_slow else 150_000_000

@@ -105,7 +105,7 @@ def _starting_policy(fitted: Fitted, goal: Goal, options: Mapping[str, Any]) -> 
     goal.check(fitted.task, has_zones)
     if goal.positive is not None and (has_zones or goal.kind == "zones"):
         options["positive"] = goal.positive
-    policy = Policy.read(options, fitted.layout, fitted.schema, fitted.task)
+    policy = Policy.read(options, fitted.layout, fitted.schema)
     if "budget" in given or is_protocol:
         return policy
     return replace(policy, budget=max(_widest(fitted, policy), 3 * (goal.mean_cost or 0.0)))
