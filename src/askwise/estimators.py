@@ -28,6 +28,7 @@ from askwise.schema.table import TableSchema
 if TYPE_CHECKING:
     from askwise._core.density import Density
     from askwise.evaluation.report import Report
+    from askwise.monitoring import MonitorReport
 
 
 class _Estimator(BaseEstimator):
@@ -422,6 +423,36 @@ class _Estimator(BaseEstimator):
         certified = copy.copy(self)
         certified.fitted_ = calibrate(fitted, cases.data, cases.labels, goal, policy, design)
         return certified
+
+    def monitor(self, log: Any, y: Any = None, *, case_id: Any = None, **policy: Any) -> "MonitorReport":
+        """Compare a log of cases with what the model expects, and raise an alarm for each change.
+
+        Parameters
+        ----------
+        log
+            A table of cases as the policy left them, with the cells that it did not buy empty.
+        y : optional
+            Their outcomes, which may be empty where they are not known yet.
+        case_id : str or array, optional
+            As in `replay`. With `audit`, the ids show which cases were audited.
+        **policy
+            The policy options that the log was made with.
+
+        Returns
+        -------
+        MonitorReport
+
+        Examples
+        --------
+        >>> log = X.sample(500, replace=True, random_state=0)
+        >>> model.monitor(log, y[log.index], budget=6).alarms
+        []
+        >>> len(model.monitor(log.where(log.isna()), budget=6).alarms) > 0
+        True
+        """
+        from askwise.monitoring import monitor
+
+        return monitor(self._fitted, log, y, policy, case_id)
 
     def info(self) -> dict[str, Any]:
         """Describe the model.

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from askwise import __version__
-from askwise.cli import answers, ask, calibrate, demo, evaluate, export, fit, graph, info, next, run, serve
+from askwise.cli import answers, ask, calibrate, demo, evaluate, export, fit, graph, info, monitor, next, run, serve
 from askwise.errors import AskwiseError, AskwiseWarning
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ for _name, _command in {
     "run": run.run,
     "evaluate": evaluate.evaluate,
     "calibrate": calibrate.calibrate,
+    "monitor": monitor.monitor,
     "export": export.export,
     "graph": graph.graph,
     "serve": serve.serve,
