@@ -131,8 +131,10 @@ class Curves:
         if task.is_numeric:
             rule = "max_std"
             std = task.std(paths.prediction)
-            ends = np.maximum([np.quantile(std[:, -1], 0.1), std[:, 0].max()], 1e-300)
-            values = sorted({_rounded(value, 3) for value in np.geomspace(*ends, _DEVIATIONS)}, reverse=True)
+            least, most = np.maximum([np.quantile(std[:, -1], 0.1), std[:, 0].max()], 1e-300)
+            values = sorted(
+                {_rounded(value, 3) for value in np.geomspace(least, most, _DEVIATIONS)}, reverse=True
+            )
             steps_by_value = {value: paths.steps_until(std <= value) for value in values}
         else:
             rule = "confidence"

@@ -61,7 +61,7 @@ def _chosen(cases: HeldOut, outcome: Outcome, policy: Policy) -> dict[int, str]:
     if task.is_numeric:
         loss = task.loss(outcome.prediction, cases.truth)
         return chosen | {int(by_bill[loss[by_bill].argmax()]): "The largest error"}
-    is_wrong = mistakes(outcome.prediction, cases.truth, task, policy).any(axis=1)
+    is_wrong = np.asarray(mistakes(outcome.prediction, cases.truth, task, policy).any(axis=1))
     wrong = by_bill[is_wrong[by_bill]]
     if len(wrong):
         chosen[int(wrong[len(wrong) // 2])] = "A mistake"

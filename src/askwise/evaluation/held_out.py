@@ -217,7 +217,7 @@ class HeldOut:
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and value >= least):
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
         raise AskwiseError(f"{name} must be a whole number, {least} or more, not {value!r:.40}.", (name,))
 
 

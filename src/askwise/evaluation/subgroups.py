@@ -51,7 +51,7 @@ def _groups(cells: pd.Series) -> tuple[Ints, list[str]]:
 
 def _by_number(numbers: Floats) -> tuple[Ints, list[str]]:
     """Many different numbers go by quartile."""
-    keys = numbers
+    keys: Floats | Ints = numbers
     if len(np.unique(numbers)) > _MOST_GROUPS:
         keys = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
     distinct, codes = np.unique(keys, return_inverse=True)

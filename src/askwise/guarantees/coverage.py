@@ -75,10 +75,16 @@ def covered(prediction: Floats, truth: Any, task: Task, cutoffs: Cutoffs) -> Boo
     inside = []
     for block, column in zip(task.split(prediction), task.split_target(truth), strict=True):
         if task.is_numeric:
-            inside.append(_nonconformity(block, column, task) <= cutoffs.set_at)
+            inside.append(_nonconformity(block, column, task) <= _deviations(cutoffs))
         else:
             inside.append(cutoffs.sets(block)[np.arange(len(column)), column])
     return np.stack(inside, axis=1)
+
+
+def _deviations(cutoffs: Cutoffs) -> float:
+    """How many standard deviations an interval reaches to each side."""
+    assert isinstance(cutoffs.set_at, float)
+    return cutoffs.set_at
 
 
 def _risk(trial: Trial) -> float:
@@ -166,7 +172,7 @@ def _mean_size(prediction: Floats, task: Task, cutoffs: Cutoffs) -> float:
     blocks = task.split(prediction)
     if task.is_numeric:
         std = np.mean([part.std(block) for part, block in zip(task.parts, blocks, strict=True)])
-        return float(2 * cutoffs.set_at * std)
+        return float(2 * _deviations(cutoffs) * std)
     return float(np.mean([cutoffs.sets(block).sum(axis=1) for block in blocks]))
 
 
