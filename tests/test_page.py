@@ -276,6 +276,9 @@ def test_a_round_is_one_form_at_its_joint_price_and_ends_in_a_zone(ui, models):
             field = page.locator(f"[data-column={column}]")
             if column == "smoker":
                 field.get_by_label("No").check()
+            elif column == "ultrasound" and len(advice.items) > 1:
+                page.get_by_role("group", name=column).get_by_label("Declined").check()
+                row[column] = "Prefer not to say"
             else:
                 field.get_by_role("textbox").fill(str(row[column]))
             case["known"][column] = row[column]
@@ -334,6 +337,10 @@ def test_several_targets_are_shown_and_the_codebook_gives_labels_units_and_range
             [advice.prediction[target], advice.std[target]], abs=0.5
         )
         assert target in ui.text("#prediction")
+    ui.press("Change I sleep well")
+    ui.press("Declined to answer")
+    assert ui.record()["request"]["known"] == {"q1": "Prefer not to say", "age": 41}
+    assert ui.text("#spent") == "14.50"
 
 
 def test_stopping_rules_are_read_as_meant_and_end_with_the_case(ui):

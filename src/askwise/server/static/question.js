@@ -3,12 +3,12 @@
 import * as cases from "./case.js";
 import { whenChecked } from "./checks.js";
 import { control, controls } from "./controls.js";
-import { actions, button, h, heading, row } from "./dom.js";
+import { actions, button, h, heading, link, row } from "./dom.js";
 import { complain, form, problem, submitButton } from "./forms.js";
 import { feesOf } from "./model.js";
 import { backButton, cancelButton, finishLink, knownLink, removeButton } from "./navigation.js";
 import { why } from "./why.js";
-import { price } from "./words.js";
+import { DECLINED, price } from "./words.js";
 
 export function questionForm(app) {
   const questions = questionsOf(app);
@@ -33,10 +33,11 @@ function singleForm(app, question) {
   const isPaid = Boolean(changed?.answers);
   const offer = isPaid ? null : app.before.ranking.find((each) => each.item === item.item);
   const obstacle = isPaid ? null : obstacleTo(app, offer);
-  const save = () => (obstacle ? complain(obstacle) : send(app, [question], []));
+  const buy = (declined) => (obstacle ? complain(obstacle) : send(app, [question], { declined }));
+  const declineLink = link("Declined to answer", () => buy([item.item]));
   const title = changed ? "Change an answer" : positionOf(app);
   return form(
-    save,
+    () => buy([]),
     h("div", { class: "eyebrow" }, h("span", {}, title), offer && priceTag(app, offer.cost)),
     heading(item.title),
     obstacle && h("p", { class: "note warning" }, obstacle),
@@ -44,10 +45,11 @@ function singleForm(app, question) {
     problem(),
     actions(
       submitButton(changed ? "Save" : "Next"),
-      button("Can't get this", () => send(app, [question], [item.item])),
+      button("Can't get this", () => send(app, [question], { passedOver: [item.item] })),
       changed ? [removeButton(app), cancelButton(app)] : backButton(app),
     ),
-    !changed && [row(knownLink(app), finishLink(app)), offer && why(app, offer)],
+    row(declineLink, !changed && [knownLink(app), finishLink(app)]),
+    !changed && offer && why(app, offer),
   );
 }
 
@@ -62,18 +64,23 @@ function obstacleTo({ before, policy }, offer) {
 }
 
 function roundForm(app, questions) {
-  const boxes = new Map(questions.map(({ item }) => [item.item, h("input", { type: "checkbox" })]));
-  const passedOver = () => app.items.filter((name) => boxes.get(name).checked);
+  const boxForEachItem = () => new Map(app.items.map((name) => [name, h("input", { type: "checkbox" })]));
+  const passOverBoxes = boxForEachItem();
+  const declineBoxes = boxForEachItem();
+  const tickedIn = (boxes) => app.items.filter((name) => boxes.get(name).checked);
   const part = (question) =>
     h(
       "fieldset",
       {},
       h("legend", { dir: "auto" }, h("small", {}, price(question.item.cost)), question.item.title),
       fieldsOf(app, question),
-      h("label", { class: "check" }, boxes.get(question.item.item), "Can't get this"),
+      row(
+        h("label", { class: "check" }, passOverBoxes.get(question.item.item), "Can't get this"),
+        h("label", { class: "check" }, declineBoxes.get(question.item.item), "Declined"),
+      ),
     );
   return form(
-    () => send(app, questions, passedOver()),
+    () => send(app, questions, { passedOver: tickedIn(passOverBoxes), declined: tickedIn(declineBoxes) }),
     h("div", { class: "eyebrow" }, h("span", {}, positionOf(app)), priceTag(app, costOfRound(app))),
     heading(`Get these ${questions.length} together`),
     questions.map(part),
@@ -117,9 +124,11 @@ function priceTag(app, cost) {
   return h("span", { id: "price", class: "tag" }, cost ? `Costs ${price(cost)}` : "Free", note);
 }
 
-// Add the form's answers to the case. `passedOver` names the items that could not be had.
-function send(app, questions, passedOver) {
-  const answered = questions.filter(({ item }) => !passedOver.includes(item.item));
+// Add the form's answers to the case. `passedOver` names the items that could not be had, which are not
+// billed, and `declined` those that were asked and got no answer, which are.
+function send(app, questions, { passedOver = [], declined = [] }) {
+  const unanswered = [...passedOver, ...declined];
+  const answered = questions.filter(({ item }) => !unanswered.includes(item.item));
   const isEmpty = ({ columns }) => columns.length > 0 && !columns.some((column) => app.draft.has(column));
   const empty = answered.find(isEmpty);
   if (empty) {
@@ -129,10 +138,15 @@ function send(app, questions, passedOver) {
   const asked = answered.flatMap(({ columns }) => columns);
   const typed = [...app.draft].filter(([column]) => asked.includes(column));
   return whenChecked(app.model.columns, typed, (answers) => {
-    const entryOf = ({ item, columns }) => ({
-      ...placeOf(app, item.item),
-      item: item.item,
-      answers: passedOver.includes(item.item) ? null : answers.filter(([column]) => columns.includes(column)),
+    const answersTo = (name, columns) => {
+      if (passedOver.includes(name)) return null;
+      if (declined.includes(name)) return columns.map((column) => [column, DECLINED]);
+      return answers.filter(([column]) => columns.includes(column));
+    };
+    const entryOf = ({ item: { item }, columns }) => ({
+      ...placeOf(app, item),
+      item,
+      answers: answersTo(item, columns),
     });
     app.go(cases.withEntries(app.model, app.state, questions.map(entryOf)));
   });
