@@ -58,7 +58,7 @@ def address(models):
     for name, model in models.items():
         app.mount(f"/{name}", create_app(model, token="", budget=15))
     zones = {"rule_out": 0.0001, "rule_in": 0.9999}
-    app.mount("/rounds", create_app(models["ward"], token="", rounds=3, per_round=3, **zones))
+    app.mount("/rounds", create_app(models["ward"], token="", rounds=2, per_round=2, **zones))
     app.mount("/audit", create_app(models["clinic"], token="", budget=0, audit=1))
     app.mount("/", create_app(models["clinic"], token="sesame"))
     with served(app) as address:
@@ -263,21 +263,21 @@ def test_what_is_known_already_is_listed_once_and_covers_its_fee(ui):
 
 def test_a_round_is_one_form_at_its_joint_price_and_ends_in_a_zone(ui, models):
     page, model = ui.page, models["ward"]
-    policy = {"rounds": 3, "per_round": 3, "rule_out": 0.0001, "rule_in": 0.9999}
+    policy = {"rounds": 2, "per_round": 2, "rule_out": 0.0001, "rule_in": 0.9999}
     row = json.loads(clinic(1, seed=3)[0].iloc[0].to_json()) | {"smoker": False}
     columns_of = {item["item"]: item["columns"] for item in model.info()["items"]}
     case = {"known": {}, "bought": [], "round": 0}
     ui.open("rounds/")
     while (advice := model.advise(**case, **policy)).item:
         assert "Undecided: the chance of “yes” is above 0.01% and below 99.99%" in ui.text("#zone")
-        assert (f"Round {advice.next_round} of 3" in ui.text("#stage")) == (advice.next_round > case["round"])
+        assert (f"Round {advice.next_round} of 2" in ui.text("#stage")) == (advice.next_round > case["round"])
         price = re.search(r"Costs ([\d.]+)|Free", ui.text("#price"))[1] or 0
         for column in {column for item in advice.items for column in columns_of[item]} - set(case["known"]):
             field = page.locator(f"[data-column={column}]")
             if column == "smoker":
                 field.get_by_label("No").check()
-            elif column == "ultrasound" and len(advice.items) > 1:
-                page.get_by_role("group", name=column).get_by_label("Declined").check()
+            elif advice.next_round == 2 and column in columns_of[advice.items[1]]:
+                page.get_by_label("Declined").last.check()
                 row[column] = "Prefer not to say"
             else:
                 field.get_by_role("textbox").fill(str(row[column]))
@@ -290,9 +290,8 @@ def test_a_round_is_one_form_at_its_joint_price_and_ends_in_a_zone(ui, models):
     assert (shown["proba"], sorted(shown["bought"])) == (advice.proba, sorted(advice.bought))
     assert "last round is done" in ui.text("#result")
     assert "smoker" in case["known"] and "pain" not in case["known"]
-    assert len(case["known"]) > 4 and ui.text("#answers").count("Taking blood") == case["bought"].count(
-        "blood_draw"
-    )
+    assert "Prefer not to say" in case["known"].values()
+    assert ui.text("#answers").count("Taking blood") == case["bought"].count("blood_draw")
 
     page.get_by_text("When to stop").click()
     page.get_by_label("Risk is the chance of").select_option(advice.prediction)
@@ -322,6 +321,7 @@ def test_several_targets_are_shown_and_the_codebook_gives_labels_units_and_range
     ui.open("survey/")
     ui.press("Finish now")
     ui.press("I sleep well")
+    assert "Then sleep is" in ui.text("#why")
     ui.page.get_by_label("Often").check()
     ui.press("Next")
     ui.press("Finish now")

@@ -52,6 +52,7 @@ def test_each_answer_is_kept_as_it_is_given_and_only_its_own_browser_resumes(ui,
 
     ui.open("paged/?id=ann")
     assert ui.text("#progress") == "Questions 1 to 5 of at most 5"
+    assert "In years" in ui.text("#stage") and "usual" not in ui.text("#stage")
     question("I sleep well").get_by_label("Often").check()
     question("I <b>worry</b>").get_by_label("Never").check()
     question("I <b>worry</b>").get_by_label("Prefer not to say").check()
@@ -72,9 +73,8 @@ def test_each_answer_is_kept_as_it_is_given_and_only_its_own_browser_resumes(ui,
     question("I keep things tidy").get_by_label("Sometimes").check()
     ui.answer("130")
     assert "must be from 0 to 120 years" in ui.text("#problem")
-    ui.answer("99 years")
     ui.check_accessibility()
-    ui.press("Yes, use 99")
+    ui.answer("99 years")
     assert ui.question == "Thank you"
     ui.check_accessibility()
     expected = {"q1": 3, "q2": 1, "q3": "Prefer not to say", "order": 2, "age": 99}

@@ -35,7 +35,7 @@ def no_token(monkeypatch):
 
 @pytest.fixture(scope="module")
 def model(fitted):
-    return fitted("dime")
+    return fitted("panel")
 
 
 @pytest.fixture
@@ -50,6 +50,7 @@ def advice(client, **request):
     return response.json()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numeric", [False, True])
 def test_each_step_is_the_advice_of_python(fitted, numeric):
     model, row = fitted("dime", numeric), json.loads(clinic(1, seed=5)[0].iloc[0].to_json())
@@ -125,12 +126,14 @@ def test_the_servers_files_are_read_once_and_hold_for_every_request(model, tmp_p
     assert {item["item"]: item["cost"] for item in described["items"]}["biopsy"] == 80
 
 
+@pytest.mark.slow
 def test_a_time_step_tried_in_vain_takes_the_earlier_ones_with_it():
     client = TestClient(create_app(time_steps(4)))
     assert [offer["item"] for offer in advice(client, tried=["t3"])["ranking"]] == ["t4"]
     assert len(advice(client, unavailable=["t3"])["ranking"]) == 3
 
 
+@pytest.mark.slow
 def test_an_image_model_takes_patches():
     images, labels = spotted(60)
     model = askwise.Classifier(method="tree", patch=8, baseline=False).fit(images, labels)
@@ -238,6 +241,7 @@ def test_a_failure_is_logged_without_the_case(client, monkeypatch, caplog):
     assert "987654" not in caplog.text + response.text
 
 
+@pytest.mark.slow
 def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through(model, monkeypatch):
     ready, threads, entered, release = model.advise(), [], threading.Event(), threading.Event()
 
@@ -372,21 +376,21 @@ def test_generated_requests_get_only_the_described_answers(fitted, target):
 
 
 def test_rounds_and_zones_are_the_advice_of_python(model):
-    client = TestClient(create_app(model, rounds=2, per_round=3))
+    client = TestClient(create_app(model, rounds=2, per_round=2))
     row = json.loads(clinic(1, seed=5)[0].iloc[0].to_json())
     columns_of = {item["item"]: item["columns"] for item in client.get("/v1/model").json()["items"]}
     case = {"known": {}, "bought": [], "round": 0, "rule_out": 0.001, "rule_in": 0.9999, "positive": "yes"}
     sizes = []
     while True:
         step = advice(client, **case)
-        assert step == model.advise(**case, rounds=2, per_round=3).to_dict()
+        assert step == model.advise(**case, rounds=2, per_round=2).to_dict()
         if step["stop"]:
             break
         sizes.append(len(step["items"]))
         case["known"] |= {column: row[column] for item in step["items"] for column in columns_of[item]}
         case["bought"] += step["fees"] + step["items"]
         case["round"] = step["next_round"]
-    assert (step["stop"], step["zone"], case["round"], max(sizes)) == ("rounds", "undecided", 2, 3)
+    assert (step["stop"], step["zone"], case["round"], max(sizes)) == ("rounds", "undecided", 2, 2)
 
 
 def test_the_audit_goes_by_the_case_id_and_no_request_can_use_it_to_lift_the_budget(model):

@@ -58,8 +58,19 @@ class Questionnaire:
         for name in asked:
             column = self._columns[name]
             label = title if is_single else column.get("question", name)
-            columns.append({key: column[key] for key in _SHOWN if key in column} | {"label": label})
+            columns.append(_shown(column) | {"label": label})
         return Question(title=title, columns=columns)
+
+
+def _shown(column: Record) -> Record:
+    shown = {key: column[key] for key in _SHOWN if key in column}
+    # To be told what others answered would sway a respondent, so the hint does not give the usual range.
+    shown["hint"] = f"In {column['unit']}" if "unit" in column else ""
+    # The page asks about a value outside min and max. Where the codebook gives the ends, it need not.
+    for key, end in zip(("min", "max"), column.get("range", ()), strict=False):
+        if end is not None:
+            shown[key] = end
+    return shown
 
 
 def _outline(record: Record) -> Record:

@@ -1,7 +1,7 @@
 // The control that suits each type of column. Each keeps its answer in `draft`, a Map by column.
 //
 // The functions below share one argument, `field`:
-//   column  its entry in the model's description, with `label` added
+//   column  its entry in the model's description, with `label` added, and a `hint` if not the usual range
 //   id      of the element that the label is for
 //   value   the answer so far
 //   put     takes a new answer, or "" for none
@@ -134,7 +134,7 @@ function numberBox(field) {
   const updateHint = (text) => {
     const unusual = text && checked(column, text).unusual;
     hint.classList.toggle("warning", Boolean(unusual));
-    fill(hint, unusual || rangeHint(column));
+    fill(hint, unusual || (column.hint ?? rangeHint(column)));
   };
   const type = (text) => {
     updateHint(text);

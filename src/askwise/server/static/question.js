@@ -72,7 +72,7 @@ function roundForm(app, questions) {
     h(
       "fieldset",
       {},
-      h("legend", { dir: "auto" }, h("small", {}, price(question.item.cost)), question.item.title),
+      h("legend", { dir: "auto" }, h("small", {}, priceText(question.item.cost)), question.item.title),
       fieldsOf(app, question),
       row(
         h("label", { class: "check" }, passOverBoxes.get(question.item.item), "Can't get this"),
@@ -121,8 +121,10 @@ function costOfRound(app) {
 function priceTag(app, cost) {
   const fees = feesDue(app).map((fee) => fee.title);
   const note = cost > 0 && fees.length > 0 && h("small", {}, `, with ${fees.join(" and ")}`);
-  return h("span", { id: "price", class: "tag" }, cost ? `Costs ${price(cost)}` : "Free", note);
+  return h("span", { id: "price", class: "tag" }, priceText(cost), note);
 }
+
+const priceText = (cost) => (cost ? `Costs ${price(cost)}` : "Free");
 
 // Add the form's answers to the case. `passedOver` names the items that could not be had, which are not
 // billed, and `declined` those that were asked and got no answer, which are.

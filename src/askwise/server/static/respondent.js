@@ -9,6 +9,8 @@ import { remembered } from "./memory.js";
 import { randomHex } from "./random.js";
 import { DECLINED } from "./words.js";
 
+const REFUSAL = /\bnot (to )?(say|answer)\b/i;
+
 // The id comes from the address, or is made up. The key is a secret that stays in this browser, and the
 // server asks for it, so knowing an id is not enough to see or change its answers.
 const idInAddress = new URLSearchParams(location.search).get("id")?.trim() ?? "";
@@ -105,8 +107,8 @@ function pageForm(page) {
     const isEmpty = (question) => !question.columns.some(({ name }) => draft.has(name));
     const empty = page.questions.find(isEmpty);
     if (!empty) return whenChecked(columns, [...draft], submit);
-    const which = page.questions.length > 1 ? ` to “${empty.title}”` : "";
-    return forms.complain(`Please give an answer${which}.`, { column: empty.columns[0].name });
+    const which = page.questions.length > 1 ? ` to “${empty.title}”` : ".";
+    return forms.complain(`Please give an answer${which}`, { column: empty.columns[0].name });
   };
 
   const questions = page.questions.map((question) => questionBlock(question, draft, save));
@@ -137,7 +139,7 @@ function questionBlock(question, draft, onchange) {
   const fields = h("div", { oninput: answerInstead }, drawControls());
   const decline = h("input", { type: "checkbox", checked: columns.every(isDeclined), oninput: toggleDeclined });
   // A question whose own choices include a way to decline keeps its author's wording.
-  const hasOwnChoice = isSingle && columns[0].categories && columns[0].declined;
+  const hasOwnChoice = isSingle && columns[0].categories?.some((choice) => REFUSAL.test(choice));
   const declineBox = !hasOwnChoice && h("label", { class: "check" }, decline, DECLINED);
   return h("fieldset", { onchange }, h("legend", {}, heading(title)), fields, declineBox);
 }

@@ -39,33 +39,40 @@ function reason({ model, advice, policy }, offer) {
 }
 
 function table({ model, advice }, likelyAnswers) {
+  const place = mostAffected(model, advice, likelyAnswers);
+  const now = predictionsIn(model, advice)[place];
   // Of two classes, following the chance of one shows the swing best.
-  const isBinary = model.targets.length === 1 && model.targets[0].classes?.length === 2;
-  const followed = isBinary && spelled(advice.prediction);
-  const outcomeTitle = isBinary ? `Then the chance of “${followed}” is` : "The prediction becomes";
+  const isBinary = now.classes?.length === 2;
   const outcome = (answer) => {
-    if (!isBinary) return verdicts(model, answer);
-    const chance = chanceOf(answer.proba, advice.prediction);
+    const then = predictionsIn(model, answer)[place];
+    if (!isBinary) return verdict(then);
+    const chance = chanceOf(then.proba, now.prediction);
     return h("div", { class: "measure" }, bar(chance), h("span", {}, percent(chance)));
   };
+  const isSeveral = model.targets.length > 1;
+  const predicted = isSeveral ? now.name : "the prediction";
+  const chanceOfClass = `the chance of “${spelled(now.prediction)}”${isSeveral ? ` for ${now.name}` : ""}`;
+  const titles = ["If the answer is", "How likely", `Then ${isBinary ? chanceOfClass : predicted} is`];
   const line = (answer) => tableRow("td", [labelOf(answer), percent(answer.chance), outcome(answer)]);
-  return h(
-    "table",
-    {},
-    h("thead", {}, tableRow("th", ["If the answer is", "How likely", outcomeTitle])),
-    h("tbody", {}, likelyAnswers.map(line)),
-  );
+  return h("table", {}, h("thead", {}, tableRow("th", titles)), h("tbody", {}, likelyAnswers.map(line)));
+}
+
+// The place among the targets of the one whose prediction depends most on the answer.
+function mostAffected(model, advice, likelyAnswers) {
+  const swingOf = (now, place) => {
+    const outcomes = likelyAnswers.map((answer) => predictionsIn(model, answer)[place]);
+    const figures = outcomes.map((then) =>
+      then.proba ? chanceOf(then.proba, now.prediction) : then.prediction / (now.std || Infinity),
+    );
+    return Math.max(...figures) - Math.min(...figures);
+  };
+  const swings = predictionsIn(model, advice).map(swingOf);
+  return swings.indexOf(Math.max(...swings));
 }
 
 function tableRow(tag, contents) {
   const cells = contents.map((content) => h(tag, {}, content));
   return h("tr", {}, cells);
-}
-
-function verdicts(model, answer) {
-  const targets = predictionsIn(model, answer);
-  if (targets.length === 1) return verdict(targets[0]);
-  return targets.map((target) => h("div", {}, `${target.name}: ${verdict(target)}`));
 }
 
 // The server's label would say "True" where the question's choice says "Yes".
