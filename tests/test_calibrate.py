@@ -41,6 +41,7 @@ def test_every_method_is_certified_on_its_real_replay(fitted, method):
 
 @pytest.mark.parametrize("options", [{}, {"budget": 30, "order": "random"}])
 @pytest.mark.parametrize("numeric", [False, True])
+@pytest.mark.slow
 def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, numeric, options):
     model = fitted("panel", numeric).fitted_
     cases, policy = model.cases(clinic(60, seed=2, empty=0.3)[0]), model.policy(options)
@@ -55,6 +56,7 @@ def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, nu
         assert sweep.totals(sweep.spent)[rung] == pytest.approx(outcome.cost.sum())
 
 
+@pytest.mark.slow
 def test_the_new_model_carries_its_policy_live_and_through_a_file(model, certified, tmp_path):
     certified.save(tmp_path / "m.askwise")
     loaded, table = askwise.load(tmp_path / "m.askwise"), certified.replay(X)
@@ -89,6 +91,7 @@ def test_options_are_frozen_into_the_policy_and_calibrating_again_starts_afresh(
     assert again.info() == model.calibrate(X, DISEASE, max_error=0.3).info()
 
 
+@pytest.mark.slow
 def test_sets_and_intervals_appear_in_advice_and_replay(fitted):
     sets = fitted("tree").calibrate(X, DISEASE, coverage=0.95)
     held = [
@@ -143,6 +146,7 @@ def test_a_model_that_is_best_with_few_items_is_still_certified():
     assert 1 - np.trace(actual.truth(certified)[1]) == pytest.approx(0.05)
 
 
+@pytest.mark.slow
 def test_images_and_time_steps_are_calibrated_too():
     images, labels = spotted(220)
     model = askwise.Classifier(method="tree", patch=8).fit(images[:120], labels[:120])
@@ -217,6 +221,7 @@ def test_a_number_has_no_error_rate(fitted):
         fitted("tree", True).calibrate(X, SEVERITY, max_error=0.1)
 
 
+@pytest.mark.slow
 def test_training_rows_are_recognised_but_chance_twins_are_not(model):
     seen, disease, _ = clinic(400, empty=0.05)
     mixed = np.r_[seen[:30].index, 400 + np.arange(300)]
@@ -232,6 +237,7 @@ def test_training_rows_are_recognised_but_chance_twins_are_not(model):
             coarse.calibrate(bits[500:], bits[500:, 0] | bits[500:, 1], coverage=0.9)
 
 
+@pytest.mark.slow
 def test_coverage_names_a_class_that_it_leaves_out_and_can_hold_in_each_class():
     problem = Screening([0.96, 0.04], [[0.4] * 3, [0.6] * 3], [1] * 3)
     cases, y = problem.draw(2500, 0)
@@ -268,6 +274,7 @@ def test_thresholds_that_the_user_fixed_get_exact_bounds():
     ],
     ids=lambda goal: next(iter(goal)),
 )
+@pytest.mark.slow
 def test_each_goal_is_certified_in_two_rounds_without_buying_everything(goal):
     certified = SCREENING.model.calibrate(*SCREENING.draw(400, 0), rounds=2, **goal)
     table, _, cost = SCREENING.truth(certified)
@@ -305,6 +312,7 @@ def test_a_case_control_sample_keeps_every_row_for_sensitivity_and_groups_give_o
     assert grouped["rows"] == 200 and "200 of 600 rows" in grouped["sentence"]
 
 
+@pytest.mark.slow
 def test_several_targets_are_each_covered_and_each_within_the_error():
     cases, disease, severity = clinic(700)
     numbers = pd.DataFrame({"severity": severity, "mass": cases.biopsy**3 + np.sin(np.arange(700))})
@@ -322,6 +330,7 @@ def test_several_targets_are_each_covered_and_each_within_the_error():
         model.calibrate(cases[400:], classes[400:], sensitivity=0.9, positive="yes")
 
 
+@pytest.mark.slow
 def test_command_line(model, command, tmp_path):
     source, data, output = tmp_path / "m.askwise", tmp_path / "rows.csv", tmp_path / "safe.askwise"
     model.save(source)

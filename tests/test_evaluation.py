@@ -25,10 +25,12 @@ X, DISEASE, SEVERITY = clinic(200, seed=1, empty=0.05)
 
 
 @functools.cache
-def tree(numeric=False):
+def tree(numeric=False, baseline=True):
     past, disease, severity = clinic(600)
     kind = askwise.Regressor if numeric else askwise.Classifier
-    return kind(CLINIC_PRICES, "tree", effort=0.05).fit(past, severity if numeric else disease)
+    return kind(CLINIC_PRICES, "tree", effort=0.05, baseline=baseline).fit(
+        past, severity if numeric else disease
+    )
 
 
 @functools.cache
@@ -41,6 +43,7 @@ def facts_of(model, *data, **options):
 
 
 @pytest.mark.parametrize("numeric", [False, True])
+@pytest.mark.slow
 def test_each_point_of_each_rule_is_what_replay_gives(fitted, numeric):
     model, y = fitted("dime", numeric), SEVERITY if numeric else DISEASE
     curves = model.evaluate(X, y).curves
@@ -170,6 +173,7 @@ def test_another_setting_is_named_only_if_it_is_surely_as_good_and_clearly_cheap
     assert saving.outdone_by(ours, others, "accuracy").cost == 5
 
 
+@pytest.mark.slow
 def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated(fitted):
     model = fitted("dime", False)
     note = facts_of(model, X, DISEASE, budget=1000, metric="accuracy")["notes"][-1]
@@ -207,13 +211,15 @@ def test_a_trifle_of_quality_does_not_decide_the_saving():
 
 
 @pytest.mark.parametrize("hiding", ["at random", "together", "by outcome"])
+@pytest.mark.slow
 def test_weighting_recovers_the_bill_of_the_complete_table(hiding):
     cases, disease, _ = clinic(3000, seed=3)
     draws = np.random.default_rng(0).random((len(cases), 1 if hiding == "together" else cases.shape[1]))
     chance = np.where(disease == "yes", 0.35, 0.05)[:, None] if hiding == "by outcome" else 0.25
     hidden = (draws < chance) & (cases.columns != "age")
-    truth = tree().replay(cases, confidence=0.9)
-    facts = facts_of(tree(), cases.mask(hidden), disease, confidence=0.9)
+    model = tree(baseline=False)
+    truth = model.replay(cases, confidence=0.9)
+    facts = facts_of(model, cases.mask(hidden), disease, confidence=0.9)
     gaps, cost, accuracy = facts["incomplete"], truth.cost.mean(), (truth.prediction == disease).mean()
     assert facts["operating_point"]["cost_high"] < 0.9 * cost
     assert gaps["weighted"]["cost_low"] < cost < gaps["weighted"]["cost_high"]
@@ -230,6 +236,7 @@ def test_weighting_is_absent_on_complete_history_and_doubted_where_an_item_was_n
     assert not facts["incomplete"]["reliable"]
 
 
+@pytest.mark.slow
 def test_calibration_bins_add_up_to_the_cases():
     bins = pd.DataFrame(facts_of(tree(), X, DISEASE, budget=30)["calibration"]["bins"])
     assert bins.promised @ bins.cases == pytest.approx(tree().replay(X, budget=30).p_yes.sum())
@@ -239,6 +246,7 @@ def test_calibration_bins_add_up_to_the_cases():
     assert bins.happened.iloc[-1] == ((table.prediction - SEVERITY).abs() <= 1.959964 * table["std"]).mean()
 
 
+@pytest.mark.slow
 def test_rare_classes_are_judged_by_auroc():
     cases, _, severity = clinic(900)
     y = pd.cut(severity, [-99, 36, 64, 999], labels=["low", "usual", "high"]).astype(str)
@@ -262,6 +270,7 @@ def test_priced_mistakes_are_what_policies_are_compared_by():
     )
 
 
+@pytest.mark.slow
 def test_a_calibrated_policy_is_the_operating_point_until_an_option_voids_it():
     model = askwise.Classifier()
     certificate = Certificate({"budget": 30.0}, Cutoffs(flagged=1, flag_at=0.3), "A promise.")
@@ -274,6 +283,7 @@ def test_a_calibrated_policy_is_the_operating_point_until_an_option_voids_it():
         assert facts_of(model, X, DISEASE, budget=5)["guarantee"] is None
 
 
+@pytest.mark.slow
 def test_a_sample_is_declared_and_keeps_its_groups_and_case_numbers():
     facts = facts_of(tree(), X, DISEASE, by=DISEASE, rows=50, budget=30)
     assert "random sample of 50 of the 200 cases" in " ".join(facts["notes"])
@@ -290,9 +300,10 @@ def test_many_numbers_group_by_quartile_and_many_names_are_pooled():
     assert (len(rows), rows[-1]["group"], rows[-1]["cases"]) == (12, "(all others)", 90)
 
 
+@pytest.mark.slow
 def test_training_rows_are_noticed():
-    assert "used for fitting" in " ".join(facts_of(tree(), *clinic(600)[:2])["notes"])
-    assert "used for fitting" not in " ".join(facts_of(tree(), X, DISEASE)["notes"])
+    assert "used for fitting" in " ".join(facts_of(tree(baseline=False), *clinic(600)[:2])["notes"])
+    assert "used for fitting" not in " ".join(facts_of(tree(baseline=False), X, DISEASE)["notes"])
     assert "used for fitting" not in " ".join(facts_of(switch_model(), *switch(200, seed=1))["notes"])
 
 
@@ -306,6 +317,7 @@ def test_a_wide_table_is_swept_to_its_horizon():
     assert report.to_dict()["saving"]["rival"]["cost"] <= 4
 
 
+@pytest.mark.slow
 def test_time_steps_are_also_compared_with_taking_each_in_turn():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=260)

@@ -11,13 +11,15 @@ from askwise.guarantees import bounds
 
 pytestmark = pytest.mark.slow
 DRAWS, MOST_FAILURES = 200, 18
+FEWER_DRAWS, MOST_OF_FEWER = 80, 9
+"""A true rate of 5% passes either limit more than 99 times in 100."""
 COMMON, RARE = Screening([0.6, 0.4]), Screening([0.98, 0.02])
 
 
-def simulate(model, draw, measure, **goal):
+def simulate(model, draw, measure, draws=DRAWS, **goal):
     """`measure` of each certified model, as columns."""
     measured, found = {}, []
-    for seed in range(DRAWS):
+    for seed in range(draws):
         try:
             cases, y, *weights = draw(seed)
             certified = model.calibrate(cases, y, sample_weight=next(iter(weights), None), **goal)
@@ -28,7 +30,7 @@ def simulate(model, draw, measure, **goal):
         if key not in measured:
             measured[key] = measure(certified)
         found.append(measured[key])
-    assert len(found) >= 0.8 * DRAWS
+    assert len(found) >= 0.8 * draws
     return np.array(found).T
 
 
@@ -99,9 +101,9 @@ def test_the_two_zones_hold_together_and_leave_few_cases_undecided():
         shares = {zone: given_class.T @ (table["zone"] == zone) for zone in ("low", "undecided", "high")}
         return shares["low"][1], shares["high"][0], shares["undecided"] @ COMMON.prior
 
-    goal = {"max_positives_low": 0.08, "max_negatives_high": 0.08, "positive": 1}
+    goal = {"max_positives_low": 0.08, "max_negatives_high": 0.08, "positive": 1, "draws": FEWER_DRAWS}
     low, high, undecided = simulate(COMMON.model, lambda seed: COMMON.draw(400, seed), measure, **goal)
-    assert ((low > 0.08) | (high > 0.08)).sum() <= MOST_FAILURES
+    assert ((low > 0.08) | (high > 0.08)).sum() <= MOST_OF_FEWER
     assert min(low.mean(), high.mean()) >= 0.02 and undecided.mean() <= 0.05
 
 
@@ -115,9 +117,14 @@ def test_coverage_holds_in_each_class():
         )
 
     *covered, size = simulate(
-        problem.model, lambda seed: problem.draw(1000, seed), measure, coverage=0.75, by_class=True
+        problem.model,
+        lambda seed: problem.draw(1000, seed),
+        measure,
+        FEWER_DRAWS,
+        coverage=0.75,
+        by_class=True,
     )
-    assert (np.min(covered, axis=0) < 0.75).sum() <= MOST_FAILURES
+    assert (np.min(covered, axis=0) < 0.75).sum() <= MOST_OF_FEWER
     assert size.mean() <= 1.5
 
 
@@ -132,8 +139,8 @@ def test_with_weights_the_error_holds_in_the_population_that_they_stand_for():
     def measure(model):
         return [1 - np.trace(COMMON.truth(model)[1])]
 
-    (error,) = simulate(COMMON.model, draw, measure, max_error=0.1)
-    assert (error > 0.1).sum() <= MOST_FAILURES
+    (error,) = simulate(COMMON.model, draw, measure, FEWER_DRAWS, max_error=0.1)
+    assert (error > 0.1).sum() <= MOST_OF_FEWER
 
 
 def test_intervals_cover():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._utils.lazy import lazy
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
@@ -157,8 +158,13 @@ class Sweep:
 
     def predictions(self, index: int) -> Floats:
         """Each case's prediction where it stops."""
-        steps = (self.dropped_from > index).sum(axis=1)
+        steps = (self._dropped_by_step > index).sum(axis=0, dtype=np.int32)
         return self.prediction[np.arange(len(steps)), steps]
+
+    @lazy
+    def _dropped_by_step(self) -> Ints:
+        """(states - 1, cases), along which sums are several times faster."""
+        return np.ascontiguousarray(self.dropped_from.T)
 
     def index_of(self, cutoffs: Cutoffs) -> int:
         return int(np.searchsorted(THRESHOLDS, cutoffs.stop_at or 0.0))

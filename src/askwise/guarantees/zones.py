@@ -23,7 +23,7 @@ from askwise.policy.thresholds import ZONES, zones
 
 _MARGIN = 1e-5
 """Keeps a case that ties with a threshold on its side, whatever rounding its batch brings."""
-_WIDTHS = 2 ** np.arange(-5, 3.1, 0.5)
+_WIDTHS = np.r_[1e-6, 1e-3, 2 ** np.arange(-5, 3.1, 0.5)]
 """The zones that are replayed, as multiples of the odds that would do for a calibrated model."""
 
 

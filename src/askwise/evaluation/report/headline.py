@@ -92,7 +92,7 @@ def _split(saving: Record) -> str:
     choosing = split["choosing"]
     stopping = f"Stopping it early saves {amount(early) if early else 'nothing'}"
     if choosing < 0:
-        effect = f"costs {amount(-choosing)} more than that"
+        effect = f"costs {amount(-choosing)} more"
     else:
         effect = f"saves {'a further ' if early else ''}{amount(choosing)}" if choosing else "adds nothing"
     return f"{which} costs {amount(panel['cost'])} a case. {stopping}, and choosing case by case {effect}."
@@ -102,11 +102,8 @@ def _how_to_use_the_panel(facts: Record) -> str:
     panel = facts["panel"]
     if panel is None:
         return ""
-    sentence = (
-        f"That panel is {names(panel['items'], _ITEMS_NAMED)}." if panel["items"] else "That panel is empty."
-    )
-    if facts["saving"]["split"] is None:
-        sentence = sentence.replace("That panel", "The fixed panel", 1)
+    subject = "The fixed panel" if facts["saving"]["split"] is None else "That panel"
+    sentence = f"{subject} holds {names(panel['items'], _ITEMS_NAMED) if panel['items'] else 'no item'}."
     cascade = facts["saving"]["rivals"].get("cascade")
     if cascade is None or not facts["saving"]["split"]["stopping_early"]:
         return sentence
