@@ -1,5 +1,6 @@
 """The model of one target at one stage: boosted trees, which for a number start from a linear fit."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,8 +17,11 @@ MANY_CLASSES = 5
 _MOST_ROWS = 60_000
 _FOLDS = 5
 _COSTLY_EFFORT = 0.4
-_ENOUGH_ROWS = 1500
-"""With this many rows at full effort, one held-out fold is enough to tune on."""
+_ENOUGH_HELD_OUT = 400
+"""At full effort, tuning uses as many folds as it takes to hold out this many rows."""
+_ROWS_PER_BIN = 40
+_FEW_COLUMNS = 3
+_MANY_COLUMNS = 100
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,8 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
     levels = problem.layout.levels[columns]
 
     fold = problem.folds(min(_FOLDS, count), rng, rows)
-    is_small = count < _ENOUGH_ROWS * min(1.0, problem.effort)
-    held_folds = np.unique(fold) if is_small else [0]
+    folds_needed = math.ceil(_ENOUGH_HELD_OUT * min(1.0, problem.effort) * _FOLDS / count)
+    held_folds = np.unique(fold)[:folds_needed]
     folds = [(np.flatnonzero(fold[source] != held), np.flatnonzero(fold == held)) for held in held_folds]
 
     def fit(part: Task, target: Any) -> Predictor:
@@ -74,11 +78,19 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
         # Each class has trees of its own, so many classes get coarser and fewer of them.
         is_costly = part.class_count > MANY_CLASSES
         effort = problem.effort * (_COSTLY_EFFORT if is_costly else 1.0)
-        coarser = {"max_bin": 63} if is_costly and columns.sum() > 3 else {}
+        bins = _bin_count(count, columns.sum(), is_costly)
         settings, rounds, loss = boosting.tuned(
-            data, folds, part.class_count, problem.seed, effort, **coarser
+            data, folds, part.class_count, problem.seed, effort, max_bin=bins
         )
         return Predictor(lgb.train(settings, data, rounds), start, loss)
 
     targets = task.split_target(problem.target[rows[source]])
     return [fit(part, target) for part, target in zip(task.parts, targets, strict=True)]
+
+
+def _bin_count(rows: int, columns: int, is_costly: bool) -> int:
+    """Few columns get fine bins. Otherwise the bins take most of the time, and need rows to be of use."""
+    if columns <= _FEW_COLUMNS:
+        return 255
+    most = 31 if columns >= _MANY_COLUMNS else 63 if is_costly else 255
+    return int(np.clip(rows / _ROWS_PER_BIN, 31, most))
