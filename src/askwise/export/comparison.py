@@ -77,7 +77,7 @@ class Contest:
     def on_test_cases(self, test: Labelled, chosen: int) -> Losses:
         test = test.at_most(_MOST_CASES)
         run = _Run([self.fitted, *self.protocols], test)
-        return Losses(self._table([run]), f"On {len(test):,} test cases:", chosen)
+        return Losses(self._table([run]), f"On {len(test):,} test cases.", chosen)
 
     def cross_validated(self, data: Labelled, chosen: int) -> Losses | None:
         """None if the cases are too few. A model that has seen them is fitted again in each fold."""
@@ -96,10 +96,10 @@ class Contest:
             model = self._refitted(train) if has_seen else self.fitted
             held_out = data[np.flatnonzero(fold == number)].at_most(_MOST_CASES)
             runs.append(_Run([model, *distil(model, train, self.policy, self.sizes)], held_out))
-        method = f"By cross-validation, on {sum(len(run.cases) for run in runs):,} held-out cases"
+        method = f"By cross-validation, on {sum(len(run.cases) for run in runs):,} held-out cases."
         if has_seen:
-            method += ". The model was fitted again with less effort, so all rows may be a little low"
-        return Losses(self._table(runs), f"{method}:", chosen)
+            method += "\nThe model was fitted again with less effort, so every row is a little pessimistic."
+        return Losses(self._table(runs), method, chosen)
 
     def _refitted(self, train: Labelled) -> Fitted:
         alone = replace(self.fitted, baselines={})
@@ -137,7 +137,7 @@ def _quality(task: Task, policy: Policy, prediction: Floats, truth: Any, weights
     """Several targets give the mean of their figures."""
     if task.is_numeric:
         errors = np.sqrt(np.average((task.decide(prediction) - truth) ** 2, axis=0, weights=weights))
-        return {"relative_rmse": errors.mean()} if task.is_several else {"rmse": errors * task.scale}
+        return {"relative_rmse": errors.mean()} if task.is_several else {"rmse": float(errors) * task.scale}
     decision = task.decide(prediction) if task.is_several else decide(prediction, policy)
     quality = {"accuracy": np.average(decision == truth, axis=0, weights=weights).mean()}
     if not task.is_several and task.class_count == 2 and np.ptp(truth):

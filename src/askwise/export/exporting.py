@@ -13,7 +13,7 @@ import numpy as np
 from askwise._core.fitted import Fitted
 from askwise._core.labelled import LabelledRows
 from askwise._core.overlap import share_trained_on
-from askwise._utils.arrays import Floats
+from askwise._utils.arrays import Floats, Record
 from askwise._utils.files import check_output
 from askwise._utils.progress import stage
 from askwise.errors import AskwiseError, listing, warn
@@ -119,7 +119,7 @@ def refuse_images(fitted: Fitted) -> None:
 
 
 def _labelled(fitted: Fitted, X: Any, y: Any, sample_weight: Any, groups: Any) -> Labelled:
-    rows = LabelledRows.read(X, y, sample_weight, groups)
+    rows = LabelledRows.read(fitted.schema, X, y, sample_weight, groups)
     if not len(rows.labels):
         raise AskwiseError(
             f"No case has its {fitted.task.name!r} filled in. Export needs cases with outcomes."
@@ -180,7 +180,7 @@ def _distilled(
 
 def _with_origin(protocol: Fitted, fitted: Fitted, data: Labelled) -> Fitted:
     """The protocol names its model, and `calibrate` recognises the rows that either has learned from."""
-    settings = protocol.settings | {"exported_from": fitted.id}
+    settings: Record = protocol.settings | {"exported_from": fitted.id}
     fingerprints = fitted.fingerprints
     if not share_trained_on(fitted, [data.cases.values]) and len(data) != settings["rows"]:
         # One sample stands for both tables, so each gives its share of it.

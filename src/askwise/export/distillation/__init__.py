@@ -19,7 +19,7 @@ from askwise.models._protocol import Node, Protocol
 from askwise.policy.options import Policy
 
 _STANDING_OPTIONS = ("rounds", "per_round", "error_costs", "rule_out", "rule_in", "positive")
-_PENALTY = 1.0
+_PENALTY = 0.4
 _LEAST_PENALTY = 2e-4
 """However many the cases, each leaf, term and cut must remove this share of the loss to be worth reading."""
 _FEWEST_TERMS = 8
@@ -38,18 +38,24 @@ def distil(
     types = [column["type"] for column in fitted.schema.describe()]
     with one_thread():
         features = Features.of(sample, policy.catalog, fitted.layout.levels, types)
-        leaves = Leaves(sample, features, purchases, _objective(sample, policy))
+        leaves = Leaves(sample, features, purchases, _objective(sample, features, policy))
         if _stops_on_its_answer(policy):
             leaves = _spending_as_the_model(leaves)
         growth = Growth(leaves, max(sizes))
     return [_as_fitted(growth.pruned(size).root, fitted, policy) for size in sizes]
 
 
-def _objective(sample: Sample, policy: Policy) -> Objective:
-    """The penalty is Akaike's: a parameter costs one nat, or two residual variances, over all the cases."""
+def _objective(sample: Sample, features: Features, policy: Policy) -> Objective:
+    """A part costs `_PENALTY` * log(features) * its unit / cases, since it is the best of many features.
+
+    The unit is what fitting one parameter to noise gains: a nat, or two residual variances. Simulated cases
+    tell only what the model believes, so the cases are the geometric mean of the real ones and of all.
+    """
     task = sample.task
-    per_parameter = 2 * sample.model_uncertainty / len(task.parts) if task.is_numeric else 1.0
-    penalty = max(_PENALTY * per_parameter / sample.size, _LEAST_PENALTY * _prior_loss(sample), 1e-9)
+    unit = 2 * sample.model_uncertainty / len(task.parts) if task.is_numeric else 1.0
+    cases = sample.size / math.sqrt(sample.real_share)
+    penalty = _PENALTY * math.log(2 + len(features.features)) * unit / cases
+    penalty = max(penalty, _LEAST_PENALTY * _prior_loss(sample), 1e-9)
     mean_items = sample.choices.sum(axis=1).mean()
     most_terms = int(np.clip(1.25 * mean_items, _FEWEST_TERMS, _MOST_TERMS))
     return Objective(policy.min_gain or 0.0, penalty, most_terms)

@@ -108,6 +108,17 @@ class Features:
             scale=scale,
         )
 
+    def centred(self, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
+        """`table` for these rows, less their own means and still 0 where unknown. Then those means."""
+        table = self.table[rows]
+        weights = weights.astype(np.float32)
+        if self.known is None:
+            mean = weights @ table
+            return table - mean, mean
+        known = self.known[rows]
+        mean = weights @ table / np.maximum(weights @ known, 1e-12)
+        return table - mean * known, mean
+
 
 def _shortlist(sample: Sample, catalog: Catalog, levels: Ints) -> Ints:
     """Every column, or of a wide table those that the model buys most and those that tell most alone."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from askwise.catalog.conditions import Clause
 from askwise.catalog.items import Catalog
-from askwise.export.distillation.leaves import Leaf, Leaves
+from askwise.export.distillation.leaves import LEAF_PARTS, Leaf, Leaves
 from askwise.export.distillation.proposals import proposals
 from askwise.export.distillation.purchases import Items, Route
 from askwise.models._protocol import Node
@@ -88,7 +88,7 @@ class Growth:
 
     def _best_split(self, branch: _Branch) -> _Split | None:
         leaf = branch.leaf
-        if branch.depth == _DEEPEST or leaf.value < 2 * self.leaves.objective.penalty:
+        if branch.depth == _DEEPEST or leaf.value < 2 * LEAF_PARTS * self.leaves.objective.penalty:
             return None
         splits = [
             self._split(branch, test, items)
@@ -100,7 +100,7 @@ class Growth:
     def _purchases_for(self, leaf: Leaf, test: Clause) -> list[Items]:
         """What the test needs. Where rounds are few, also that with all that the leaf would have bought."""
         purchases = self.leaves.purchases
-        compulsory = () if leaf.route.had else purchases.opening()
+        compulsory = purchases.compulsory(leaf.route)
         alone = purchases.for_columns(leaf.route, compulsory, [test.column])
         if not alone:
             return [] if alone is None else [alone]

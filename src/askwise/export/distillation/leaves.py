@@ -1,32 +1,26 @@
 """The best ending for a set of cases: the items that it still buys, and its scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from askwise._utils.arrays import Floats, Ints
+from askwise.export.distillation import points
 from askwise.export.distillation.features import Features
-from askwise.export.distillation.points import (
-    Candidates,
-    Scored,
-    class_score,
-    entropy_scale,
-    not_below_floor,
-    number_score,
-)
+from askwise.export.distillation.points import Candidates, NumberLabels, Scored
 from askwise.export.distillation.purchases import ColumnPrices, Items, Purchases, Route
 from askwise.export.distillation.rounding import rounded
 from askwise.export.distillation.soft_labels import Sample
 from askwise.export.distillation.stepwise import Forward
 from askwise.models._protocol import Node
 
-_RIDGE = 2.0
-"""In cases. A score of few cases is shrunk more."""
+LEAF_PARTS = 3.0
+"""What a leaf counts for, where a term or a cut counts 1. Its split was the best of far more choices."""
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A protocol minimises: mean loss + `cost_weight` * mean bill + `penalty` * (leaves + terms + cuts)."""
+    """A protocol minimises: mean loss + `cost_weight` * mean bill + `penalty` * its number of parts."""
 
     cost_weight: float
     penalty: float
@@ -62,21 +56,32 @@ class Leaves:
 
     def fit(self, rows: Ints, route: Route) -> Leaf:
         """The better of an ending with scores and one without."""
-        compulsory = () if route.had else self.purchases.opening()
+        compulsory = self.purchases.compulsory(route)
         share = self.sample.weights[rows].sum()
         weights = self.sample.weights[rows] / share
-        plain = self._leaf(rows, route, compulsory, self._candidates(rows, weights, share, [], None))
+        no_columns = np.zeros((len(rows), 0))
+        unscored = Candidates(no_columns, weights, share * self.sample.size, [], np.zeros(0), no_columns)
+        estimate = self._estimate(rows, unscored)
+        plain = self._leaf(rows, route, compulsory, unscored, estimate)
 
-        table, mean = self._centred(rows, weights)
+        table, mean = self.features.centred(rows, weights)
         root = np.sqrt(weights)[:, None]
-        labels = plain.residual * self.output_scale(plain.node.estimate) * root
-        ridge = _RIDGE / (share * self.sample.size)
+        labels = plain.residual * self.output_scale(estimate) * root
+        ridge = points.RIDGE / unscored.size
         forward = Forward(table * root.astype(np.float32), labels, ridge, self.objective.most_terms)
         self._select(forward, route, compulsory, self.objective.penalty / share)
-        if not forward.chosen:
+        chosen = forward.chosen
+        if not chosen:
             return plain
-        candidates = self._candidates(rows, weights, share, forward.chosen, (table, mean))
-        scored = self._leaf(rows, route, compulsory, candidates)
+        scale = self.features.scale[chosen]
+        candidates = replace(
+            unscored,
+            values=self.sample.values[rows],
+            features=[self.features.features[number] for number in chosen],
+            mean=self.features.centre[chosen] + mean[chosen] * scale,
+            centred=table[:, chosen] * scale,
+        )
+        scored = self._leaf(rows, route, compulsory, candidates, estimate)
         return scored if scored.value < plain.value else plain
 
     def output_scale(self, estimate: Floats) -> Floats:
@@ -84,29 +89,30 @@ class Leaves:
         task = self.sample.task
         scale = np.empty(self.sample.outputs.shape[1])
         for block, weight, own in zip(self._blocks, task.weights, task.split(estimate), strict=True):
-            scale[block] = np.sqrt(weight) * (1.0 if task.is_numeric else entropy_scale(own))
+            scale[block] = np.sqrt(weight) * (1.0 if task.is_numeric else points.entropy_scale(own))
         return scale
 
     def mean_cost(self, rows: Ints, route: Route, items: Items) -> float:
         """What buying `items` for `rows` adds to the mean bill."""
         shares = np.zeros(len(self.purchases.catalog))
-        shares[[*items]] = self.sample.weights[rows] @ self.sample.obtainable[np.ix_(rows, items)]
+        shares[list(items)] = self.sample.weights[rows] @ self.sample.obtainable[np.ix_(rows, list(items))]
         return self.purchases.cost(route, items, shares)
 
     def _select(self, forward: Forward, route: Route, items: Items, penalty: float) -> None:
         """Take features by gain for their price, while they are worth that price and the penalty."""
         features = self.features
-        allowed = np.ones(len(features.features), bool)
+        purchases = self.purchases
+        untried = np.ones(len(features.features), bool)
         # A term uses up room in the score, so even a column that is already known is not quite free.
-        room = self.purchases.catalog.typical_cost / 2
+        price_of_room = purchases.catalog.typical_cost / 2
         while len(forward.chosen) < self.objective.most_terms:
             price = self.prices.given(route.had.union(items))[features.position]
-            net = forward.gains() - self.objective.cost_weight * price - penalty
-            affordable = price <= self.purchases.budget - route.spent - self.purchases.cost(route, items)
-            merit = np.where(allowed & affordable, net / (price + room), 0.0)
+            net_gain = forward.gains() - self.objective.cost_weight * price - penalty
+            affordable = price <= purchases.budget - route.spent - purchases.cost(route, items)
+            merit = np.where(untried & affordable, net_gain / (price + price_of_room), 0.0)
             for best in np.argsort(-merit, kind="stable")[: np.count_nonzero(merit > 0)]:
-                more = self.purchases.for_columns(route, items, [features.features[best].column])
-                allowed[best] = False
+                untried[best] = False
+                more = purchases.for_columns(route, items, [features.features[best].column])
                 if more is not None:
                     break
             else:
@@ -114,81 +120,50 @@ class Leaves:
             forward.take(best)
             items = more
 
-    def _centred(self, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
-        """The features of `rows` less their means, with 0 where unknown, and those means."""
-        table = self.features.table[rows]
-        weights = weights.astype(np.float32)
-        if self.features.known is None:
-            mean = weights @ table
-            return table - mean, mean
-        known = self.features.known[rows]
-        mean = weights @ table / np.maximum(weights @ known, 1e-12)
-        return table - mean * known, mean
-
-    def _candidates(
-        self,
-        rows: Ints,
-        weights: Floats,
-        share: float,
-        chosen: list[int],
-        source: tuple[Floats, Floats] | None,
-    ) -> Candidates:
-        features = self.features
-        table, mean = source or (np.zeros((len(rows), 0)), np.zeros(0))
-        size = share * self.sample.size
-        scale = features.scale[chosen]
-        centred = table[:, chosen] * scale
-        gram = (centred.T * weights) @ centred
-        gram += np.diag(_RIDGE / size * gram.diagonal() + 1e-9 * scale**2)
-        mean = features.centre[chosen] + mean[chosen] * scale
-        values = self.sample.values[rows] if chosen else np.zeros((len(rows), 0))
-        return Candidates(values, weights, size, [features.features[n] for n in chosen], mean, centred, gram)
-
-    def _leaf(self, rows: Ints, route: Route, compulsory: Items, candidates: Candidates) -> Leaf:
+    def _leaf(
+        self, rows: Ints, route: Route, compulsory: Items, candidates: Candidates, estimate: Floats
+    ) -> Leaf:
         task = self.sample.task
-        share = candidates.size / self.sample.size
-        estimate = self._estimate(rows, candidates)
-        results = [
-            self._scored(number, rows, candidates, estimate, share) for number in range(len(task.parts))
-        ]
+        results = [self._scored(target, rows, candidates, estimate) for target in range(len(task.parts))]
         used = {(term.column, term.test) for result in results for term in result.score.terms}
         columns = [feature.column for feature in candidates.features if feature in used]
         items = self.purchases.for_columns(route, compulsory, columns)
         cost = 0.0 if items is None else self.mean_cost(rows, route, items)
 
-        loss = task.weights @ [result.loss for result in results]
-        parts = 1 + sum(result.parts for result in results)
+        share = candidates.size / self.sample.size
+        loss = float(task.weights @ [result.loss for result in results])
+        parts = LEAF_PARTS + sum(result.parts for result in results)
         value = share * loss + self.objective.cost_weight * cost + self.objective.penalty * parts
         scores = tuple(result.score for result in results) if used else ()
         residual = np.hstack([result.residual for result in results])
         node = Node(items or (), estimate, scores)
         return Leaf(node, rows, route, np.inf if items is None else value, cost, residual)
 
-    def _scored(
-        self, number: int, rows: Ints, candidates: Candidates, estimate: Floats, share: float
-    ) -> Scored:
+    def _scored(self, target: int, rows: Ints, candidates: Candidates, estimate: Floats) -> Scored:
         task = self.sample.task
-        part = task.parts[number]
-        cells = np.ix_(rows, self._blocks[number])
-        penalty = self.objective.penalty / share / max(task.weights[number], 1e-9)
-        if part.is_numeric:
-            noise = float(candidates.weights @ self.sample.noise[cells][:, 0])
-            return number_score(candidates, self.sample.outputs[cells], noise, part, penalty)
-        return class_score(candidates, self.sample.outputs[cells], task.split(estimate)[number], penalty)
+        share = candidates.size / self.sample.size
+        penalty = self.objective.penalty / share / max(task.weights[target], 1e-9)
+        if task.is_numeric:
+            return points.number_score(candidates, self._numbers(target, rows), task.parts[target], penalty)
+        outputs = self.sample.outputs[np.ix_(rows, self._blocks[target])]
+        return points.class_score(candidates, outputs, task.split(estimate)[target], penalty)
+
+    def _numbers(self, target: int, rows: Ints) -> NumberLabels:
+        sample = self.sample
+        return NumberLabels(
+            sample.outputs[rows, target], sample.noise[rows, target], sample.surprise[rows, target]
+        )
 
     def _estimate(self, rows: Ints, candidates: Candidates) -> Floats:
         """The prediction for these rows as a whole. Classes count the prior as one more case."""
         task = self.sample.task
-        outputs = self.sample.outputs[rows]
-        mean = candidates.weights @ outputs
+        means = candidates.weights @ self.sample.outputs[rows]
         if not task.is_numeric:
-            return (candidates.size * mean + self._prior) / (candidates.size + 1)
-        variance = candidates.weights @ ((outputs - mean) ** 2 + self.sample.noise[rows])
-        std = np.sqrt(variance * (1 + 2 / max(candidates.size, 1))).clip(1e-4)
-        blocks = []
-        for part, own_mean, own_std in zip(
-            task.parts, mean, std * [p.scale for p in task.parts], strict=True
-        ):
-            answer = not_below_floor(rounded(part.decode(own_mean), own_std / 200), part)
-            blocks += [(answer - part.mean) / part.scale, rounded(own_std, own_std / 200) / part.scale]
-        return np.array(blocks)
+            return (candidates.size * means + self._prior) / (candidates.size + 1)
+        estimate = []
+        for target, (part, mean) in enumerate(zip(task.parts, means, strict=True)):
+            labels = self._numbers(target, rows)
+            std = points.deviation(candidates, labels, labels.mean - mean, 0, part)
+            answer = points.not_below_floor(rounded(float(part.decode(mean)), std / 200), part)
+            estimate += [(answer - part.mean) / part.scale, std / part.scale]
+        return np.array(estimate)

@@ -9,26 +9,31 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.conditions import Clause
 from askwise.export.distillation.features import split_gain
 from askwise.export.distillation.leaves import Leaf, Leaves
+from askwise.export.distillation.points import LEAST_CASES
 from askwise.export.distillation.rounding import round_neighbours
 
-_COLUMNS_TRIED = (2, 2, 1)
+_COLUMNS_TRIED = (2, 1, 1, 1)
 """How many columns each kind of label proposes."""
-_CHOICES_FOLLOWED = 12
+_MOST_LABELS = 12
 _ROUNDING_LOSS = 0.005
 """The share of a split's gain that a rounder threshold may cost."""
-_LEAST_CASES = 3
 
 
 def proposals(leaf: Leaf, leaves: Leaves) -> list[Clause]:
-    """The splits that best predict the outcome, what the leaf's scores get wrong, and the model's choices.
+    """The splits that best predict the outcome, the leaf's residual, its slopes, and the model's choices.
 
-    The last finds an item that tells nothing itself, but says where to look next.
+    The last two find an item that tells nothing itself, but says which other items matter.
     """
     sample = leaves.sample
     rows = leaf.rows
     weights = sample.weights[rows]
     scale = leaves.output_scale(leaf.node.estimate)
-    labels = [sample.outputs[rows] * scale, leaf.residual * scale, _choices(sample.choices, rows)]
+    labels = [
+        sample.outputs[rows] * scale,
+        leaf.residual * scale,
+        _slope_gradients(leaf, sample.values[rows], leaf.residual * scale),
+        _choices(sample.choices, rows),
+    ]
     gains = leaves.features.bins.gains(rows, weights, labels)
 
     prices = leaves.prices.given(leaf.route.had) + leaves.purchases.catalog.typical_cost
@@ -42,7 +47,7 @@ def _tests_by_merit(leaf: Leaf, leaves: Leaves, label: Floats, merit: Floats) ->
     """The best test for `label` of each column that can be had, in the order of the columns' `merit`."""
     sample = leaves.sample
     features = leaves.features
-    least_weight = _LEAST_CASES / sample.size
+    least_weight = LEAST_CASES / sample.size
     weighted = sample.weights[leaf.rows, None] * np.c_[np.ones(len(label)), label]
     for position in np.argsort(-merit, kind="stable")[: np.count_nonzero(merit > 1e-12)]:
         column = int(features.columns[position])
@@ -60,12 +65,26 @@ def _tests_by_merit(leaf: Leaf, leaves: Leaves, label: Floats, merit: Floats) ->
             yield test
 
 
+def _slope_gradients(leaf: Leaf, values: Floats, residual: Floats) -> Floats:
+    """(rows, terms): the main direction of the residual, times each standardised term of the scores.
+
+    Where its mean differs between the two sides of a split, so does the best slope for that term.
+    """
+    terms = [term for score in leaf.node.scores for term in score.terms][:_MOST_LABELS]
+    if not terms:
+        return np.zeros((len(values), 1))
+    points = np.stack([term.of(values) for term in terms], axis=1)
+    standardised = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-12)
+    direction = np.linalg.eigh(residual.T @ residual).eigenvectors[:, -1:]
+    return residual @ direction * standardised
+
+
 def _choices(choices: Bools, rows: Ints) -> Floats:
     """(rows, a few items): those on which the model's purchases differ most. A row not replayed has 0."""
     replayed = rows < len(choices)
     bought = choices[rows[replayed]]
     share = bought.sum(axis=0) / max(len(bought), 1)
-    varied = np.argsort(np.abs(share - 0.5), kind="stable")[:_CHOICES_FOLLOWED]
+    varied = np.argsort(np.abs(share - 0.5), kind="stable")[:_MOST_LABELS]
     label = np.zeros((len(rows), len(varied)))
     label[replayed] = bought[:, varied] - share[varied]
     return label
@@ -92,8 +111,9 @@ def _best_threshold(
     if gain[best] <= 0:
         return None
     for threshold in round_neighbours((cells[best - 1] + cells[best]) / 2, column_type):
-        for operator, side in ((">=", "left"), (">", "right")):
-            if gain[cells.searchsorted(threshold, side)] >= (1 - _ROUNDING_LOSS) * gain[best]:
+        failing = {">=": cells.searchsorted(threshold, "left"), ">": cells.searchsorted(threshold, "right")}
+        for operator, count in failing.items():
+            if gain[count] >= (1 - _ROUNDING_LOSS) * gain[best]:
                 return Clause(column, operator, (threshold,))
     return Clause(column, ">=", (float(cells[best]),))
 

@@ -39,8 +39,10 @@ class Purchases:
         self._has_overlaps = any(len(sources) > 1 for sources in self.catalog.sources)
         self._uses_round = ~(self.catalog.immediate | self.catalog.given_free)
 
-    def opening(self) -> Items:
-        """The compulsory items that are on offer from the start."""
+    def compulsory(self, route: Route) -> Items:
+        """What a node must start with. Only the first has any: later ones come with their prerequisites."""
+        if route.had:
+            return ()
         items = self._with_compulsory(Route(), ())
         if not self._fits(Route(), items):
             raise AskwiseError(

@@ -16,7 +16,7 @@ from askwise.tasks import Task
 _MOST_ROWS = 20_000
 _MOST_REPLAYED = 2000
 _ENOUGH_ROWS = 8000
-"""Simulated cases make a table up to this many rows."""
+"""At full effort, simulated cases make a table up to this many rows."""
 _VARIANTS = 8
 """How many simulated cases come from one real case at a time."""
 _CASES_PER_SEED = 16
@@ -42,6 +42,8 @@ class Sample:
     """(rows, outputs): the soft label, as class probabilities or standardised numbers."""
     noise: Floats
     """(rows, outputs): for numbers, the variance of the outcome around its soft label."""
+    surprise: Floats
+    """(rows, outputs): the outcome less the soft label, or NaN for a simulated case."""
     weights: Floats
     """(rows,), adding up to 1."""
     size: float
@@ -53,16 +55,24 @@ class Sample:
     model_uncertainty: float
     """Its mean entropy or variance where it stops."""
 
+    @property
+    def real_share(self) -> float:
+        """The part of the weight that the real cases have."""
+        return float(self.weights @ ~np.isnan(self.surprise[:, 0]))
+
 
 def sample_of(fitted: Fitted, data: Labelled, policy: Policy, simulate: bool) -> Sample:
     data = data.at_most(_MOST_ROWS)
     cases = data.cases
     weights = data.weights
-    if simulate and fitted.advisor.simulator is not None and len(data) < _ENOUGH_ROWS:
-        originals = np.arange(math.ceil((_ENOUGH_ROWS - len(data)) / _VARIANTS)) % len(data)
+    shortfall = _ENOUGH_ROWS * min(1.0, fitted.settings["effort"]) - len(data)
+    if simulate and fitted.simulator is not None and shortfall > 0:
+        originals = np.arange(math.ceil(shortfall / _VARIANTS)) % len(data)
         cases = Cases.joined([cases, _simulated(fitted, cases, originals)])
         weights = np.r_[weights, _SIMULATED_WEIGHT * weights[originals].repeat(_VARIANTS)]
     outputs, noise = _soft_labels(fitted, cases.values, data)
+    surprise = np.full(outputs.shape, np.nan)
+    surprise[: len(data)] = fitted.task.outputs(data.target) - outputs[: len(data)]
 
     replayed = min(len(cases), _MOST_REPLAYED, 4 * fitted.advisor.model.batch)
     outcome = followed(fitted, cases[:replayed], policy)
@@ -74,11 +84,12 @@ def sample_of(fitted: Fitted, data: Labelled, policy: Policy, simulate: bool) ->
         obtainable=obtainable,
         outputs=outputs,
         noise=noise,
+        surprise=surprise,
         weights=weights / weights.sum(),
         size=data.weights.sum() ** 2 / (data.weights**2).sum(),
         choices=bought_in(outcome),
-        model_cost=np.average(outcome.cost, weights=weights[:replayed]),
-        model_uncertainty=np.average(uncertainty, weights=weights[:replayed]),
+        model_cost=float(np.average(outcome.cost, weights=weights[:replayed])),
+        model_uncertainty=float(np.average(uncertainty, weights=weights[:replayed])),
     )
 
 
@@ -103,7 +114,7 @@ def _soft_labels(fitted: Fitted, values: Floats, real: Labelled) -> tuple[Floats
 
 def _simulated(fitted: Fitted, cases: Cases, originals: Ints) -> Cases:
     """`_VARIANTS` variants of each of the rows `originals`, with the same empty cells."""
-    simulator = fitted.advisor.simulator
+    simulator = fitted.simulator
     assert simulator is not None
     values = cases.values[originals]
     rng = np.random.default_rng(fitted.settings["seed"])

@@ -65,7 +65,7 @@ def boxes_of(protocol: Fitted, phrases: Phrases, data: Labelled) -> Box:
             children.append(
                 replace(box(child, step[branch], child_rows, known_below), branch=branch, when=when)
             )
-        children.sort(key=lambda child: step[child.branch]["step"])
+        children.sort(key=lambda child: step[str(child.branch)]["step"])
         figures = figures_of(rows)
         lines = phrases.decision(step, known) if children else phrases.ending(step, known, figures)
         return Box(step["items"], phrases.verdict(step), figures, lines, children)

@@ -159,9 +159,11 @@ class _Canvas:
         for line in lines:
             font = _FONTS[line.style]
             style: Record = {"font_size": font.size, "font_weight": font.weight, "fill": font.colour}
-            for number, part in enumerate(line.text.split("\n") if self.is_roomy else [line.text]):
+            parts = line.text.split("\n")
+            paragraphs = [[part] for part in parts] if self.is_roomy else [parts]
+            for number, paragraph in enumerate(paragraphs):
                 inset = _INSET if number else 0
-                for row in _wrapped(_NOT_IN_XML.sub(" ", part), width - inset, font):
+                for row in _wrapped(paragraph, width - inset, font):
                     top += _LINE_HEIGHT * font.size
                     _add(parent, "text", x=left + inset, y=top - font.size / 5, **style).text = row
         return top
@@ -175,17 +177,19 @@ def _add(parent: Element, tag: str, **attributes: str | float) -> Element:
     return element
 
 
-def _wrapped(text: str, width: float, font: _Font) -> list[str]:
-    """Rows break at spaces. A word that is longer than a row, as in Chinese, breaks anywhere."""
+def _wrapped(parts: list[str], width: float, font: _Font) -> list[str]:
+    """Rows break between `parts`, or else at spaces. A very long word, as in Chinese, breaks anywhere."""
     room = width / font.size / (1.08 if font.weight == "bold" else 1.0)
+    parts = [_NOT_IN_XML.sub(" ", part) for part in parts]
+    pieces = [piece for part in parts for piece in ([part] if _ems(part) <= room else part.split(" "))]
     rows = [""]
-    for word in filter(None, text.split(" ")):
-        if rows[-1] and _ems(f"{rows[-1]} {word}") <= room:
-            rows[-1] += f" {word}"
+    for piece in filter(None, pieces):
+        if rows[-1] and _ems(f"{rows[-1]} {piece}") <= room:
+            rows[-1] += f" {piece}"
             continue
         if rows[-1]:
             rows.append("")
-        for character in word:
+        for character in piece:
             if _ems(rows[-1] + character) > room:
                 rows.append("")
             rows[-1] += character

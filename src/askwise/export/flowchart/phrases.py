@@ -53,7 +53,8 @@ class Phrases:
         names = ", ".join(target["name"] for target in self.targets)
         return [
             Line(f"Protocol for {names}", "title"),
-            Line(f"The figures are from {cases}. {self._results(figures)}"),
+            Line(f"The figures are from {cases}."),
+            Line(self._results(figures)),
         ]
 
     def legend(self) -> list[Line]:
@@ -70,7 +71,7 @@ class Phrases:
                 "“So far” is the answer if nothing from that box on can be had. "
                 "Shares on the arrows are of all cases."
             )
-        if any("scores" in step for step in steps):
+        if any(not self._is_one_value(score) for step in steps for score in step.get("scores", [])):
             sentences.append("In a score, the points in braces count where the value is not known.")
         if not self.targets[0]["classes"]:
             sentences.append("± is one standard deviation.")
@@ -206,13 +207,27 @@ class Phrases:
         bands = score["bands"]
         if len(bands) == 1:
             return [Line(f"{target['name']}: {self._answer(target, bands[0])}", "strong")]
+        terms = score["terms"]
+        is_one_value = self._is_one_value(score)
+        if is_one_value and "test" in terms[0]:
+            failing, passing = (self._answer(target, band) for band in bands)
+            outcomes = f"if {self.condition(terms[0]['test'])}: {passing};\notherwise: {failing}"
+            return [Line(f"{target['name']},\n{outcomes}", "strong")]
         cuts = [_spelled(band["from"]) for band in bands[1:]]
         spans = [f"below {cuts[0]}", *(f"from {cut}" for cut in cuts)]
-        outcomes = [f"{span}: {self._answer(target, band)}" for span, band in zip(spans, bands, strict=True)]
+        by_band = [f"{span}: {self._answer(target, band)}" for span, band in zip(spans, bands, strict=True)]
+        outcomes = ";\n".join(by_band)
+        if is_one_value:
+            return [Line(f"{target['name']}, by {self._quantity(terms[0]['column'])}:\n{outcomes}", "strong")]
         return [
-            Line(f"Score:{self._sum(score['terms'], known)}"),
-            Line(f"{target['name']}, by score:\n" + ";\n".join(outcomes), "strong"),
+            Line(f"Score:{self._sum(terms, known)}"),
+            Line(f"{target['name']}, by score:\n{outcomes}", "strong"),
         ]
+
+    def _is_one_value(self, score: Record) -> bool:
+        """Whether the score only cuts one number or test into bands, so that it needs no points."""
+        terms = score["terms"]
+        return len(self.targets) == len(terms) == 1 and "bands" in score and "by_answer" not in terms[0]
 
     def _number_score(self, target: Record, score: Record, known: set[str]) -> list[Line]:
         limits = f"kept between {_spelled(score['low'])} and {_spelled(score['high'])}"
@@ -237,8 +252,16 @@ class Phrases:
         if "by_answer" in term:
             lowest = _spelled(column["categories"][0])
             return f"{_signed(term['by_answer'][1])} for each step of {label} above {lowest}"
-        unit = f" in {column['unit']}" if column["unit"] and column["unit"] not in label else ""
-        return f"{_signed(term['per_unit'])} × {label}{unit}"
+        return f"{_signed(term['per_unit'])} × {self._quantity(column['name'])}"
+
+    def _quantity(self, name: str) -> str:
+        label = self._label(name)
+        unit = self.columns[name]["unit"]
+        return (
+            f"{label} in {unit}"
+            if unit and unit not in label.replace("(", " ").replace(")", " ").split()
+            else label
+        )
 
     def _answers(self, step: Record, named: bool = False) -> str:
         named = named or len(self.targets) > 1

@@ -19,7 +19,7 @@ _TRUTH_WORDS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0")
 def column_record(column: Column) -> Record:
     declined = [*column.declined, *column.declined.values()]
     readings = _readings(column, [*_EMPTY_WORDS, *column.missing, *sorted(REFUSALS), *declined])
-    record = {
+    record: Record = {
         "name": column.name,
         "type": column.type,
         "question": column.question,

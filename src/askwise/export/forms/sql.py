@@ -21,9 +21,10 @@ _STEP = '"protocol step"'
 def as_sql(document: Record, null: str) -> str:
     query = _Query(document, null_is_final=null == "unavailable")
     source = "cases"
-    for columns in (query.cells(), query.step(), query.scores()):
-        if columns:
-            source = f"(\n{sql.select(['cases.*', *columns], source)}\n) AS cases"
+    for number, columns in enumerate(filter(None, [query.cells(), query.step(), query.scores()]), 1):
+        # Without a window function SQLite copies each expression to every use of it, which takes seconds.
+        barrier = f'ROW_NUMBER() OVER () AS "protocol row {number}"'
+        source = f"(\n{sql.select(['cases.*', *columns, barrier], source)}\n) AS cases"
     return (
         f"-- The askwise protocol {document['model_id']}. A null cell {NULL_MEANINGS[null]}.\n"
         f"{sql.select([*query.results(), 'cases.*'], source)}\n"

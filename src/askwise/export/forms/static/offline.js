@@ -10,6 +10,7 @@ const model = indexed(description);
 const costOf = (name) => model.items.get(name).cost;
 const totalOf = (names) => names.reduce((total, name) => total + costOf(name), 0);
 const usesRound = (name) => protocol.items.find((item) => item.item === name).uses_round;
+const inRounds = description.policy.rounds != null || description.policy.per_round != null;
 const isDueEachRound = (name) => protocol.fees.some((fee) => fee.item === name && fee.each_round);
 
 startInterview({ describe: async () => description, advise: async (request) => adviceFor(request), fixedPolicy: true });
@@ -20,7 +21,6 @@ function adviceFor({ known, bought = [], tried = [], unavailable = [], free = []
   const receipt = receiptOf(withCover(bought, known, free), free);
   const feesDue = (item) => feesOf(model, item).filter((fee) => isDueEachRound(fee) || ![...receipt, ...free].includes(fee));
   const offerOf = (item) => ({ item, gain: 1, score: 1, cost: totalOf([item, ...feesDue(item)]) });
-  const inRounds = description.policy.rounds != null || description.policy.per_round != null;
   const voided = `The guarantee no longer applies to this case, because ${missing.join(", ")} could not be had.`;
   return {
     ...advice,
@@ -53,12 +53,12 @@ function withCover(bought, known, free) {
   return names;
 }
 
-// `names`, with each fee that they need and do not list before the first item that needs it.
+// `names`, with the fees that they do not list. Without rounds, each item is a round of its own.
 function receiptOf(names, free) {
   const receipt = [];
   for (const name of names) {
-    const isSettled = (fee) => [...names, ...receipt, ...free].includes(fee);
-    receipt.push(...feesOf(model, name).filter((fee) => !isSettled(fee)), name);
+    const isDue = (fee) => (isDueEachRound(fee) && !inRounds) || ![...names, ...receipt, ...free].includes(fee);
+    receipt.push(...feesOf(model, name).filter(isDue), name);
   }
   return receipt;
 }
