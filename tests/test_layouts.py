@@ -189,6 +189,12 @@ def test_the_rows_of_a_redcap_record_are_one_case(tmp_path, fields, first, secon
     np.testing.assert_array_equal(schema.encode(path).values[:, :2], CLEAN[["age", "crp"]])
 
 
+def test_redcap_rows_in_another_column_order_and_with_na(tmp_path):
+    header = "crp,age,redcap_repeat_instrument,redcap_repeat_instance,record_id"
+    frame = read_table(saved(tmp_path, f"{header}\nNA,40,NA,NA,1\n2.5,NA,labs,1,1\nNA,50,NA,NA,2\n"))
+    assert frame.fillna(0).to_dict("list") == {"crp": [2.5, 0], "age": [40, 50], "record_id": [1, 2]}
+
+
 def test_redcap_events_that_repeat_a_field_stay_cases(tmp_path):
     path = saved(tmp_path, "record_id,redcap_event_name,crp\n1,start,2\n1,end,3\n")
     with pytest.warns(AskwiseWarning, match="--group 'record_id'"):

@@ -14,17 +14,14 @@ from askwise.tasks import Task, recorded_rows
 _MOST_ROWS = 200
 _MOST_NAMES = 5
 _MOST_CHOICES = 7
+_KINDS = {"boolean": "true or false", "time": "time of day"}
 _PLURALS = {
     "number": "numbers",
     "category": "categories",
     "ordered scale": "ordered scales",
-    "true or false": "true or false",
-    "several choices": "several choices",
     "date": "dates",
     "time of day": "times of day",
     "duration": "durations",
-    "text, not used": "text, not used",
-    "empty, not used": "empty, not used",
 }
 
 
@@ -96,7 +93,7 @@ def _kind(column: Record) -> str:
     if column.get("ordered"):
         return "ordered scale"
     kind: str = column["type"]
-    return {"boolean": "true or false", "time": "time of day"}.get(kind, kind)
+    return _KINDS.get(kind, kind)
 
 
 def _share(share: float | None) -> str:
@@ -119,13 +116,10 @@ def _values(column: Record) -> str:
     if "range" in column:
         ends = ["" if end is None else _shown(end) for end in column["range"]]
         parts.append(f"possible: {'..'.join(ends)}")
-    for heading, texts in [
-        ("at a limit", column.get("limits")),
-        ("no evidence", declined),
-        ("empty", column.get("missing")),
-    ]:
-        if texts:
-            parts.append(f"{heading}: {_first(texts, 3)}")
+    if "limits" in column:
+        parts.append(f"at a limit: {_first(column['limits'], 3)}")
+    if declined:
+        parts.append(f"no evidence: {_first(declined, 3)}")
     return "; ".join(parts)
 
 

@@ -23,6 +23,7 @@ Span = tuple[float, float]
 
 BYTE: Span = (0.0, 255.0)
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_NUMBERS_IN_A_STACK = 2**21
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Images(ABC):
 
 class ArrayImages(Images):
     def __init__(self, stack: Pixels, labels: NDArray[Any] | None = None) -> None:
-        self.stack, self.labels = stack, labels
+        self.stack = stack
+        self.labels = labels
 
     def __len__(self) -> int:
         return len(self.stack)
@@ -69,13 +71,13 @@ class ArrayImages(Images):
         return ArrayImages(self.stack[rows], None if self.labels is None else self.labels[rows])
 
     def stacks(self) -> Iterator[Pixels]:
-        size = max(1, 2**21 // int(np.prod(self.stack.shape[1:])))
+        size = max(1, _NUMBERS_IN_A_STACK // int(np.prod(self.stack.shape[1:])))
         return (self.stack[start : start + size] for start in range(0, len(self), size))
 
     def survey(self) -> Survey:
         span = BYTE
         if self.stack.dtype != np.uint8:
-            least, most = (float(pick.reduce(self.stack, axis=None)) for pick in (np.fmin, np.fmax))
+            least, most = extremes_of(self.stack)
             if not np.isfinite([least, most]).all():
                 raise AskwiseError("The images are empty or hold infinite pixels. Give finite numbers.")
             span = (min(least, 0.0), max(most, 1.0))
@@ -89,7 +91,9 @@ class FolderImages(Images):
     span = BYTE
 
     def __init__(self, folder: Path, names: list[str], labels: NDArray[Any] | None) -> None:
-        self.folder, self.names, self.labels = folder, names, labels
+        self.folder = folder
+        self.names = names
+        self.labels = labels
 
     def __len__(self) -> int:
         return len(self.names)
@@ -105,6 +109,11 @@ class FolderImages(Images):
         """Reads every file, so that a damaged one is found before training and not during it."""
         shapes = np.array([stack.shape[1:] for stack in track(self.stacks(), "Reading images", len(self))])
         return Survey(shapes[:, :2], bool((shapes[:, 2] > 2).any()), BYTE)
+
+
+def extremes_of(stack: Pixels) -> tuple[float, float]:
+    """The least and the greatest pixel that is not NaN."""
+    return float(np.fmin.reduce(stack, axis=None)), float(np.fmax.reduce(stack, axis=None))
 
 
 def _numbers(rows: Ints | Bools) -> Ints:
@@ -164,7 +173,8 @@ def _open_npz(path: Path) -> Images:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             held = archive.files
-            images, labels = archive.get("images"), archive.get("labels")
+            images = archive.get("images")
+            labels = archive.get("labels")
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise AskwiseError(f"{str(path)!r} cannot be read as an .npz file ({error}). {advice}") from None
     if images is None:
@@ -204,7 +214,8 @@ def _open_folder(folder: Path) -> Images:
 
 
 def _read_file(path: Path) -> Pixels:
-    pillow, operations = require("PIL.Image", "vision"), require("PIL.ImageOps", "vision")
+    pillow = require("PIL.Image", "vision")
+    operations = require("PIL.ImageOps", "vision")
     try:
         with pillow.open(path) as picture:
             return pixels_of(operations.exif_transpose(picture))
@@ -216,7 +227,7 @@ def _read_file(path: Path) -> Pixels:
 
 def pixels_of(picture: Any) -> Pixels:
     """A Pillow image as numbers from 0 to 255."""
-    if picture.mode.startswith("I"):
+    if picture.mode.startswith("I"):  # 16 bits, and 65535 / 257 = 255.
         return np.asarray(picture, np.float32)[..., None] / 257
     if picture.mode == "F":
         return np.asarray(picture)[..., None] * 255

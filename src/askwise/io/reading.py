@@ -40,6 +40,29 @@ class Reading:
 
     A model that is fitted on the table stores `missing`, `header_rows`, `multi` and `long`.
 
+    Parameters
+    ----------
+    separator : str, optional
+        One character, or "tab".
+    decimal : {".", ","}, optional
+        The decimal mark.
+    encoding : str, optional
+        The name of a text encoding, such as "cp1251".
+    sheet : str, optional
+        The sheet of a workbook.
+    dates : {"day-first", "month-first"}, optional
+        The order of dates such as 01/02/2024.
+    categorical : list of str
+        Columns that hold categories, whatever they look like.
+    missing : list of str, or dict
+        Codes that mean an empty cell: "-99" in every column, or "bmi=-99" or ``{"bmi": -99}`` in one.
+    header_rows : int, optional
+        How many rows the header has. With 0 the columns are named x0, x1, ...
+    multi : list of str
+        Columns that hold several choices in a cell.
+    long : list of str
+        For a table with one row for each result: the columns of the case's id, the name and the value.
+
     Examples
     --------
     >>> import pandas as pd
@@ -49,23 +72,15 @@ class Reading:
     """
 
     separator: str | None = None
-    """One character, or "tab"."""
     decimal: str | None = None
-    """ "." or ","."""
     encoding: str | None = None
     sheet: str | None = None
     dates: str | None = None
-    """ "day-first" or "month-first"."""
     categorical: tuple[str, ...] = ()
-    """Columns that hold categories, whatever they look like."""
     missing: tuple[str, ...] = ()
-    """Codes that mean an empty cell: "-99" in every column, or "bmi=-99" in one."""
     header_rows: int | None = None
-    """How many rows the header has. With 0 the columns are named x0, x1, ..."""
     multi: tuple[str, ...] = ()
-    """Columns that hold several choices in a cell."""
     long: tuple[str, ...] = ()
-    """For a table with one row for each result, the columns of the case's id, the name and the value."""
     trained: TrainingForm | None = field(default=None, repr=False, compare=False)
     """Set by a model that reads a later file."""
 

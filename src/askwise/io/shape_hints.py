@@ -26,7 +26,7 @@ def warn_of_shape(frame: pd.DataFrame) -> None:
     elif shapes.has_events(frame):
         warn(
             "The table has a row for each REDCap event, and each row is learned as a case. "
-            f"To keep the rows of a record together, give --group {frame.columns[0]!r}."
+            f"To keep the rows of a record together, give --group {shapes.record_id_of(frame)!r}."
         )
     elif found := _long_columns(frame.iloc[:_SAMPLE_ROWS]):
         warn(

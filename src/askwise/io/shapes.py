@@ -20,6 +20,7 @@ _REPEAT_COLUMNS = {
     "repeat instance",
 }
 _EVENT_COLUMNS = {"redcap event name", "event name"}
+_GAPS = ["NA", "N/A", "#N/A", "NULL", "NaN", "nan", "?", "."]
 _UNIT_NAME = re.compile(r"\b(units?|uom)\b|valueuom")
 
 
@@ -44,10 +45,16 @@ class _RowsOfCases:
         """Each case's first cell that is not empty, among `rows`."""
         rows = np.arange(len(cells)) if rows is None else rows
         rows = rows[cells.iloc[rows].notna().to_numpy()]
-        values = pd.factorize(cells.iloc[rows])[0]
+        values, distinct = pd.factorize(cells.iloc[rows])
+        # A text such as NA is taken only where a case has nothing else.
+        is_gap = pd.Index(distinct, dtype=object).isin(_GAPS)[values]
+        order = np.argsort(is_gap, kind="stable")
+        rows = rows[order]
+        values = values[order]
         cases, firsts, case_of = np.unique(self.of_row[rows], return_index=True, return_inverse=True)
         chosen = cells.iloc[rows[firsts]].set_axis(cases).reindex(range(self.count))
-        return _Firsts(chosen, differ=bool((values != values[firsts][case_of]).any()))
+        differs = (values != values[firsts][case_of]) & ~is_gap[order]
+        return _Firsts(chosen, bool(differs.any()))
 
 
 def widened(
@@ -82,6 +89,11 @@ def widened(
     return pd.DataFrame(columns), units
 
 
+def record_id_of(frame: pd.DataFrame) -> Any:
+    """REDCap writes it first, and calls it record_id unless the project has renamed it."""
+    return next((label for label in frame.columns if name_key(label) == "record id"), frame.columns[0])
+
+
 def has_repeats(frame: pd.DataFrame) -> bool:
     """Whether `frame` is an export of REDCap with repeated instruments."""
     return len(_REPEAT_COLUMNS.intersection(map(name_key, frame.columns))) == 2
@@ -89,23 +101,26 @@ def has_repeats(frame: pd.DataFrame) -> bool:
 
 def has_events(frame: pd.DataFrame) -> bool:
     """Whether `frame` is an export of REDCap with a row for each event of a record."""
-    keys = [name_key(label) for label in frame.columns[:2]]
-    return keys[1:] == ["redcap event name"] or keys == ["record id", "event name"]
+    keys = [name_key(label) for label in frame.columns]
+    return "redcap event name" in keys[1:] or keys[:2] == ["record id", "event name"]
 
 
 def events_fit_together(frame: pd.DataFrame) -> bool:
     """Whether each field is filled in at one event only, so that joining a record's rows loses nothing."""
-    cases = _RowsOfCases(frame.iloc[:, 0])
-    return not any(cases.first(cells).differ for _, cells in frame.iloc[:, 2:].items())
+    return not any(found.differ for found in _record_fields(frame).values())
 
 
 def records_joined(frame: pd.DataFrame) -> pd.DataFrame:
-    """One row for each REDCap record, whose id is in the first column."""
-    cases = _RowsOfCases(frame.iloc[:, 0])
+    """One row for each REDCap record."""
+    fields = _record_fields(frame)
+    _warn_of_repeats([label for label, found in fields.items() if found.differ])
+    return pd.DataFrame({label: found.cells for label, found in fields.items()})
+
+
+def _record_fields(frame: pd.DataFrame) -> dict[Any, _Firsts]:
+    cases = _RowsOfCases(frame[record_id_of(frame)])
     kept = [label for label in frame.columns if name_key(label) not in _REPEAT_COLUMNS | _EVENT_COLUMNS]
-    firsts = {label: cases.first(frame[label]) for label in kept}
-    _warn_of_repeats([label for label, found in firsts.items() if found.differ])
-    return pd.DataFrame({label: found.cells for label, found in firsts.items()})
+    return {label: cases.first(frame[label]) for label in kept}
 
 
 def _rows_by_name(names: pd.Series) -> dict[str, Ints]:

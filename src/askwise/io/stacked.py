@@ -68,14 +68,21 @@ def names_and_questions(
     def matches(names: Row) -> int:
         return len(expected.intersection(map(name_key, names)))
 
-    names_all = _are_whole(header[0]) and all(any(header[0][at : at + 1]) for at in _filled(header[-1]))
-    if names_all and matches(header[0]) >= max(matches(joined), matches(header[-1])):
-        return list(header[0]), ["" if text in _SURVEYMONKEY else text for text in header[1]]
-    lowest = [*header[-1], *[""] * (len(joined) - len(header[-1]))]
-    is_asked_for = [name_key(name) in expected and lowest.count(name) == 1 for name in lowest]
-    return [
-        short if asked else full for short, full, asked in zip(lowest, joined, is_asked_for, strict=True)
-    ], []
+    top = header[0]
+    top_names_every_column = _are_whole(top) and all(_has(top, at) for at in _filled(header[-1]))
+    if top_names_every_column and matches(top) >= max(matches(joined), matches(header[-1])):
+        return list(top), ["" if text in _SURVEYMONKEY else text for text in header[1]]
+    # A column keeps its own name, without its group's, where the caller asks for it by that name.
+    names = []
+    for own, full in zip_longest(header[-1], joined, fillvalue=""):
+        is_asked_for = name_key(own) in expected and header[-1].count(own) == 1
+        names.append(own if is_asked_for else full)
+    return names, []
+
+
+def _has(row: Row, position: int) -> bool:
+    """Whether that cell is filled in."""
+    return position < len(row) and bool(row[position])
 
 
 def _joined(header: Sequence[Row], breaks: Collection[int] = ()) -> list[str]:
@@ -120,6 +127,6 @@ def _is_import_ids(row: Row) -> bool:
 def _is_surveymonkey(above: Row, row: Row, below: Sequence[Row]) -> bool:
     marks = [position for position, cell in enumerate(row) if cell in _SURVEYMONKEY]
     is_an_answer = any(row[at] in case[at : at + 1] for at in marks for case in below[:50])
-    are_under_questions = all(any(above[at : at + 1]) for at in marks)
-    is_no_header = not any(row[:1]) or not _are_whole(row)
+    are_under_questions = all(_has(above, at) for at in marks)
+    is_no_header = not _has(row, 0) or not _are_whole(row)
     return bool(marks) and are_under_questions and is_no_header and not is_an_answer

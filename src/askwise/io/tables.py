@@ -192,7 +192,7 @@ def _as_cases(
         findings = replace(findings, id_column=str(id_column), codebook=codebook)
     elif _has_records_to_join(frame, reading):
         frame = shapes.records_joined(frame)
-        findings = replace(findings, id_column=str(frame.columns[0]))
+        findings = replace(findings, id_column=str(shapes.record_id_of(frame)))
     if reading.trained is None:  # A later file need not have every column that the stored options name.
         for name in reading.named_columns:
             if names_in_file.find(name) is None:

@@ -56,9 +56,8 @@ def _write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, file: BinaryIO
 
 def _write_text(tables: Iterator[pa.Table], names: list[str], file: BinaryIO, separator: str) -> None:
     header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
-        _as_cells(pa.chunked_array([names])).to_pylist()
-    )
+    safe_names = _as_cells(pa.chunked_array([names])).to_pylist()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(safe_names)
     file.write(header.getvalue().encode())
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
     for table in tables:
@@ -72,7 +71,8 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        column = pa.chunked_array([[cell and str(cell) or None for cell in column.to_pylist()]], pa.string())
+        texts = [str(cell) if cell else None for cell in column.to_pylist()]
+        column = pa.chunked_array([texts], pa.string())
     text = column.cast(pa.string())
     risky = pc.match_substring_regex(text, _FORMULA)
     if not pc.any(risky).as_py():

@@ -17,7 +17,8 @@ def edges_of(column: Floats, levels: int, most: int) -> Floats:
     # Where many rows share a value, the bins that it would swallow go to the other values.
     counts = np.bincount(np.searchsorted(distinct, seen))
     weight = np.minimum(counts, len(seen) / most).cumsum()
-    cuts = np.searchsorted(weight, np.arange(1, most) / most * weight[-1] * (1 - 1e-9))
+    shares = np.arange(1, most) / most
+    cuts = np.searchsorted(weight, shares * weight[-1] * (1 - 1e-9))  # Rounding must not move a cut up.
     return between[np.unique(cuts.clip(max=len(between) - 1))]
 
 

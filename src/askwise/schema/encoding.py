@@ -3,6 +3,7 @@
 In a live case that is an error, since a person can correct it. In recorded cases it is noted in `unseen`.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def read_answer(column: Column, answer: Any, strict: bool, unseen: Unseen) -> fl
     if isinstance(column, Number):
         if column.range and column.is_impossible(value):
             raise AskwiseError(column.impossible(answer))
-    elif value != value and isinstance(column, Category) and not column.is_declined(answer):
+    elif math.isnan(value) and isinstance(column, Category) and not column.is_declined(answer):
         if strict:
             raise AskwiseError(column.unseen(answer))
         unseen[column.name] = (NEW_CATEGORY, answer)
@@ -68,7 +69,9 @@ def compound_cells(
 def far_out(column: Column, value: float) -> str:
     """The warning for a value outside the column's plausible range."""
     described = column.describe()
-    given, least, greatest = column.spell(value), described["min"], described["max"]
+    given = column.spell(value)
+    least = described["min"]
+    greatest = described["max"]
     if not isinstance(column, Number):
         return (
             f"{column.name!r} is {given}, far outside the {least} to {greatest} seen in training. Check it."

@@ -44,7 +44,8 @@ class Grid:
         Each patch is resized from its own box alone. Resizing the whole image first would blend the
         edges of its neighbours into it.
         """
-        stack = _resized(_resized(stack, 1, self.rows, self.patch), 2, self.columns, self.patch)
+        stack = _resized(stack, 1, self.rows, self.patch)
+        stack = _resized(stack, 2, self.columns, self.patch)
         tiles = stack.reshape(len(stack), self.rows, self.patch, self.columns, self.patch * self.channels)
         return tiles.swapaxes(2, 3).reshape(len(stack), len(self), self.numbers)
 
@@ -57,12 +58,13 @@ class Grid:
         """Each pixel on its own: from 0 for black to 1 for white, laid over white, in our channels."""
         shades = (stack.astype(np.float32) - span[0]) / (span[1] - span[0])
         if shades.shape[-1] in (2, 4):
-            shades = 1 - (1 - shades[..., :-1]) * shades[..., -1:]
+            alpha = shades[..., -1:]
+            shades = 1 - (1 - shades[..., :-1]) * alpha
         if shades.shape[-1] == self.channels:
             return shades
-        return (
-            shades.repeat(3, axis=-1) if self.channels == 3 else (shades * LUMA).sum(axis=-1, keepdims=True)
-        )
+        if self.channels == 3:
+            return shades.repeat(3, axis=-1)
+        return (shades * LUMA).sum(axis=-1, keepdims=True)
 
 
 def _cell(number: int, cells: int, length: int) -> slice:
@@ -86,7 +88,9 @@ def _filters(length: int, cells: int, patch: int) -> sparse.csr_array:
     for number in range(cells):
         cell = _cell(number, cells, length)
         stride = (cell.stop - cell.start) / patch
-        offsets = np.arange(cell.stop - cell.start) + 0.5 - (np.arange(patch)[:, None] + 0.5) * stride
+        old_centres = np.arange(cell.stop - cell.start) + 0.5
+        new_centres = (np.arange(patch) + 0.5) * stride
+        offsets = old_centres - new_centres[:, None]
         triangle = np.maximum(1 - np.abs(offsets) / max(stride, 1), 0)
         weights[number, :, cell] = triangle / triangle.sum(axis=1, keepdims=True)
     return sparse.csr_array(weights.reshape(-1, length))

@@ -14,10 +14,10 @@ MOST_PATCHES = 10_000
 LONGEST_SIDE = 2048
 
 
-def grid_for(survey: Survey, size: tuple[int, int] | None, patch: int | None, liked: int | None) -> Grid:
-    """`liked` is the patch that the method likes best, or None if it is made for tables."""
+def grid_for(survey: Survey, size: tuple[int, int] | None, patch: int | None, preferred: int | None) -> Grid:
+    """`preferred` is the patch that the method prefers, or None if it is made for tables."""
     height, width = size or _usual_size(survey.sizes)
-    patch = patch or _usual_patch(height, width, liked)
+    patch = patch or _usual_patch(height, width, preferred)
     if patch > min(height, width):
         raise AskwiseError(
             f"A patch of {patch} pixels does not fit in images of {height}x{width}. Choose a smaller one."
@@ -71,9 +71,13 @@ def _usual_size(sizes: Ints) -> tuple[int, int]:
     return max(1, round(median[0])), max(1, round(median[1]))
 
 
-def _usual_patch(height: int, width: int, liked: int | None) -> int:
-    """A power of two: the largest up to `liked` that leaves 49 patches, or the least that leaves 1,024."""
+def _usual_patch(height: int, width: int, preferred: int | None) -> int:
+    """A power of two.
+
+    It is the largest up to `preferred` that gives at least 49 patches, or else the least that gives at most
+    1,024.
+    """
     sides = [2**power for power in range(12) if 2**power <= min(height, width)]
-    if liked is None:
+    if preferred is None:
         return next((side for side in sides if height * width <= 1024 * side**2), sides[-1])
-    return max((side for side in sides if side <= liked and height * width >= 49 * side**2), default=1)
+    return max((side for side in sides if side <= preferred and height * width >= 49 * side**2), default=1)

@@ -8,7 +8,17 @@ import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.errors import AskwiseError, warn
-from askwise.io.images import BYTE, Images, Pixels, Span, as_stack, is_images, open_images, pixels_of
+from askwise.io.images import (
+    BYTE,
+    Images,
+    Pixels,
+    Span,
+    as_stack,
+    extremes_of,
+    is_images,
+    open_images,
+    pixels_of,
+)
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.image_grid import Grid
 from askwise.schema.image_sizes import grid_for, overview_for, read_size, whole_pixels
@@ -18,6 +28,7 @@ __all__ = ["OVERVIEW", "ImageSchema", "Images", "is_images", "open_images"]
 OVERVIEW = "overview"
 """The free item that reveals a low-resolution view of the whole image."""
 NUMBERS_IN_MEMORY = 2**26
+_NUMBERS_IN_A_BATCH = 2**24
 
 
 class ImageSchema(Schema):
@@ -27,14 +38,16 @@ class ImageSchema(Schema):
     """`size` is a side, or 'HEIGHTxWIDTH'. `prior` is the longer side of the overview. Both in pixels."""
 
     def __init__(self, grid: Grid, span: Span = BYTE, overview: Grid | None = None) -> None:
-        self.grid, self.span, self.overview = grid, span, overview
+        self.grid = grid
+        self.span = span
+        self.overview = overview
         self.names = _names(grid, "") + (_names(overview, f"{OVERVIEW}_") if overview else [])
         self.levels = np.zeros(len(self.names), dtype=int)
         self._index = {name: number for number, name in enumerate(self.names)}
 
     @classmethod
     def infer(cls, images: Images, patch: int | None, options: Record, default_patch: int | None) -> Self:
-        """`default_patch` is the side that the method likes best, or None if it is made for tables."""
+        """`default_patch` is the side that the method prefers, or None if it is made for tables."""
         patch = None if patch is None else whole_pixels("patch", patch)
         size = None if options.get("size") is None else read_size(options["size"])
         prior = whole_pixels("prior", options["prior"]) if options.get("prior") else 0
@@ -89,8 +102,9 @@ class ImageSchema(Schema):
 
     def _shades(self, stack: Pixels, span: Span | None, what: str, field: tuple[str, ...] = ()) -> Floats:
         """The scale is fixed at fitting. One taken from the image at hand would tell of unbought patches."""
-        black, white = span = span or self.span
-        least, most = (float(pick.reduce(stack, axis=None)) for pick in (np.fmin, np.fmax))
+        span = span or self.span
+        black, white = span
+        least, most = extremes_of(stack)
         if max(black - least, most - white) > 3 * (white - black):
             raise AskwiseError(
                 f"{what}: pixels run from {least:g} to {most:g}, and the model was fitted on pixels from "
@@ -115,13 +129,14 @@ class ImageSchema(Schema):
                 "or an array of shape (images, height, width[, channels])."
             )
         images = open_images(data)
-        size = max(1, min(size, 2**24 // (len(self.names) * self.grid.numbers)))
+        size = max(1, min(size, _NUMBERS_IN_A_BATCH // (len(self.names) * self.grid.numbers)))
         brightest = 0.0
         for start in range(0, len(images), size):
             values = self.values(images[start : start + size])
             brightest = np.fmax(brightest, np.fmax.reduce(values, axis=None))
             yield Cases(values, ~np.isnan(values[..., 0]))
-        if images.span is None and self.span == BYTE and 0 < brightest < 1.01 / 255 and _fractional(images):
+        expects_bytes = images.span is None and self.span == BYTE
+        if expects_bytes and 0 < brightest < 1.01 / 255 and _fractional(images):
             warn(
                 "No pixel is above 1, and the model was fitted on pixels from 0 to 255. Multiply them by 255."
             )
@@ -131,9 +146,11 @@ class ImageSchema(Schema):
         for name, given in known.items():
             field = ("known", str(name))
             if self.overview and name == OVERVIEW:
-                grid, start = self.overview, len(self.grid)
+                grid = self.overview
+                start = len(self.grid)
             else:
-                grid, start = replace(self.grid, rows=1, columns=1), self.number_of(name, field)
+                grid = replace(self.grid, rows=1, columns=1)
+                start = self.number_of(name, field)
             if given is not None:
                 values[:, start : start + len(grid)] = grid.cut(self._live(given, field))
         _spread_gaps(values)
@@ -183,7 +200,8 @@ class LazyValues:
     ndim = 3
 
     def __init__(self, schema: ImageSchema, images: Images) -> None:
-        self._schema, self._images = schema, images
+        self._schema = schema
+        self._images = images
         self.shape = (len(images), len(schema.names), schema.grid.numbers)
 
     def __len__(self) -> int:
@@ -194,6 +212,7 @@ class LazyValues:
 
 
 def _spread_gaps(values: Floats) -> None:
+    """Empty each patch that has an empty pixel."""
     values[np.isnan(values).any(axis=-1)] = np.nan
 
 

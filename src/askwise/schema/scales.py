@@ -62,7 +62,10 @@ _RANKS = [
 
 
 def ranks(answers: Sequence[object]) -> dict[str, int]:
-    """The rank of each folded answer on the scale that holds most, at least two and over half, of them."""
+    """The rank of each folded answer on the scale that holds most of them.
+
+    Empty unless that scale holds at least two, and more than half.
+    """
     words = {fold(answer) for answer in answers}
     scale = max(_RANKS, key=lambda scale: len(words & scale.keys()))
     found = {word: scale[word] for word in words & scale.keys()}
@@ -86,9 +89,8 @@ def step_numbers(answers: Sequence[object]) -> list[int] | None:
     labels = [step.label for step in found if step.label]
     if len(set(numbers)) < len(answers) or len(labels) < 2:
         return None
-    if len({label.removesuffix("s") for label in labels}) < len(
-        labels
-    ):  # "Site 1", "Site 2"; "1 day", "2 days".
+    stems = {label.removesuffix("s") for label in labels}
+    if len(stems) < len(labels):  # "Site 1", "Site 2"; "1 day", "2 days".
         return None
     consecutive = max(numbers) - min(numbers) + 1 == len(numbers) > 2
     return numbers if consecutive or ranks(labels) or all(step.marked for step in found) else None
@@ -113,4 +115,6 @@ def _grade(word: str) -> float | None:
         return float(word.strip("+") or len(word))
     if word in ("--", "---"):
         return 1.0 - len(word)
-    return 0.0 if word in _NEGATIVE_GRADES else 0.5 if word in _TRACE_GRADES else None
+    if word in _NEGATIVE_GRADES:
+        return 0.0
+    return 0.5 if word in _TRACE_GRADES else None

@@ -110,9 +110,9 @@ class TableSchema(Schema):
         expect: Sequence[str] = (),
         verbatim: Sequence[str] = (),
     ) -> pd.DataFrame:
-        """A later table. A file is read as the training file was, and so is a DataFrame if that was long."""
-        is_long = isinstance(data, pd.DataFrame) and "long" in self.origin.options
-        if is_long or isinstance(data, str | os.PathLike):
+        """A later table. A file is read as the training file was, and a DataFrame's rows are joined alike."""
+        may_need_joining = isinstance(data, pd.DataFrame) and self.origin.joined
+        if may_need_joining or isinstance(data, str | os.PathLike):
             return read_table(data, self.reading_for(reading), [*self.expected, *expect], verbatim)
         return as_frame(data)
 

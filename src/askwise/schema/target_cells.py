@@ -62,7 +62,7 @@ def quantities(cells: pd.Series, name: str) -> Floats:
         counts = _given(cells)
         unit = numbers.unit_of(name, _quantities(counts), counts)
     try:
-        return numbers.read_quantities(Number(name, unit=unit or ""), cells)[0]
+        return numbers.read_quantities(Number(name, unit=unit or ""), cells)
     except AskwiseError as error:
         raise AskwiseError(f"{error} If the target is classes, use classification.") from None
 

@@ -40,13 +40,11 @@ def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column
     words = [cell for cell in counts if cell not in numbers]
     if all(each.limit for each in numbers.values()):  # Bands such as "<50" and ">=50" are categories.
         return None
-    if not words and are_codes(name, counts):
-        return None
     if not words:
-        return declared(replace(column, unit=unit), cells)
+        return None if are_codes(name, counts) else declared(replace(column, unit=unit), cells)
     if len(numbers) > FEW >= len(words) and not codes.twin_spellings(numbers):
         raise _text_among_numbers(name, cells, words[0])
-    if 5 * sum(counts[word] for word in words) < sum(counts.values()):
+    if sum(counts[word] for word in words) < sum(counts.values()) / 5:
         warn(
             f"{name!r} holds numbers and also {listing(words, 3)}, so it is read as categories. "
             "If it should be numbers, correct those cells, or name their text in --missing."
@@ -58,17 +56,17 @@ def declared(column: Number, cells: pd.Series) -> Column:
     """A column that is known to hold numbers, with what the cells show of them."""
     texts = [cell for cell in distinct_cells(cells)[1] if isinstance(cell, str)]
     decimal = "," if column.decimal == "," else decimal_mark_of(texts) or "."
-    values, _ = read_quantities(column, cells)
+    values = read_quantities(column, cells)
     if len(currencies := sorted(set("$€£¥₹").intersection("".join(texts)))) > 1:
         warn(f"{column.name!r} mixes the currencies {listing(currencies)}, which are not converted.")
     censored = [spelling.tidy(text) for text in texts if (each := to_quantity(text)) and each.limit]
     return with_extent(replace(column, decimal=decimal, censored=sorted(censored)[:FEW]), values)
 
 
-def read_quantities(column: Number, cells: pd.Series) -> tuple[Floats, Any]:
+def read_quantities(column: Number, cells: pd.Series) -> Floats:
     """Read cells for which no range is known yet, by the decimal mark that they show."""
-    largest = 5.0 if column.unit else 1.0
-    return Number(column.name, max=largest, integer=True, unit=column.unit).read_all(cells)
+    takes_true_and_false = Number(column.name, max=1.0, integer=True, unit=column.unit)
+    return takes_true_and_false.read_all(cells)[0]
 
 
 def with_extent(column: Number, values: Floats) -> Column:
@@ -102,9 +100,9 @@ def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, 
     common = [key for key in usual if _COMMON_UNIT.fullmatch(key)]
     if len(usual) == 1:
         (key,) = usual
-        return (
-            usual[key] if (common and len(quantities) > 1) or (distinct[key] > FEW and len(key) > 1) else ""
-        )
+        is_common = bool(common) and len(quantities) > 1
+        follows_many = distinct[key] > FEW and len(key) > 1
+        return usual[key] if is_common or follows_many else ""
     units = [key for key in usual if key in common or (distinct[key] > FEW and len(key) > 2)]
     if len(units) > 1 and sum(distinct[key] for key in units) > distinct.total() / 2:
         warn(
