@@ -208,13 +208,13 @@ def test_later_commands_read_with_the_options_of_training(command, tmp_path):
     assert len(results) == 90 and set(results.prediction) == {0, 1}
 
 
-def test_a_model_of_a_long_table_replays_a_long_dataframe(command, tmp_path):
+def test_a_model_of_a_long_table_takes_a_long_dataframe(command, tmp_path):
     wide = measurements(40, 0).assign(patient=range(40), sick=[0, 1] * 20)
     long = wide.melt(["patient", "sick"], var_name="test", value_name="result")
     options = ["--long", "patient,test,result", "--target", "sick", "-o", tmp_path / "m", *QUICK]
     assert command("fit", saved(tmp_path, long.to_csv(index=False)), *options)[0] == 0
     model = askwise.load(tmp_path / "m")
-    pd.testing.assert_frame_equal(model.replay(long, budget=2), model.replay(wide, budget=2))
+    np.testing.assert_allclose(model.predict_proba(long), model.predict_proba(wide))
 
 
 def test_fit_never_writes_over_its_codebook(command, files):

@@ -30,8 +30,8 @@ _LONGEST_NORMALISED = 1000
 _PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---", "\ufeff\u200b")
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII)
 
-# Babel's parse_decimal refuses "$1,234.50", "(3.5)", "1 234,5" and "1'234.5", takes "1_000" for a number,
-# and was three times slower where it agreed. So amounts are matched here.
+# Babel's parse_decimal refuses "$1,234.50", "(3.5)", "1 234,5" and "1'234.5", and takes "1_000" for a
+# number. So amounts are matched here.
 _CURRENCY = r"(?:us\$|r\$|[$€£¥₹]|usd|eur|gbp|chf)"
 _AMOUNT = re.compile(
     rf"(?P<before>[-+(]?) ?{_CURRENCY}? ?(?P<minus>-?)"
