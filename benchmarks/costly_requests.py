@@ -33,6 +33,7 @@ def costly_requests(info):
     }
     nodes = [info["targets"][0]["name"], *names]
     edges = [[parent, child] for place, parent in enumerate(nodes) for child in nodes[place + 1 :]]
+    chain = [[child, parent] for place, parent in enumerate(nodes) for child in nodes[place + 1 : place + 7]]
     return {
         "30,000 digits": {"known": {names[0]: "1" * 30_000}},
         "one value of 4 MiB": {"known": {names[0]: "1 " * (ROOM // 2)}},
@@ -51,6 +52,7 @@ def costly_requests(info):
         "all in one round": {"rounds": 1, "explain": True},
         "all in one round, audited": {"rounds": 1, "audit": 1},
         "a dense graph": {"graph": edges[:3000]},
+        "a deep graph": {"graph": chain[:3000], "known": dict(list(usual.items())[1::7])},
         "a long graph": {"graph": [[names[0].center(600), names[1].center(600)]] * 3000},
         "4 MiB of order": {"order": "a " * (ROOM // 2)},
         "4 MiB of positive": {"rule_out": 0.1, "positive": "a " * (ROOM // 2)},
