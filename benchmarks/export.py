@@ -14,7 +14,7 @@ from tables import TEN, Table, kept, record
 
 import askwise
 from askwise.export import Flowchart
-from askwise.export.labelled import Labelled
+from askwise.export.recorded import Labelled
 
 SIXTEEN = [*TEN, "dermatology", "credit", "cells", "support", "compactiv", "texture"]
 LEAVES = 64

@@ -11,6 +11,7 @@ from truth import Joint
 
 import askwise
 from askwise import AskwiseError, AskwiseWarning
+from askwise.export import sketch
 from askwise.export.distillation.rounding import roundest
 from askwise.export.forms.document import document_of, steps_in
 
@@ -319,3 +320,11 @@ def test_images_are_refused():
     y = images[:, 0, 0] > 0.5
     with pytest.raises(AskwiseError, match="images cannot be exported"):
         tree_of(images, y, patch=2).export(images, y)
+
+
+def test_a_sketch_shows_paths_and_no_scores(clinic_model):
+    model, X, y = clinic_model
+    fitted = model.fitted_
+    chart = sketch(fitted, fitted.cases(X), fitted.task.encode(y), None, fitted.policy({"budget": 10}))
+    assert sum(child.share for child in chart.root.children) == pytest.approx(1)
+    assert "Score" not in chart.svg

@@ -50,7 +50,7 @@ def export(
     from askwise._core.model_file import load
     from askwise.cli.inputs import labelled, priced
     from askwise.export import exporting
-    from askwise.export.comparison import leaf_count
+    from askwise.export.losses import leaf_count
 
     fitted = load(model)
     exporting.refuse_images(fitted)

@@ -17,11 +17,11 @@ from askwise._utils.arrays import Floats, Record
 from askwise._utils.files import check_output
 from askwise._utils.progress import stage
 from askwise.errors import AskwiseError, listing, warn
-from askwise.export import files
-from askwise.export.comparison import Contest, Losses, sizes_around
+from askwise.export import suffixes
 from askwise.export.distillation import distil
 from askwise.export.flowchart import Flowchart
-from askwise.export.labelled import Labelled
+from askwise.export.losses import Contest, Losses, sizes_around
+from askwise.export.recorded import Labelled
 from askwise.policy.options import Policy
 from askwise.schema.cases import Cases, fingerprints_of
 from askwise.schema.table import TableSchema
@@ -30,7 +30,7 @@ DEFAULT_LEAVES = 12
 """As many as print legibly on one page."""
 _MOST_LEAVES = 512
 _MOST_CHARTED = 100_000
-_SKETCH_LEAVES = 6
+_SKETCH_LEAVES = 8
 _SKETCH_ROWS = 1500
 _FINGERPRINTS = 2000
 
@@ -60,7 +60,7 @@ def export(
     """Distil `fitted` under the policy `options`, and write each `output`. A protocol is written as it is."""
     refuse_images(fitted)
     paths = [Path(output)] if isinstance(output, str | os.PathLike) else list(map(Path, output or ()))
-    files.check_forms(paths, null)
+    suffixes.check_forms(paths, null)
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise AskwiseError(
             "test must be a pair of cases and outcomes, as in test=(X_test, y_test).", ("test",)
@@ -88,7 +88,7 @@ def export(
         return Flowchart.of(exported.protocol, charted).page(f"{len(charted):,} {kind}")
 
     for path in paths:
-        files.write(exported.protocol, path, null, draw)
+        suffixes.write(exported.protocol, path, null, draw)
     return exported
 
 
@@ -104,7 +104,7 @@ def sketch(
     data = Labelled.of(cases, truth, weights)
     if not fitted.advisor.model.is_protocol:
         try:
-            [fitted] = distil(fitted, data.at_most(_SKETCH_ROWS), policy, [_SKETCH_LEAVES], simulate=False)
+            [fitted] = distil(fitted, data.at_most(_SKETCH_ROWS), policy, [_SKETCH_LEAVES], is_sketch=True)
         except AskwiseError:
             return None
     return Flowchart.of(fitted, data)

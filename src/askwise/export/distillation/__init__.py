@@ -11,9 +11,9 @@ from askwise._utils.threads import one_thread
 from askwise.export.distillation.features import Features
 from askwise.export.distillation.growth import Growth
 from askwise.export.distillation.leaves import Leaves, Objective
-from askwise.export.distillation.purchases import Purchases
+from askwise.export.distillation.routes import Purchases
 from askwise.export.distillation.soft_labels import Sample, sample_of
-from askwise.export.labelled import Labelled
+from askwise.export.recorded import Labelled
 from askwise.models import PROTOCOL
 from askwise.models._protocol import Node, Protocol
 from askwise.policy.options import Policy
@@ -30,15 +30,21 @@ _SEARCH_LEAVES = 6
 
 
 def distil(
-    fitted: Fitted, data: Labelled, policy: Policy, sizes: Sequence[int], simulate: bool = True
+    fitted: Fitted, data: Labelled, policy: Policy, sizes: Sequence[int], is_sketch: bool = False
 ) -> list[Fitted]:
-    """For each of `sizes`, a protocol with at most that many leaves."""
+    """For each of `sizes`, a protocol with at most that many leaves.
+
+    A sketch is quick to grow and to read: it has no simulated cases and no scores.
+    """
     purchases = Purchases(policy, fitted.layout.ordered)
-    sample = sample_of(fitted, data, policy, simulate)
+    sample = sample_of(fitted, data, policy, simulate=not is_sketch)
     types = [column["type"] for column in fitted.schema.describe()]
     with one_thread():
         features = Features.of(sample, policy.catalog, fitted.layout.levels, types)
-        leaves = Leaves(sample, features, purchases, _objective(sample, features, policy))
+        objective = _objective(sample, features, policy)
+        leaves = Leaves(
+            sample, features, purchases, replace(objective, most_terms=0) if is_sketch else objective
+        )
         if _stops_on_its_answer(policy):
             leaves = _spending_as_the_model(leaves)
         growth = Growth(leaves, max(sizes))

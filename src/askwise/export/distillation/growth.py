@@ -14,7 +14,7 @@ from askwise.catalog.conditions import Clause
 from askwise.catalog.items import Catalog
 from askwise.export.distillation.leaves import LEAF_PARTS, Leaf, Leaves
 from askwise.export.distillation.proposals import proposals
-from askwise.export.distillation.purchases import Items, Route
+from askwise.export.distillation.routes import Items, Route
 from askwise.models._protocol import Node
 
 _OVERGROWTH = 1.5

@@ -8,10 +8,10 @@ from askwise._utils.arrays import Floats, Ints
 from askwise.export.distillation import points
 from askwise.export.distillation.features import Features
 from askwise.export.distillation.points import Candidates, NumberLabels, Scored
-from askwise.export.distillation.purchases import ColumnPrices, Items, Purchases, Route
 from askwise.export.distillation.rounding import rounded
+from askwise.export.distillation.routes import ColumnPrices, Items, Purchases, Route
 from askwise.export.distillation.soft_labels import Sample
-from askwise.export.distillation.stepwise import Forward
+from askwise.export.distillation.stepwise import ForwardSelection
 from askwise.models._protocol import Node
 
 LEAF_PARTS = 3.0
@@ -63,12 +63,14 @@ class Leaves:
         unscored = Candidates(no_columns, weights, share * self.sample.size, [], np.zeros(0), no_columns)
         estimate = self._estimate(rows, unscored)
         plain = self._leaf(rows, route, compulsory, unscored, estimate)
+        if not self.objective.most_terms:
+            return plain
 
         table, mean = self.features.centred(rows, weights)
         root = np.sqrt(weights)[:, None]
         labels = plain.residual * self.output_scale(estimate) * root
         ridge = points.RIDGE / unscored.size
-        forward = Forward(table * root.astype(np.float32), labels, ridge, self.objective.most_terms)
+        forward = ForwardSelection(table * root.astype(np.float32), labels, ridge, self.objective.most_terms)
         self._select(forward, route, compulsory, self.objective.penalty / share)
         chosen = forward.chosen
         if not chosen:
@@ -98,7 +100,7 @@ class Leaves:
         shares[list(items)] = self.sample.weights[rows] @ self.sample.obtainable[np.ix_(rows, list(items))]
         return self.purchases.cost(route, items, shares)
 
-    def _select(self, forward: Forward, route: Route, items: Items, penalty: float) -> None:
+    def _select(self, forward: ForwardSelection, route: Route, items: Items, penalty: float) -> None:
         """Take features by gain for their price, while they are worth that price and the penalty."""
         features = self.features
         purchases = self.purchases

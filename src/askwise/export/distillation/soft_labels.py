@@ -8,7 +8,7 @@ import numpy as np
 from askwise._core.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.items import Catalog
-from askwise.export.labelled import Labelled, bought_in, followed
+from askwise.export.recorded import Labelled, bought_in, followed
 from askwise.policy.options import Policy
 from askwise.schema.cases import Cases
 from askwise.tasks import Task

@@ -5,7 +5,7 @@ import numpy as np
 from askwise._utils.arrays import Floats, Ints
 
 
-class Forward:
+class ForwardSelection:
     """Forward selection, by a Cholesky factor that grows a row at a time.
 
     `features` is (rows, features) and `labels` is (rows, labels). Both are centred, and scaled by the root

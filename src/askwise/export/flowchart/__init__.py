@@ -8,7 +8,7 @@ from askwise.export.flowchart.boxes import Box, boxes_of
 from askwise.export.flowchart.drawing import cropped_svg, page_svg
 from askwise.export.flowchart.phrases import Phrases
 from askwise.export.forms.document import document_of
-from askwise.export.labelled import Labelled
+from askwise.export.recorded import Labelled
 
 __all__ = ["Box", "Flowchart"]
 

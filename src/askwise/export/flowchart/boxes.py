@@ -6,9 +6,10 @@ import numpy as np
 
 from askwise._core.fitted import Fitted
 from askwise._utils.arrays import Ints, Record
-from askwise.export.flowchart.phrases import Figures, Line, Phrases
+from askwise.export.flowchart.phrases import Figures, Phrases
+from askwise.export.flowchart.vocabulary import Line
 from askwise.export.forms.document import BRANCHES
-from askwise.export.labelled import Labelled, bought_in, followed
+from askwise.export.recorded import Labelled, bought_in, followed
 from askwise.models._protocol import Node, Protocol
 from askwise.policy.thresholds import decide
 
@@ -61,7 +62,7 @@ def boxes_of(protocol: Fitted, phrases: Phrases, data: Labelled) -> Box:
         for branch, (child, child_rows) in zip(BRANCHES, node.branches(values, rows), strict=False):
             test = step["test"]
             known_below = known if branch == step["if_unknown"] else known | {test["column"]}
-            when = phrases.condition(test, holds=branch == "yes")
+            when = phrases.words.condition(test, holds=branch == "yes")
             children.append(
                 replace(box(child, step[branch], child_rows, known_below), branch=branch, when=when)
             )

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from askwise._utils.arrays import Record
 from askwise.export.flowchart.boxes import Box
-from askwise.export.flowchart.phrases import Line, percent
+from askwise.export.flowchart.vocabulary import Line, percent
 
 _PAGE_MM = (210, 297)
 _PAGE_WIDTHS = range(760, 1161, 40)

@@ -12,8 +12,8 @@ from askwise._utils.progress import track
 from askwise._utils.threads import in_threads
 from askwise.catalog.situation import Situation
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
-from askwise.models.panel.predictor import MANY_CLASSES, Predictor, fit_predictors
 from askwise.models.panel.selection import select, selected_length
+from askwise.models.panel.stage import MANY_CLASSES, StagePredictor, fit_predictors
 
 _LACK_PENALTY = 0.3
 """A case uses the stage whose columns, of those it knows, are worth most, less this share of the rest."""
@@ -37,7 +37,7 @@ class Panel(Model):
     """(stages, columns): what each stage reads. The first reads nothing."""
     prior: Floats
     """(width,): the prediction of the first stage."""
-    predictors: list[list[Predictor]]
+    predictors: list[list[StagePredictor]]
     """For each later stage, one for each target."""
 
     @classmethod
@@ -107,7 +107,7 @@ class Panel(Model):
     def from_record(cls, record: Record, layout: Layout) -> Self:
         if "predictors" not in record:
             record = _from_format_1(record, layout)
-        predictors = [[Predictor.from_record(part) for part in stage] for stage in record["predictors"]]
+        predictors = [[StagePredictor.from_record(part) for part in stage] for stage in record["predictors"]]
         return cls(layout, record["order"], record["gains"], record["columns"], record["prior"], predictors)
 
 

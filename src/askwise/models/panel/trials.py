@@ -9,7 +9,7 @@ from askwise._utils.arrays import Bools, Floats, Record
 from askwise.models._trees import boosting
 from askwise.models.base import Problem
 from askwise.models.panel.linear import linear_start
-from askwise.models.panel.predictor import MANY_CLASSES
+from askwise.models.panel.stage import MANY_CLASSES
 from askwise.tasks import Task
 
 _SMALL = 4000
@@ -17,7 +17,7 @@ _MOST_DIRECTIONS = 6
 _MOST_LOG_LOSS = -np.log(1e-4)
 
 
-class Trial(NamedTuple):
+class TrialResult(NamedTuple):
     loss: float
     """On the held-out rows, summed over the targets by their weights."""
     residual: Floats
@@ -61,7 +61,7 @@ class Trials:
             weight=self._weights_of(self.scored),
         )
 
-    def run(self, items: Bools) -> Trial:
+    def run(self, items: Bools) -> TrialResult:
         """Fit and score models on the columns of `items`."""
         task = self.layout.task
         columns = self.layout.catalog.columns_of(items[None])[0]
@@ -74,7 +74,7 @@ class Trials:
             losses = losses if part.is_numeric else losses.clip(max=_MOST_LOG_LOSS)
             loss += weight * np.average(losses, weights=self._weights_of(self.scored))
             residuals.append(np.sqrt(weight) * (part.outputs(truth) - outputs))
-        return Trial(float(loss), np.hstack(residuals))
+        return TrialResult(float(loss), np.hstack(residuals))
 
     def importance(self, chosen: Bools, residual: Floats) -> Floats:
         """(items,): how much of `residual` each item explains, in a small forest on all columns.

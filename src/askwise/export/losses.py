@@ -15,7 +15,7 @@ from askwise._utils.arrays import Floats
 from askwise._utils.progress import track
 from askwise._utils.text import amount, printable, table
 from askwise.export.distillation import distil
-from askwise.export.labelled import Labelled, followed
+from askwise.export.recorded import Labelled, followed
 from askwise.models._protocol import Protocol
 from askwise.policy.options import Policy
 from askwise.policy.thresholds import decide

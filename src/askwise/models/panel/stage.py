@@ -25,7 +25,7 @@ _MANY_COLUMNS = 100
 
 
 @dataclass(frozen=True)
-class Predictor:
+class StagePredictor:
     booster: lgb.Booster
     start: LinearStart | None
     """If there is one, the trees predict its residual."""
@@ -47,7 +47,7 @@ class Predictor:
         return cls(boosting.unpacked(record["booster"]), start, float(record["loss"]))
 
 
-def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
+def fit_predictors(problem: Problem, columns: Bools) -> list[StagePredictor]:
     """For each target, choose the size and number of trees on held-out rows, then fit on all rows.
 
     Some rows come a second time with cells hidden, so that an empty cell is read as no evidence.
@@ -71,7 +71,7 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
     held_folds = np.unique(fold)[:folds_needed]
     folds = [(np.flatnonzero(fold[source] != held), np.flatnonzero(fold == held)) for held in held_folds]
 
-    def fit(part: Task, target: Any) -> Predictor:
+    def fit(part: Task, target: Any) -> StagePredictor:
         start = linear_start(part, values[:count], target[:count], levels, weights_once)
         residual = target if start is None else target - start.predict(values)
         data = boosting.dataset(values, residual, levels, weight=weights)
@@ -82,7 +82,7 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[Predictor]:
         settings, rounds, loss = boosting.tuned(
             data, folds, part.class_count, problem.seed, effort, max_bin=bins
         )
-        return Predictor(lgb.train(settings, data, rounds), start, loss)
+        return StagePredictor(lgb.train(settings, data, rounds), start, loss)
 
     targets = task.split_target(problem.target[rows[source]])
     return [fit(part, target) for part, target in zip(task.parts, targets, strict=True)]
