@@ -135,7 +135,7 @@ def headline_of(ours, saved, source):
     figures = {name: values[0] for name, values in ours.scores.items()} | {"source": source}
     facts = {
         "operating_point": figures,
-        "saving": saved | {"cases": "all", "rows": 99},
+        "saving": saved | {"cases": "all", "independent": 99},
         "metrics": ["accuracy"],
     }
     return headline.headline(facts)

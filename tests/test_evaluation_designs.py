@@ -71,6 +71,11 @@ def test_copies_of_a_case_in_one_group_do_not_narrow_the_intervals():
     )
 
 
+def test_a_few_large_groups_are_too_few_to_show_a_saving():
+    report = switch_model().evaluate(*switch(200, seed=1), groups=np.arange(200) % 3)
+    assert "too few cases to show a saving" in report.headline and "fewer than 20 groups" in str(report)
+
+
 def test_zones_the_confusion_matrix_and_predictive_values_agree_with_replay():
     policy = {"rule_out": 0.05, "rule_in": 0.9, "budget": 7}
     report, table = SCREENING.model.evaluate(X, Y, **policy), SCREENING.model.replay(X, **policy)

@@ -86,6 +86,8 @@ def test_other_changes_raise_their_own_alarms():
     assert ("availability", "scan") in alarms_on(cases.assign(scan=cases.scan.mask(some)))
     assert alarms_on(cases.assign(biopsy=cases.biopsy.mask(np.arange(800) % 20 == 0))) == set()
     assert alarms_on(cases.assign(site=cases.site.mask(some, "south"))) >= {("answers", "site")}
+    with pytest.warns(askwise.AskwiseWarning, match="west"):
+        assert ("answers", "site") in alarms_on(cases.assign(site=cases.site.mask(some, "west")))
     assert alarms_on(cases, y.mask(some, "ill")) == {("error", "state")}
     in_another_unit = cases.hormone.mask(np.arange(800) % 12 == 0, cases.hormone * 1000)
     assert (

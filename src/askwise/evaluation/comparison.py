@@ -58,7 +58,7 @@ class Comparison:
     def _without_rivals(self, pick: bool) -> "Comparison":
         """With `pick`, the operating point is the cheapest setting that is near the model's own best."""
         points = _on_curves(self.points, (*RULES, "everything"))
-        kept = {name: self.saving[name] for name in ("rows", "rival_unrecorded")}
+        kept = {name: self.saving[name] for name in ("rows", "independent", "rival_unrecorded")}
         facts = dict.fromkeys(self.saving) | kept | {"rivals": {}, "beats_every_rival": False}
         if not pick:
             return replace(self, points=points, saving=facts)
@@ -84,7 +84,12 @@ class Comparison:
             ours = Point("given", None, scorer(outcome.prediction, outcome.cost))
             facts = saving.compare(ours, rivals, metric)
         unrecorded = _unrecorded(cases, _rival_items(cases, policy, outcome))
-        facts |= {"cases": "all", "rows": len(cases), "rival_unrecorded": unrecorded}
+        facts |= {
+            "cases": "all",
+            "rows": len(cases),
+            "independent": cases.independent,
+            "rival_unrecorded": unrecorded,
+        }
         return cls(curves, points, policy, outcome, ours, facts)
 
     def _is_fair(self) -> bool:

@@ -108,6 +108,11 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def independent(self) -> int:
+        """The number of groups, or without groups that of the cases."""
+        return len(self if self.design.groups is None else np.unique(self.design.groups))
+
     def subset(self, kept: Bools) -> "HeldOut":
         folds = [
             Fold(fold.fitted, fold.source[np.flatnonzero(kept[span])])

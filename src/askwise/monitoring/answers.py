@@ -25,6 +25,7 @@ _SELECTION_TOLERANCE = 0.08
 _CATEGORY_SCALE = 1.75
 _DISTANCE_SCALE = 0.5
 """Tolerances are for ranks. A yes or no spreads 1.75 times as widely, and a distance half as widely."""
+_UNSEEN = 0.02
 _UNUSUAL = 0.01
 """Ordinary cases have a value far outside those of training less often than this."""
 
@@ -33,6 +34,7 @@ def findings(log: Log) -> Iterator[Finding]:
     """The columns come in the order bought, since a change in one makes later ones look wrong too."""
     catalog = log.policy.catalog
     turn = _turn_of_each_column(log)
+    yield from _unseen_categories(log, np.isfinite(turn) & log.cases.answered)
     is_evidence = np.isfinite(turn) & ~np.isnan(log.cases.values)
     columns = np.flatnonzero(is_evidence.sum(axis=0) >= FEWEST_CASES)
     is_unusual = log.fitted.schema.unusual(log.cases.values)
@@ -60,6 +62,31 @@ def _turn_of_each_column(log: Log) -> Floats:
     turn = np.full(log.cases.answered.shape, np.inf)
     np.minimum.at(turn, (cases[which], columns), outcome.turn[cases, steps][which])
     return turn
+
+
+def _unseen_categories(log: Log, is_given: Bools) -> Iterator[Finding]:
+    """An answer that training never saw is no evidence. Where people may decline, that is to be expected."""
+    rows = log.fitted.settings["rows"]
+    for column, facts in enumerate(log.fitted.schema.describe()):
+        categories = log.fitted.schema.levels[column]
+        answers = log.cases.values[is_given[:, column], column]
+        if not categories or not len(answers) or facts.get("declined"):
+            continue
+        observed = float(np.isnan(answers).mean())
+        # New answers are at most as common as those that training saw once (Good 1953).
+        limit = min(_UNSEEN + float(categories) / rows, 1.0)
+        yield Finding(
+            kind="answers",
+            item=facts["name"],
+            measure="the share of answers that training never saw",
+            observed=observed,
+            expected=0.0,
+            tolerance=limit,
+            variance=share_variance(observed, limit),
+            cases=len(answers),
+            training_cases=rows * len(answers) / len(log),
+            above=f"{facts['name']!r} has new answers, which the model cannot use",
+        )
 
 
 def _far_outside(log: Log, column: int, is_unusual: Bools) -> Iterator[Finding]:

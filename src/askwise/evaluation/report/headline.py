@@ -64,7 +64,7 @@ def _verdict(saving: Record) -> str:
     if saving["saving"] < 0:
         return f"no saving, since the policy costs {amount(-saving['saving'])} more a case"
     share = percent(saving["share"])
-    if saving["rows"] < FEW_CASES:
+    if saving["independent"] < FEW_CASES:
         return f"{share} less, on too few cases to show a saving"
     if saving["saving_low"] <= 0:
         return f"a saving of {share}, but its {LEVEL:.0%} interval includes no saving"

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from askwise._core.overlap import share_trained_on
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
@@ -65,9 +63,8 @@ def _on_the_cases(facts: Record, cases: HeldOut) -> Iterator[str]:
             f"All figures are from a random sample of {len(cases):,} of the {cases.given:,} cases. "
             f"For all of them, give --rows {cases.given} (in Python, rows=)."
         )
-    groups = cases.design.groups
-    if (len(cases) if groups is None else len(np.unique(groups))) < FEW_CASES:
-        units = "cases" if groups is None else "groups"
+    if cases.independent < FEW_CASES:
+        units = "cases" if cases.design.groups is None else "groups"
         yield f"With fewer than {FEW_CASES} {units}, the intervals are not reliable."
     if facts["incomplete"] and facts["incomplete"]["cases_affected"] > 0.05:
         yield "Many cases lack items that the policy wanted, so live bills may be higher."
@@ -96,7 +93,7 @@ def _on_the_operating_point(facts: Record, comparison: Comparison) -> Iterator[s
     # The curves aim at neither a guarantee, zones nor the prices of mistakes, so they cannot replace those.
     policy = comparison.policy
     has_other_aim = policy.error_costs is not None or policy.has_zones
-    if source != "given" or has_other_aim or comparison.saving["rows"] < FEW_CASES:
+    if source != "given" or has_other_aim or comparison.saving["independent"] < FEW_CASES:
         return
     if better := comparison.cheaper_setting():
         metric = facts["metrics"][0]
