@@ -8,13 +8,13 @@ from typing import Any
 from askwise._core.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise.evaluation import behaviour, predictions
-from askwise.evaluation.comparison import Comparison
 from askwise.evaluation.examples import examples
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.incomplete import incomplete_history
 from askwise.evaluation.metrics import Scorer, estimates
 from askwise.evaluation.paths import common_paths
 from askwise.evaluation.report import Report, headline, notes
+from askwise.evaluation.rivals import Comparison
 from askwise.evaluation.subgroups import by_group, column_of
 from askwise.guarantees import Design
 from askwise.guarantees.check import check_guarantee

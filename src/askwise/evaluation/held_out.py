@@ -10,11 +10,10 @@ import pandas as pd
 
 from askwise._core.fitted import Fitted
 from askwise._core.outcomes import take
-from askwise._core.training import refit
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
-from askwise._utils.progress import track
 from askwise.errors import AskwiseError
+from askwise.evaluation.folds import Fold, cross_validation
 from askwise.guarantees import Design
 from askwise.guarantees.sweep import Trajectories
 from askwise.policy.case_ids import is_audited
@@ -34,28 +33,6 @@ def depth_of(fitted: Fitted) -> int:
     """About how many items the sweeps let a case buy."""
     items = len(fitted.layout.catalog)
     return fitted.layout.horizon if items > _NARROW or fitted.advisor.model.is_slow else items
-
-
-@dataclass(frozen=True)
-class Fold:
-    """A model, and cases that it was not fitted on."""
-
-    fitted: Fitted
-    source: Any
-    """`Cases`, or images that are too many to keep in memory."""
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    def advisor(self, baseline: str | None) -> Advisor:
-        """One of the model's baselines, or with None the model itself."""
-        return self.fitted.advisor if baseline is None else self.fitted.baselines[baseline]
-
-    def batches(self, baseline: str | None = None) -> Iterable[Cases]:
-        size = self.advisor(baseline).model.batch
-        if isinstance(self.source, Cases):
-            return (self.source[start : start + size] for start in range(0, len(self), size))
-        return self.fitted.schema.batches(self.source, size)
 
 
 @dataclass(frozen=True)
@@ -98,7 +75,7 @@ class HeldOut:
         if cv is None:
             folds = [Fold(fitted, _source(fitted, data if len(rows) == len(truth) else take(data, rows)))]
         else:
-            folds, rows = _cross_validation(fitted, data, truth, design, rows, cv)
+            folds, rows = cross_validation(fitted, data, truth, design, rows, cv)
         labels_of_rows = data.index if isinstance(data, pd.DataFrame) else range(len(truth))
         all_ids = np.array(list(labels_of_rows if ids is None else ids), dtype=object)
         return cls(
@@ -234,35 +211,6 @@ def _source(fitted: Fitted, data: Any) -> Any:
     ):
         return data
     return fitted.cases(data)
-
-
-def _cross_validation(
-    fitted: Fitted, data: Any, truth: Any, design: Design, rows: Ints, count: int
-) -> tuple[list[Fold], Ints]:
-    """For each fold, a model with the same settings fitted on all other rows. Then `rows` in that order."""
-    if isinstance(fitted.schema, ImageSchema) or fitted.advisor.model.is_protocol:
-        raise AskwiseError(
-            "cv is for models that were fitted on a table, not for images or an exported protocol. "
-            "Give cases that the model has not seen, and leave cv out.",
-            ("cv",),
-        )
-    units = "cases" if design.groups is None else "groups"
-    available = len(truth) if design.groups is None else len(np.unique(design.groups))
-    if available < 2 * count:
-        raise AskwiseError(
-            f"{count} folds need at least {2 * count} {units}, and there are {available}.", ("cv",)
-        )
-    table = fitted.cases(data)
-    fold_of = fitted.task.folds(truth, count, np.random.default_rng(0), design.groups)
-    folds = []
-    order = []
-    for number in track(np.unique(fold_of[rows]), "Fitting each fold"):
-        train = np.flatnonzero(fold_of != number)
-        test = rows[fold_of[rows] == number]
-        model = refit(fitted, table.values[train], truth[train], design[train].weights, design[train].groups)
-        folds.append(Fold(model, table[test]))
-        order.append(test)
-    return folds, np.concatenate(order)
 
 
 def affordable_rows(fitted: Fitted) -> int:

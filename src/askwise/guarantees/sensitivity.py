@@ -9,7 +9,7 @@ from scipy import special
 from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError, warn
 from askwise.guarantees import bounds
-from askwise.guarantees.alarms import FLAG_AT, Rules, unflagged
+from askwise.guarantees.flagging import FLAG_AT, Rules, unflagged
 from askwise.guarantees.sweep import THRESHOLDS, Sweep
 from askwise.guarantees.trial import Promise, Trial, at_least, at_most, percent
 from askwise.policy.cutoffs import Cutoffs

@@ -8,8 +8,8 @@ from askwise._utils.arrays import Record
 from askwise.evaluation.report.wording import percent
 from askwise.guarantees import Design
 from askwise.guarantees.check import check_guarantee
-from askwise.monitoring import answers, outcomes, purchases
-from askwise.monitoring.findings import FEWEST_CASES, judged
+from askwise.monitoring import accuracy, drift, spending
+from askwise.monitoring.alarms import FEWEST_CASES, judged
 from askwise.monitoring.log import Log
 from askwise.monitoring.report import MonitorReport
 from askwise.policy.options import STOPPING_RULES, Policy
@@ -28,13 +28,13 @@ def monitor(
     """`labels` may be None, or have empty cells for the cases whose outcome is not known yet."""
     log = Log.read(fitted, data, labels, fitted.policy(options), case_id)
     risk = FALSE_ALARMS / _FAMILIES
-    expected = purchases.simulated(log)
+    expected = spending.simulated(log)
     families = [
-        answers.findings(log),
-        purchases.availability(log),
-        outcomes.findings(log),
-        purchases.paths(log, expected),
-        purchases.bill(log, expected),
+        drift.findings(log),
+        spending.availability(log),
+        accuracy.findings(log),
+        spending.paths(log, expected),
+        spending.bill(log, expected),
     ]
     checks = [check for family in families for check in judged(list(family), risk)]
     alarms = [check["sentence"] for check in checks if check["alarm"]]

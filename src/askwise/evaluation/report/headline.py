@@ -2,9 +2,9 @@
 
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
-from askwise.evaluation.comparison import FEW_CASES
 from askwise.evaluation.metrics import LEVEL
 from askwise.evaluation.report.wording import CURVES, figure, label, names, percent, settings
+from askwise.evaluation.rivals import FEW_CASES
 
 _ITEMS_NAMED = 12
 

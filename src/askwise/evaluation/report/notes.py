@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from askwise._core.overlap import share_trained_on
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
-from askwise.evaluation.comparison import FEW_CASES, Comparison
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.metrics import estimates
 from askwise.evaluation.report.wording import figure, label, names, percent, settings
+from askwise.evaluation.rivals import FEW_CASES, Comparison
 
 
 def notes(facts: Record, cases: HeldOut, comparison: Comparison) -> list[str]:

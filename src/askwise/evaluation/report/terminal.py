@@ -7,7 +7,7 @@ import numpy as np
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount, printable, table
 from askwise.evaluation.report import wording
-from askwise.evaluation.report.tables import Table, tables
+from askwise.evaluation.report.text_tables import Table, tables
 
 _POINTS = 5
 _ITEMS = 15

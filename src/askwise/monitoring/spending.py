@@ -7,7 +7,7 @@ import numpy as np
 
 from askwise.evaluation.held_out import affordable_rows
 from askwise.evaluation.incomplete import unrecorded_in_training
-from askwise.monitoring.findings import Finding, share_variance
+from askwise.monitoring.alarms import Finding, share_variance
 from askwise.monitoring.log import Log
 from askwise.policy.replay import Outcome, replay
 from askwise.schema.cases import Cases

@@ -14,7 +14,7 @@ from askwise._utils.lazy import lazy
 from askwise.evaluation.incomplete import unrecorded_in_training
 from askwise.models._mixture.chances import bin_chances, bins_of_answers, first_of_each_bin
 from askwise.models._mixture.components import Components
-from askwise.monitoring.findings import FEWEST_CASES, Finding, share_variance
+from askwise.monitoring.alarms import FEWEST_CASES, Finding, share_variance
 from askwise.monitoring.log import Log
 
 _MOST_ANSWERS = 60_000

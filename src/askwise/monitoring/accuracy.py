@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from askwise.monitoring.findings import Finding, share_variance
+from askwise.monitoring.alarms import Finding, share_variance
 from askwise.monitoring.log import Log
 from askwise.policy.thresholds import decide
 
