@@ -215,6 +215,7 @@ def test_a_model_of_a_long_table_takes_a_long_dataframe(command, tmp_path):
     assert command("fit", saved(tmp_path, long.to_csv(index=False)), *options)[0] == 0
     model = askwise.load(tmp_path / "m")
     np.testing.assert_allclose(model.predict_proba(long), model.predict_proba(wide))
+    assert model.replay(long).to_numpy().tolist() == model.replay(wide).to_numpy().tolist()
 
 
 def test_fit_never_writes_over_its_codebook(command, files):

@@ -44,10 +44,13 @@ def in_units(prediction: Floats, target: Task) -> tuple[Floats, Floats]:
 
 def replay_table(fitted: Fitted, data: Any, policy: Policy, case_id: Any = None) -> pd.DataFrame:
     """One row for each case of `data`. `case_id` is the name of a column of ids, or the ids themselves."""
-    if isinstance(case_id, str):
-        if not isinstance(fitted.schema, TableSchema):
-            raise AskwiseError("Images have no columns. Give case_id one id for each image.", ("case_id",))
-        data = fitted.schema.table(data, expect=[case_id])
+    names_a_column = isinstance(case_id, str)
+    if isinstance(fitted.schema, TableSchema):
+        id_columns = [case_id] if names_a_column else []
+        data = fitted.schema.table(data, expect=id_columns, verbatim=id_columns)
+    elif names_a_column:
+        raise AskwiseError("Images have no columns. Give case_id one id for each image.", ("case_id",))
+    if names_a_column:
         case_id = data[find_column(data, case_id)]
     index = data.index if isinstance(data, pd.DataFrame) else None
     parts: Iterable[Cases] = fitted.schema.batches(data, fitted.advisor.model.batch)
