@@ -55,6 +55,12 @@ def test_a_shared_fee_is_counted_once_in_a_round():
     assert model_of(SHARED_FEE).advise({}, per_round=2).items == ["marker", "scan"]
 
 
+def test_an_item_leaves_the_round_for_a_panel_that_holds_it():
+    model = model_of("item,cost,columns\nmarker,1,\npanel,4,marker|sugar\nscan,9,")
+    assert model.advise({}).item == "marker"
+    assert model.advise({}, rounds=1, budget=13).items == ["panel", "scan"]
+
+
 def test_one_round_takes_the_best_set_that_the_budget_allows():
     cases, ill = ward()
     prices = {"marker": 1, "twin": 1, "sugar": 1, "scan": 1, "noise": 1}

@@ -107,6 +107,11 @@ class Catalog:
         """For each column, the items that reveal it."""
         return self._reveals.transposed.matrix.tolil().rows.tolist()
 
+    @lazy
+    def has_overlaps(self) -> bool:
+        """Whether some column is revealed by more than one item."""
+        return any(len(items) > 1 for items in self.sources)
+
     def informative(self, known: Bools) -> Bools:
         """(cases, items): the items that would reveal a column that is not `known` and not always empty."""
         unknown = ~known

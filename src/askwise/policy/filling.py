@@ -92,6 +92,8 @@ class _Filling:
             count = 1 if self.advisor.model.layout.ordered else max(1, size // _GROWTH)
             count = min(count, most - size)
             rows = self._add(rows, self._prospects(rows), range(size, size + count))
+            if self.policy.catalog.has_overlaps:
+                self._drop_spares(rows, size + count - 1)
             size += count
         return self.places
 
@@ -117,6 +119,15 @@ class _Filling:
             added_cost += cost
             grew |= taken
         return rows[grew]
+
+    def _drop_spares(self, rows: Ints, place: int) -> None:
+        """Take out the items that reveal nothing beyond the panel that has just been given `place`."""
+        catalog = self.policy.catalog
+        places = self.places[rows]
+        newest = places == place
+        revealed = self.state.answered[rows] | catalog.columns_of(newest)
+        must_stay = newest | catalog.always | catalog.required_by(np.isfinite(places))
+        self.places[rows] = np.where(must_stay | catalog.touched(~revealed), places, np.inf)
 
     def _prospects(self, rows: Ints) -> _Prospects:
         draws = self.draws.shape[1]
