@@ -78,7 +78,7 @@ class Dialect:
         return '"' in body and re.search(rf"NA(?<![^{edge}\n]NA)(?![^{edge}\n])", body) is not None
 
     def quotes_na(self) -> bool:
-        return any('"NA"' in line for line in self.lines)
+        return '"NA"' in "".join(self.lines)
 
 
 def open_bytes(path: Path) -> io.BufferedReader:

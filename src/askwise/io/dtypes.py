@@ -11,6 +11,7 @@ from askwise.io.spelling import GAPS
 
 _GAPS = pa.array([spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())])
 _OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"positive", "negative"}, {"pos", "neg"}]
+_ONE = pa.scalar(1.0)
 _SAMPLE_ROWS = 500
 
 
@@ -31,8 +32,8 @@ def plain_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def are_codes(name: str, texts: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
     """Whether `numbers` would lose what the texts say: the zeros of 007 or 250.10, or the grade "-"."""
-    with_zero = texts.filter(pc.starts_with(texts, "0"))
-    if len(with_zero) and _any(pc.match_substring_regex(with_zero, r"^0+[1-9]\d*$")):
+    with_zero = texts.filter(pc.and_(pc.starts_with(texts, "0"), pc.greater_equal(numbers, _ONE)))
+    if len(with_zero) and _any(pc.match_substring_regex(with_zero, r"^0\d+$")):
         return True
     if numbers.null_count and _any(pc.starts_with(texts, "+")) and _any(pc.equal(texts, "-")):
         return True
