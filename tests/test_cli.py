@@ -8,6 +8,8 @@ from problems import CLINIC_PRICES, clinic
 
 import askwise
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def saved(fitted, tmp_path):
@@ -27,7 +29,6 @@ def test_help_imports_nothing_heavy():
     assert "calibrate" in printed and printed.endswith("[]\n")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("target", "other"), [("disease", "severity"), ("severity", "disease")])
 def test_fit_finds_the_task_and_info_describes_the_model(command, tmp_path, target, other):
     X, disease, severity = clinic(120)
@@ -94,7 +95,6 @@ def test_a_mistake_exits_with_2_and_one_line(command, saved, arguments, message)
     assert (code, out, err.count("\n")) == (2, "", 1) and message in err
 
 
-@pytest.mark.slow
 def test_a_missing_extra_names_the_install_command(saved):
     script = "import sys; sys.modules['fastapi'] = None; from askwise.cli import main; main(sys.argv[1:])"
     done = subprocess.run([sys.executable, "-c", script, "serve", saved], capture_output=True, text=True)

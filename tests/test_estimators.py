@@ -34,6 +34,15 @@ def test_in_a_pipeline_under_cross_validation():
     pd.testing.assert_frame_equal(clone(model).catalog, CLINIC_PRICES)
 
 
+@pytest.mark.parametrize("name", ["by", "case_id", "groups", "sample_weight"])
+@pytest.mark.parametrize("count", [2, 21])
+def test_evaluate_wants_one_entry_for_each_case(fitted, name, count):
+    X, disease, _ = clinic(20, seed=1)
+    with pytest.raises(askwise.AskwiseError, match=f"There are 20 cases and {count} "):
+        fitted("tree").evaluate(X, disease, **{name: list(range(count))})
+
+
+@pytest.mark.slow
 def test_columns_match_by_name(fitted):
     X = clinic(20, seed=1)[0]
     shuffled = X[X.columns[::-1]].assign(note="spare")

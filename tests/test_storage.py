@@ -56,6 +56,7 @@ def test_the_draws_of_a_model_of_format_1_follow_its_likely_answers_in_any_batch
         assert (drawn[0, :, 2] == answer.typical).mean() == pytest.approx(answer.chance, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_baselines_keep_the_prices_and_the_simulator(fitted):
     loaded = model_file.from_bytes(model_file.to_bytes(fitted("auto").fitted_))
     assert list(loaded.baselines) == ["panel", "tree"]

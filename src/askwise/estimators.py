@@ -339,8 +339,8 @@ class _Estimator(BaseEstimator):
 
         fitted = self._fitted
         cases = LabelledRows.read(fitted.schema, X, y, sample_weight, groups)
-        subgroups = by if np.ndim(by) == 0 else pd.Series(by).iloc[cases.rows]
-        ids = case_id if np.ndim(case_id) == 0 else pd.Series(case_id).iloc[cases.rows]
+        subgroups = cases.name_or_cells(by, "subgroup")
+        ids = cases.name_or_cells(case_id, "id")
         design = Design(cases.weights, cases.groups)
         return evaluate(fitted, cases.data, cases.labels, policy, subgroups, metric, rows, design, cv, ids)
 
@@ -429,9 +429,9 @@ class _Estimator(BaseEstimator):
 
         Parameters
         ----------
-        log
+        log : DataFrame or path
             A table of cases as the policy left them, with the cells that it did not buy empty.
-        y : optional
+        y : Series, array or DataFrame, optional
             Their outcomes, which may be empty where they are not known yet.
         case_id : str or array, optional
             As in `replay`. With `audit`, the ids show which cases were audited.
@@ -447,7 +447,8 @@ class _Estimator(BaseEstimator):
         >>> log = X.sample(500, replace=True, random_state=0)
         >>> model.monitor(log, y[log.index], budget=6).alarms
         []
-        >>> len(model.monitor(log.where(log.isna()), budget=6).alarms) > 0
+        >>> outage = log.assign(swab=None)
+        >>> bool(model.monitor(outage, budget=6).alarms)
         True
         """
         from askwise.monitoring import monitor

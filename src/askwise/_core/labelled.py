@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from askwise._core.outcomes import read_groups, read_weights, recorded_labels, take
+from askwise._core.outcomes import one_for_each, read_groups, read_weights, recorded_labels, take
 from askwise._utils.arrays import Floats, Ints
 from askwise.io.tables import find_column
 from askwise.schema.cases import Schema
@@ -21,6 +21,8 @@ class LabelledRows:
     labels: Any
     rows: Ints
     """Their positions in what the user gave."""
+    count: int
+    """How many rows that was."""
     weights: Floats | None
     groups: Ints | None
 
@@ -42,9 +44,16 @@ class LabelledRows:
             take(data, rows),
             labels,
             rows,
+            len(data),
             None if weights is None else read_weights(weights[rows], len(rows)),
             None if groups is None else groups[rows],
         )
+
+    def name_or_cells(self, given: Any, noun: str) -> Any:
+        """None or a column's name as it is. Of one entry for each row given, those of these rows."""
+        if given is None or np.isscalar(given):
+            return given
+        return one_for_each(given, self.count, noun).iloc[self.rows]
 
 
 def _table(schema: Schema, X: Any) -> Any:

@@ -39,7 +39,7 @@ def read_weights(sample_weight: Any, count: int) -> Floats | None:
     """One weight for each of `count` rows, scaled to a mean of 1. Some may be 0. None if all are equal."""
     if sample_weight is None:
         return None
-    cells = _one_for_each(sample_weight, count, "weight")
+    cells = one_for_each(sample_weight, count, "weight")
     weights = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
     invalid = ~np.isfinite(weights) | (weights < 0)
     if invalid.any():
@@ -55,7 +55,7 @@ def read_groups(groups: Any, count: int) -> Ints | None:
     """The number of each row's group, counted from 0."""
     if groups is None:
         return None
-    numbers = pd.factorize(_one_for_each(groups, count, "group"))[0]
+    numbers = pd.factorize(one_for_each(groups, count, "group"))[0]
     if (numbers < 0).any():
         raise AskwiseError(
             f"The group of row {numbers.argmin() + 1:,} is empty. Fill it in; a group may hold a single row."
@@ -73,8 +73,10 @@ def _as_array_or_pandas(labels: Any) -> Any:
     return np.asarray(labels) if has_several(labels) else column_or_1d(labels, warn=True)
 
 
-def _one_for_each(given: Any, count: int, noun: str) -> pd.Series:
-    cells = given if isinstance(given, pd.Series) else np.asarray(given)
+def one_for_each(given: Any, count: int, noun: str) -> pd.Series:
+    """`given` as a Series, if it holds one `noun` for each of `count` rows."""
+    is_pandas = isinstance(given, pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
+    cells = given if is_pandas else np.asarray(given)
     if cells.shape != (count,):
         found = f"{len(cells)} {noun}s" if cells.ndim == 1 else f"the {noun}s are not a flat list"
         raise AskwiseError(f"There are {count} cases and {found}. Give one {noun} for each case.")
