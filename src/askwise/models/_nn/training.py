@@ -63,6 +63,8 @@ class Trainer(Generic[Net]):
         self.rate = rate
         self.clip = clip
         self.taken = 0
+        self.best_step = steps
+        """The step after which `run` kept the network that it returns."""
         self._trained = [weight for weight in net.parameters() if weight.requires_grad]
         self._optimiser = _AdamW(self._trained, decay)
         self._average = AveragedModel(net, multi_avg_fn=partial(_moving_average, steps))
@@ -110,6 +112,7 @@ class Trainer(Generic[Net]):
             checks_since_best += 1
             if validation_loss < least_loss:
                 best = copy.deepcopy(self.averaged)
+                self.best_step = step
                 least_loss = validation_loss
                 checks_since_best = 0
             if checks_since_best >= patience:
