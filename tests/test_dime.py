@@ -5,6 +5,8 @@ from truth import Joint
 
 import askwise
 
+pytestmark = pytest.mark.slow
+
 
 def dime(X, y, effort=0.5):
     return askwise.Classifier(method="dime", effort=effort, baseline=False).fit(X, y)
@@ -19,7 +21,7 @@ def test_it_asks_the_switch_and_then_only_the_bit_that_matters():
 
 def test_its_gains_are_the_enumerated_mutual_information():
     joint = Joint.random(1, columns=4)
-    model = dime(*joint.sample(9000))
+    model = dime(*joint.sample(9000), effort=0.25)
     states = [{}, *({name: value} for name in joint.names for value in (0, 1))]
     pairs = [
         (offer.gain, joint.information(offer.item, known))
@@ -28,5 +30,5 @@ def test_its_gains_are_the_enumerated_mutual_information():
     ]
     found, true = np.transpose(pairs)
     assert true.max() > 0.1
-    assert np.abs(found - true).mean() < 0.02 and np.corrcoef(found, true)[0, 1] > 0.95
-    assert found == pytest.approx(true, abs=0.07)
+    assert np.abs(found - true).mean() < 0.012 and np.corrcoef(found, true)[0, 1] > 0.95
+    assert found == pytest.approx(true, abs=0.05)
