@@ -14,7 +14,7 @@ import torch
 from matplotlib.figure import Figure
 from tables import Table, latest, record
 
-from askwise.policy.replay import replay
+from askwise.guarantees.sweep import Trajectories
 
 TABLES = ["gate", "housing", "wine", "spambase", "physionet", "mnist"]
 COLOURS = {"acflow": "#1f6fb4", "eddi": "#d9730d", "tree": "#777777"}
@@ -34,9 +34,10 @@ def small_mnist(data):
 def traced_curve(table, model, **policy):
     """The test metric at each budget, from one replay: a greedy path does not depend on the budget."""
     fitted, most = model.fitted_, table.task["max_budget"]
-    trace = replay(
-        fitted.advisor, [fitted.cases(table.X_test)], fitted.policy(policy | {"budget": most}), trace=True
-    ).trace
+    paths = Trajectories.of(
+        fitted.advisor, [fitted.cases(table.X_test)], fitted.policy(policy | {"budget": most})
+    )
+    trace = paths.prediction
     return [table.score_of(model, trace[:, min(budget, trace.shape[1] - 1)]) for budget in table.budgets]
 
 

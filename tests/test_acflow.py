@@ -8,6 +8,7 @@ import pytest
 import torch
 from problems import clinic
 from scipy import integrate, stats
+from truth import Joint
 
 import askwise
 from askwise.catalog.items import Catalog
@@ -17,6 +18,8 @@ from askwise.models._generative.draws import quasi_uniform
 from askwise.models.acflow.gains import Hypotheses, information
 from askwise.models.acflow.latent import Gaussian
 from askwise.models.base import Layout, Problem
+
+pytestmark = pytest.mark.slow
 
 BOTH = pytest.mark.parametrize("name", ["acflow", "eddi"])
 PAIR = pd.DataFrame({"item": ["a", "b", "noise", "pair"], "cost": 1, "columns": ["", "", "", "a|b"]})
@@ -76,6 +79,18 @@ def test_gains_for_a_class_match_the_closed_form():
         "noise": 0,
     }
     assert gains(skewed("acflow"), {}) == pytest.approx(expected, rel=0.22, abs=0.03)
+
+
+def test_gains_on_a_discrete_problem_are_the_enumerated_mutual_information():
+    joint = Joint.random(1, columns=4)
+    model = askwise.Classifier(method="acflow", effort=0.1, baseline=False).fit(*joint.sample(9000))
+    states = [{}, *({name: value} for name in joint.names for value in (0, 1))]
+    errors = [
+        gain - joint.information(item, known)
+        for known in states
+        for item, gain in gains(model, known).items()
+    ]
+    assert np.abs(errors).mean() < 0.012 and np.abs(errors).max() < 0.05
 
 
 @pytest.mark.parametrize("problem", [linear, skewed])

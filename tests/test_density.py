@@ -11,6 +11,8 @@ from test_acflow import linear, skewed
 
 import askwise
 
+pytestmark = pytest.mark.slow
+
 
 @functools.cache
 def forked():
@@ -69,7 +71,16 @@ def test_samples_are_joint_and_spelt_as_in_training():
     assert set(drawn.b) == {"red"} and drawn.ill.mean() == pytest.approx(0.5, abs=0.07)
     assert list(drawn.groupby("ill").a.mean()) == pytest.approx([0, 2], abs=0.5)
     assert drawn.equals(density.sample(3000, {"b": "red"}, seed=1))
-    assert density.sample(2000, {"ill": True}, ["b"]).b.eq("red").mean() == pytest.approx(0.8, abs=0.1)
+
+
+@pytest.mark.parametrize(("ill", "chance", "rows"), [(True, 0.8, 667), (False, 0.2, 2667)])
+def test_a_category_depends_on_the_class_as_much_as_it_truly_does(ill, chance, rows):
+    """The bound is three standard errors, from the class's `rows` in training and from the draws."""
+    density, draws = skewed("acflow").density(), 10_000
+    bound = 3 * np.sqrt(chance * (1 - chance) * (1 / rows + 1 / draws))
+    drawn = density.sample(draws, {"ill": ill}, ["b"]).b.eq("red").mean()
+    scored = np.exp(density.log_prob(pd.DataFrame({"b": ["red"], "ill": ill}), "b", given="ill"))[0]
+    assert [drawn, scored] == pytest.approx([chance, chance], abs=bound)
 
 
 def test_an_imputation_has_the_true_spread():

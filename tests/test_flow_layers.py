@@ -19,7 +19,8 @@ def flow(request):
     with seeded(0) as rng:
         levels = np.zeros(COLUMNS, int)
         encoder = SetEncoder(NormalScores.fit(rng.normal(size=(50, COLUMNS)), levels), levels, 4, 16)
-        flow = Flow(encoder, 12, request.param).double().eval().requires_grad_(False)
+        edges = torch.tensor([[0, 0.3, 0.8, 1], [0, 0.6, 1, 1], [0, 1, 1, 1]] * 2).T
+        flow = Flow(encoder, 12, request.param, edges=edges).double().eval().requires_grad_(False)
         for weight in flow.parameters():
             weight += 0.15 * torch.randn_like(weight)
     return flow

@@ -16,6 +16,7 @@ from askwise.io.tables import find_column
 from askwise.models._generative.interface import Generative
 from askwise.schema.columns import Date
 from askwise.schema.table import TableSchema, as_frame, warn_of_unseen
+from askwise.tasks import recorded_rows
 
 _DRAWS = 256
 _CELLS = 2**18
@@ -33,7 +34,8 @@ class Imputation:
 
 
 def generative(fitted: Fitted) -> tuple[Generative, TableSchema]:
-    model, schema = fitted.advisor.model, fitted.schema
+    model = fitted.advisor.model
+    schema = fitted.schema
     if not isinstance(schema, TableSchema):
         raise AskwiseError("This needs a model of a table, and this one was fitted on images.")
     if not isinstance(model, Generative):
@@ -45,23 +47,51 @@ def generative(fitted: Fitted) -> tuple[Generative, TableSchema]:
 
 
 class Density:
-    """Log-densities, samples and imputations. The target counts as one more column, under its own name."""
+    """Log-densities, samples and imputations, as `density()` of an "acflow" model returns them.
+
+    The target counts as one more column, under its own name.
+
+    Examples
+    --------
+    >>> import askwise, numpy as np, pandas as pd
+    >>> height = np.random.default_rng(0).normal(170, 10, 300)
+    >>> cases = pd.DataFrame({"height": height, "sex": np.where(height > 170, "male", "female")})
+    >>> model = askwise.Classifier(method="acflow", effort=0.01, baseline=False)
+    >>> density = model.fit(cases[["height"]], cases["sex"]).density()
+    >>> density.sample(3, given={"sex": "male"}).shape
+    (3, 2)
+    >>> usual, unusual = density.log_prob(pd.DataFrame({"height": [170, 230]}))
+    >>> usual > unusual
+    True
+    >>> density.impute(pd.DataFrame({"height": [None], "sex": "male"})).cells["column"].tolist()
+    ['height']
+    """
 
     def __init__(self, fitted: Fitted) -> None:
         self._model, self._schema = generative(fitted)
-        self._target = fitted.target
-        self._names = [*self._schema.names, self._target.name]
+        self._task = fitted.task
+        self._names = [*self._schema.names, self._task.name]
         self._find = Names(self._names).find
         kinds = [column["type"] for column in self._schema.describe()]
-        self._kinds = [*kinds, "number" if self._target.classes is None else "category"]
+        self._kinds = [*kinds, "number" if self._task.is_numeric else "category"]
 
     def log_prob(self, X: Any, columns: Any = None, given: Any = ()) -> pd.Series:
         """For each row of `X`, log p(`columns` | `given`) in nats. Empty cells are left out.
 
-        By default `columns` are all those of `X` that the model knows and that are not given. A category,
-        or a number that many training rows share, counts by its probability; any other by its density.
+        A category, or a number that many training rows share, counts by its probability. Any other
+        number counts by its density.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The cases.
+        columns : list of str, optional
+            The columns to score. By default, all those of `X` that the model knows and that are not given.
+        given : list of str
+            The columns to condition on.
         """
-        frame, known = as_frame(X), self._marked(given)
+        frame = as_frame(X)
+        known = self._marked(given)
         if columns is None:
             columns = [
                 name for name in frame.columns if (at := self._find(name)) is not None and not known[at]
@@ -71,26 +101,40 @@ class Density:
             raise AskwiseError(f"There is no column to score. The model has {listing(self._names)}.")
         if (both := np.flatnonzero(scored & known)).size:
             raise AskwiseError(f"{self._names[both[0]]!r} is both scored and given. Leave it out of one.")
-        labels = [
-            find_column(frame, n) if used else None
-            for n, used in zip(self._names, scored | known, strict=True)
+        positions = [
+            list(frame).index(find_column(frame, name)) if is_used else None
+            for name, is_used in zip(self._names, scored | known, strict=True)
         ]
-        table = self._encoded(frame, [None if name is None else list(frame).index(name) for name in labels])
+        table = self._encoded(frame, positions)
         found = np.zeros(len(table))
         for rows in self._chunks(len(table), 64):
-            asked, told = (np.where(marks, table[rows], np.nan) for marks in (scored, known))
-            found[rows] = self._model.log_density(asked, told, self._target.scale)
+            scored_cells = np.where(scored, table[rows], np.nan)
+            given_cells = np.where(known, table[rows], np.nan)
+            found[rows] = self._model.log_density(scored_cells, given_cells, self._task.scale)
         return pd.Series(found, frame.index, name="log_prob")
 
     def sample(
         self, count: int = 100, given: Mapping[Any, Any] | None = None, columns: Any = None, seed: int = 0
     ) -> pd.DataFrame:
-        """`count` joint draws of `columns`, by default all, for one case of which `given` is known."""
+        """Joint draws for one case, one in each row.
+
+        Parameters
+        ----------
+        count : int
+            The number of draws.
+        given : dict, optional
+            The known values of the case.
+        columns : list of str, optional
+            The columns to draw. By default, all.
+        seed : int
+            The same seed gives the same draws.
+        """
         if not isinstance(count, Integral) or not 1 <= count <= _MOST_SAMPLES:
             raise AskwiseError(f"count must be a whole number from 1 to {_MOST_SAMPLES:,}, not {count!r}.")
         if not isinstance(seed, Integral) or seed < 0:
             raise AskwiseError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
-        case, wanted = self._case(given), self._marked(self._names if columns is None else columns)
+        case = self._case(given)
+        wanted = self._marked(self._names if columns is None else columns)
         seeds = np.random.default_rng(seed)
         parts = [
             self._model.sample(case, wanted[None], len(range(count)[rows]), int(seeds.integers(2**31)))[0]
@@ -102,19 +146,24 @@ class Density:
     def impute(self, X: Any, level: float = 0.9) -> Imputation:
         """Fill each empty cell from the rest of its row: with the median, or the likeliest category.
 
-        `low` and `high` bound a central interval of probability `level`. The target is used, and filled, if
-        `X` has its column.
+        Parameters
+        ----------
+        X : DataFrame
+            The cases. The target is used, and filled, if `X` has its column.
+        level : float
+            The probability of the central interval that `low` and `high` bound.
         """
         if not isinstance(level, float) or not 0 < level < 1:
             raise AskwiseError(f"level must lie between 0 and 1, as 0.9 does, not {level!r}.")
         frame = as_frame(X, self._schema.names)
-        positions = [*self._schema.locate(frame), Names(frame.columns).find(self._target.name)]
+        positions = [*self._schema.locate(frame), Names(frame.columns).find(self._task.name)]
         table = self._encoded(frame, positions)
         empty = np.c_[~self._schema.read(frame, positions[:-1])[0].answered, np.isnan(table[:, -1])]
         empty &= [at is not None and kind != "text" for at, kind in zip(positions, self._kinds, strict=True)]
-        gappy, cells = np.flatnonzero(empty.any(axis=1)), []
-        for chunk in self._chunks(len(gappy), _DRAWS):
-            rows = gappy[chunk]
+        incomplete = np.flatnonzero(empty.any(axis=1))
+        cells = []
+        for chunk in self._chunks(len(incomplete), _DRAWS):
+            rows = incomplete[chunk]
             draws = self._model.marginals(table[rows], _DRAWS)
             for at, j in zip(*empty[rows].nonzero(), strict=True):
                 cells.append({"row": rows[at], "column": j} | self._summary(j, draws[at, :, j], level))
@@ -139,11 +188,10 @@ class Density:
                 "value": self._spelt(column, np.array([counts.argmax()]))[0],
                 "probability": counts.max() / len(draws),
             }
-        marks = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2], method="inverted_cdf")
-        unit = self._target.scale if column == len(self._names) - 1 else 1.0
-        return dict(zip(("value", "low", "high"), self._spelt(column, marks), strict=True)) | {
-            "std": draws.std() * unit
-        }
+        quantiles = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2], method="inverted_cdf")
+        median, low, high = self._spelt(column, quantiles)
+        unit = self._task.scale if column == len(self._names) - 1 else 1.0
+        return {"value": median, "std": draws.std() * unit, "low": low, "high": high}
 
     def _marked(self, names: Iterable[Any] | str) -> Bools:
         marks = np.zeros(len(self._names), bool)
@@ -160,9 +208,10 @@ class Density:
         return np.c_[cases.values, self._encoded_target(labels)]
 
     def _encoded_target(self, labels: pd.Series) -> Floats:
-        target, recorded = np.full(len(labels), np.nan), self._target.recorded(labels)
+        target = np.full(len(labels), np.nan)
+        recorded = recorded_rows(labels)
         if recorded.any():
-            target[recorded] = self._target.encode(labels[recorded])
+            target[recorded] = self._task.encode(labels[recorded])
         return target
 
     def _case(self, given: Mapping[Any, Any] | None) -> Floats:
@@ -181,11 +230,11 @@ class Density:
                 else getattr(kind, "integer", False)
             )
             return [self._schema.spell(column, value) for value in (values.round() if whole else values)]
-        if self._target.classes is not None:
-            return list(self._target.classes[values.astype(int)])
+        if not self._task.is_numeric:
+            return list(self._task.decode(values.astype(int)))
         # Undoing the standardisation must not turn a 6 into 5.999999999999999.
-        digits = 12 - int(np.log10(self._target.scale + abs(self._target.mean)))
-        return (values * self._target.scale + self._target.mean).round(digits).tolist()
+        digits = 12 - int(np.log10(self._task.scale + abs(self._task.mean)))
+        return self._task.decode(values).round(digits).tolist()
 
     def _chunks(self, rows: int, draws: int) -> Iterator[slice]:
         size = max(1, _CELLS // (draws * max(32, len(self._names))))

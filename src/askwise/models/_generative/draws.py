@@ -12,7 +12,8 @@ from askwise.models._generative.normal_scores import NormalScores
 def quasi_uniform(count: int, dimensions: int, seed: int) -> Tensor:
     """(count, dimensions): scrambled Sobol points, each moved to the middle of its stratum on every axis."""
     points = torch.quasirandom.SobolEngine(dimensions, scramble=True, seed=seed).draw(count)
-    return (points.argsort(0).argsort(0).double() + 0.5) / count
+    ranks = points.argsort(0).argsort(0)
+    return (ranks.double() + 0.5) / count
 
 
 class TargetGrid:
@@ -22,7 +23,8 @@ class TargetGrid:
         self.edges = torch.linspace(-4, 4, cells + 1, dtype=torch.float64)
         centres = (self.edges[1:] + self.edges[:-1]) / 2
         self._values = scores.values(centres[:, None], slice(-1, None))[:, 0]
-        self.edges[0], self.edges[-1] = -1e9, 1e9
+        self.edges[0] = -1e9
+        self.edges[-1] = 1e9
 
     def moments(self, cdf: Tensor) -> Tensor:
         """(cases, 2): the mean and standard deviation, from the (cases, edges) distribution function."""
@@ -35,6 +37,8 @@ class TargetGrid:
         """(cases, count): the mean score in each of `count` equally likely strata."""
         shares = ((torch.arange(8 * count, dtype=cdf.dtype) + 0.5) / (8 * count)).repeat(len(cdf), 1)
         cell = (torch.searchsorted(cdf.contiguous(), shares) - 1).clamp(0, len(self._values) - 1)
-        low, high, edges = cdf.gather(1, cell), cdf.gather(1, cell + 1), self.edges.clamp(-4, 4)
+        low = cdf.gather(1, cell)
+        high = cdf.gather(1, cell + 1)
+        edges = self.edges.clamp(-4, 4)
         quantiles = torch.lerp(edges[cell], edges[cell + 1], (shares - low) / (high - low))
         return quantiles.view(len(cdf), count, 8).mean(2)

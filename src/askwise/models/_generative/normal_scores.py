@@ -10,12 +10,16 @@ from torch import Tensor
 
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
+from askwise.models._nn.batches import on_device
 
 EDGE = 6.0
 """No score lies further from 0."""
 _ATOM_SHARE = 0.05
+"""A number that this share of the rows have is an atom."""
 _FEW_VALUES = 16
+"""In a column with no more values than this, each is an atom."""
 _GAP = 1e-4
+"""The share of its mass that an atom leaves free at each end, so that the map stays invertible."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,9 @@ class Cells:
     def __getitem__(self, index: object) -> "Cells":
         return Cells(self.low[index], self.high[index])  # type: ignore[index]
 
-    def float(self) -> "Cells":
-        return Cells(self.low.float(), self.high.float())
+    def single(self, device: str = "cpu") -> "Cells":
+        """In single precision, on `device`."""
+        return Cells(self.low.float().to(device), self.high.float().to(device))
 
     @property
     def known(self) -> Tensor:
@@ -47,20 +52,22 @@ class Cells:
     @property
     def ends(self) -> tuple[Tensor, Tensor]:
         """`low` and `high`, where the first and last atoms of a column reach out over the whole tail."""
-        low, high = (end.nan_to_num(0.0) for end in (self.low, self.high))
+        low = self.low.nan_to_num(0.0)
+        high = self.high.nan_to_num(0.0)
         return torch.where(low <= -EDGE, 100 * low, low), torch.where(high >= EDGE, 100 * high, high)
 
-    def at(self, share: Tensor) -> Tensor:
+    def at(self, share: Tensor | float) -> Tensor:
         """The score that leaves `share` of the interval's mass below it, and 0 for an empty cell."""
         inside = torch.special.ndtri(torch.special.ndtr(self.low) + share * self.mass).clamp(-EDGE, EDGE)
         return torch.where(self.discrete, inside, self.low).nan_to_num(0.0)
 
     def dequantised(self, rng: np.random.Generator) -> Tensor:
-        return self.at(torch.tensor(rng.uniform(1e-4, 1 - 1e-4, self.low.shape), dtype=self.low.dtype))
+        shares = rng.uniform(1e-4, 1 - 1e-4, self.low.shape).astype(np.float32)
+        return self.at(on_device(shares, self.low.device))
 
     @lazy
     def middle(self) -> Tensor:
-        return self.at(torch.tensor(0.5))
+        return self.at(0.5)
 
 
 class NormalScores:
@@ -71,10 +78,13 @@ class NormalScores:
 
     def __init__(self, values: Floats, scores: Floats) -> None:
         """The knots of each column, (columns, knots). An atom is two knots with one value."""
-        self._values, self._scores = torch.tensor(values), torch.tensor(scores)
+        self._values = torch.tensor(values)
+        self._scores = torch.tensor(scores)
         pieces = Cells(self._scores[:, :-1], self._scores[:, 1:])
-        self._middles = torch.where(self._values.diff() == 0, pieces.middle, torch.nan)
-        self._has_atoms = ((self._values.diff() == 0) & pieces.discrete).any(dim=1)
+        is_flat = self._values.diff() == 0
+        self._middles = torch.where(is_flat, pieces.middle, torch.nan)
+        self._is_atom = is_flat & pieces.discrete
+        self._has_atoms = self._is_atom.any(dim=1)
 
     @classmethod
     def fit(cls, table: Floats, levels: Ints) -> Self:
@@ -86,22 +96,49 @@ class NormalScores:
     def cells(self, table: Floats) -> Cells:
         """`table` is (cases, columns), NaN where nothing is known."""
         values = self._within(table)
-        low, high = (_interpolate(values, self._values, self._scores, right) for right in (False, True))
-        first, last = values == self._values[:, :1], values == self._values[:, -1:]
-        atom = torch.searchsorted(self._values, values, right=True) - torch.searchsorted(self._values, values)
-        high = torch.where(atom > 1, torch.where(last, EDGE, high), low)
-        return Cells(torch.where(first, -EDGE, low).T, high.T)
+        low = _interpolate(values, self._values, self._scores, right=False)
+        high = _interpolate(values, self._values, self._scores, right=True)
+        knots_up_to = torch.searchsorted(self._values, values, right=True)
+        is_atom = knots_up_to - torch.searchsorted(self._values, values) > 1
+        is_first = values == self._values[:, :1]
+        is_last = values == self._values[:, -1:]
+        high = torch.where(is_atom, torch.where(is_last, EDGE, high), low)
+        return Cells(torch.where(is_first, -EDGE, low).T, high.T)
 
     def of_levels(self, levels: Ints) -> Tensor:
         """(most levels, columns): the score of each category."""
-        return self.cells(np.minimum(np.arange(levels.max() + 1)[:, None], levels - 1).astype(float)).middle
+        categories = np.minimum(np.arange(levels.max() + 1)[:, None], levels - 1)
+        return self.cells(categories.astype(float)).middle
+
+    def cuts(self, most_bins: int, even_bins: int) -> list[Floats]:
+        """For each column, the cumulative shares that divide it into at most `most_bins` bins.
+
+        An atom has a bin of its own, or where they are too many, shares one with its neighbours.
+        The other values are divided at the quantiles of `even_bins` equal bins.
+        """
+        quantiles = np.arange(1, even_bins) / even_bins
+        margin = 0.25 / even_bins
+        found = []
+        for shares, is_atom in zip(ndtr(self._scores.numpy()), self._is_atom.numpy(), strict=True):
+            starts = shares[:-1][is_atom]
+            ends = shares[1:][is_atom]
+            follows_other_values = starts - np.r_[0, ends][:-1] > 2 * _GAP
+            is_near_atom = (quantiles[:, None] > starts - margin) & (quantiles[:, None] < ends + margin)
+            inner_ends = ends[ends < ndtr(EDGE - 1e-6)]
+            cuts = np.sort(
+                np.r_[starts[follows_other_values], inner_ends, quantiles[~is_near_atom.any(axis=1)]]
+            )
+            bins = min(len(cuts) + 1, most_bins)
+            found.append(cuts[np.arange(1, bins) * (len(cuts) + 1) // bins - 1])
+        return found
 
     def log_slope(self, table: Floats) -> Tensor:
         """log d score / d value for a continuous cell, and 0 for a discrete or empty one.
 
         A value beyond the knots gets a penalty that grows with its distance but stays finite.
         """
-        values, cells = self._within(table), self.cells(table)
+        values = self._within(table)
+        cells = self.cells(table)
         piece = _piece(values, self._values, right=False)
         slope = self._scores.diff().gather(1, piece) / self._values.diff().gather(1, piece)
         beyond = (torch.tensor(table) - values.T).abs()
@@ -138,7 +175,8 @@ def _piece(points: Tensor, knots: Tensor, right: bool) -> Tensor:
 
 def _interpolate(points: Tensor, knots: Tensor, heights: Tensor, right: bool) -> Tensor:
     piece = _piece(points, knots, right)
-    share = (points - knots.gather(1, piece)) / knots.diff().gather(1, piece).clamp(min=1e-300)
+    length = knots.diff().gather(1, piece).clamp(min=1e-300)
+    share = (points - knots.gather(1, piece)) / length
     return torch.lerp(heights.gather(1, piece), heights.gather(1, piece + 1), share)
 
 
@@ -146,24 +184,28 @@ def _knots(column: Floats, levels: int) -> Floats:
     """(2, knots): values, and their scores from -EDGE to EDGE."""
     counts: Any
     if levels:
-        values, counts = (
-            np.arange(levels, dtype=float),
-            np.bincount(column.astype(int), minlength=levels) + 0.5,
-        )
+        values = np.arange(levels, dtype=float)
+        counts = np.bincount(column.astype(int), minlength=levels) + 0.5
     else:
         values, counts = np.unique(column if len(column) else [0.0], return_counts=True)
     shares = counts / counts.sum()
-    few = len(values) <= max(1, min(_FEW_VALUES, len(column) / 4))
-    atom = (shares >= _ATOM_SHARE) & (counts >= 5) | bool(levels or few)
-    above = shares.cumsum()
-    middle = above - shares / 2
-    marks = ndtr(np.linspace(-3, 3, int(np.clip(len(column) ** 0.4, 5, 25))))
-    marked = np.isin(np.arange(len(values)), [0, *np.searchsorted(above, marks), len(values) - 1])
-    plain, reach = marked & ~atom, shares[atom] * (0.5 - _GAP)
-    at = np.r_[values[plain], values[atom], values[atom]]
-    scores = ndtri(np.r_[middle[plain], middle[atom] - reach, middle[atom] + reach])
-    knots = np.stack([at, scores])[:, scores.argsort()]
-    return _with_tail(-_with_tail(-knots[:, ::-1])[:, ::-1])
+    cumulative = shares.cumsum()
+    middle = cumulative - shares / 2
+    has_few_values = len(values) <= max(1, min(_FEW_VALUES, len(column) / 4))
+    is_common = (shares >= _ATOM_SHARE) & (counts >= 5)
+    is_atom = is_common | bool(levels or has_few_values)
+
+    # The other values get knots at both ends, and at quantiles whose scores are evenly spaced.
+    quantiles = ndtr(np.linspace(-3, 3, int(np.clip(len(column) ** 0.4, 5, 25))))
+    chosen = [0, *np.searchsorted(cumulative, quantiles), len(values) - 1]
+    is_plain = np.isin(np.arange(len(values)), chosen) & ~is_atom
+    half_width = shares[is_atom] * (0.5 - _GAP)
+    knot_values = np.r_[values[is_plain], values[is_atom], values[is_atom]]
+    knot_scores = ndtri(np.r_[middle[is_plain], middle[is_atom] - half_width, middle[is_atom] + half_width])
+    knots = np.stack([knot_values, knot_scores])[:, knot_scores.argsort()]
+
+    mirrored = _with_tail(-knots[:, ::-1])
+    return _with_tail(-mirrored[:, ::-1])
 
 
 def _with_tail(knots: Floats) -> Floats:

@@ -14,47 +14,56 @@ class SetEncoder(nn.Module):
     The function is a linear spline with `hats` bumps for a number, and a look-up for a category.
     """
 
+    owner: Tensor
+    """(bumps,): the column of each bump."""
+    centre: Tensor
+    reach: Tensor
+    """With `centre`, where each bump lies among the ranks of its column, from 0 to 1."""
+    height: Tensor
+
     def __init__(self, scores: NormalScores, levels: Ints, hats: int, width: int) -> None:
         super().__init__()
         self.hats = hats
         ranks = torch.special.ndtr(scores.of_levels(levels)).T.numpy()
-        centres = [ranks[j, :n] if n else np.linspace(0, 1, hats) for j, n in enumerate(levels)]
+        centres = [ranks[column, :n] if n else np.linspace(0, 1, hats) for column, n in enumerate(levels)]
         reaches = [np.minimum(np.diff(at, prepend=-9), np.diff(at, append=9)) for at in centres]
-        counts = np.array([len(at) for at in centres])
-        self.owner: Tensor
-        self.centre: Tensor
-        self.reach: Tensor
-        self.height: Tensor
-        constants = {
-            "owner": torch.tensor(np.repeat(np.arange(len(levels)), counts)),
-            "centre": torch.tensor(np.concatenate(centres)).float(),
-            "reach": torch.tensor(np.concatenate(reaches)).float(),
-            "height": torch.tensor(
-                np.repeat(np.where(levels > 0, 1.5, np.clip(hats / 9, 0.5, 2.0)), counts)
-            ).float(),
-        }
-        for name, constant in constants.items():
-            self.register_buffer(name, constant, persistent=False)
-        spread = 0.5 * min(len(levels), 32) ** -0.5
-        self.linear = nn.Parameter(torch.randn(2, len(levels), width) * spread)
+        owner = np.repeat(np.arange(len(levels)), [len(at) for at in centres])
+        self._target_bumps = slice(-len(centres[-1]), None)
+        is_category = levels[owner] > 0
+        height = np.where(is_category, 1.5, np.clip(hats / 9, 0.5, 2.0))
+        self.register_buffer("owner", torch.tensor(owner), persistent=False)
+        self.register_buffer("centre", torch.tensor(np.concatenate(centres)).float(), persistent=False)
+        self.register_buffer("reach", torch.tensor(np.concatenate(reaches)).float(), persistent=False)
+        self.register_buffer("height", torch.tensor(height).float(), persistent=False)
+
+        std = 0.5 * min(len(levels), 32) ** -0.5
+        self.linear = nn.Parameter(torch.randn(2, len(levels), width) * std)
         # A spline starts straight, since random wiggles would outlast a short fit.
-        is_category = torch.tensor(np.repeat(levels > 0, counts))[:, None]
-        self.bumps = nn.Parameter(torch.randn(len(self.owner), width) * spread / 2 * is_category)
+        self.bumps = nn.Parameter(
+            torch.randn(len(owner), width) * std / 2 * torch.tensor(is_category)[:, None]
+        )
 
     def forward(self, scores: Tensor, known: Tensor, columns: Tensor | None = None) -> Tensor:
         """`scores` and `known` are (..., columns): all columns, or those in the sorted `columns`."""
         linear: Tensor = self.linear
         owner = self.owner
-        own: Tensor | slice = slice(None)
+        used: Tensor | slice = slice(None)
         if columns is not None:
-            own = torch.isin(owner, columns).nonzero()[:, 0]
-            linear, owner = linear[:, columns], torch.searchsorted(columns, owner[own])
-        scores, present = torch.where(known, scores, 0.0), known.to(scores.dtype)
+            used = torch.isin(owner, columns).nonzero()[:, 0]
+            linear = linear[:, columns]
+            owner = torch.searchsorted(columns, owner[used])
+        scores = torch.where(known, scores, 0.0)
+        straight = scores.clamp(-4, 4) @ linear[0] + known.to(scores.dtype) @ linear[1]
         ranks = torch.where(known, torch.special.ndtr(scores), -99.0)[..., owner]
-        bumps = (1 - (ranks - self.centre[own]).abs() / self.reach[own]).relu() * self.height[own]
-        return scores.clamp(-4, 4) @ linear[0] + present @ linear[1] + bumps @ self.bumps[own]
+        return straight + self._bumps(ranks, used)
 
     def of_target(self, scores: Tensor) -> Tensor:
         """What the last column adds to the sum."""
-        last = torch.tensor([self.linear.shape[1] - 1])
-        return self(scores[..., None], torch.ones_like(scores[..., None], dtype=torch.bool), last)
+        scores = scores[..., None]
+        straight = scores.clamp(-4, 4) * self.linear[0, -1] + self.linear[1, -1]
+        return straight + self._bumps(torch.special.ndtr(scores), self._target_bumps)
+
+    def _bumps(self, ranks: Tensor, used: Tensor | slice) -> Tensor:
+        """The sum of the bumps `used`, where `ranks` holds the rank of each one's cell."""
+        distance = (ranks - self.centre[used]).abs() / self.reach[used]
+        return ((1 - distance).relu() * self.height[used]) @ self.bumps[used]

@@ -37,44 +37,68 @@ class FlowDistribution(ScoredModel[Flow], Generative):
         return torch.tensor(self.settings["prior"], dtype=torch.float64).log()
 
     def log_posterior(self, z: Tensor, known: Tensor) -> Tensor:
+        """(cases, classes): log P(y | x_o), as a weighted mean of the flow's two answers.
+
+        One is by Bayes' rule, and the other is its direct estimate. Validation rows set the weight.
+        """
+        share = self.settings.get("direct_share", 0.0)  # Models of format 1 have no direct estimate.
+        evidence = known.clone()
+        evidence[:, -1] = False
+        logits = z.new_zeros(len(z), len(self.codes))
+        if share > 0:
+            logits = logits + share * self.net.classify(self.net.encoder(z, evidence))
+        if share < 1:
+            logits = logits + (1 - share) * self._by_bayes_rule(z, evidence)
+        return torch.where(evidence.any(1, keepdim=True), logits.log_softmax(1), self.log_prior)
+
+    def _by_bayes_rule(self, z: Tensor, known: Tensor) -> Tensor:
         """(cases, classes): equation 5, the softmax over y of log p(x_o | y) + log P(y)."""
-        columns = known[:, :-1].any(0).nonzero()[:, 0]
+        columns = known.any(0).nonzero()[:, 0]
         if not len(columns):
             return self.log_prior.repeat(len(z), 1)
         query = self.net.query(self.net.encoder.of_target(self.codes), known[:, None, columns], columns)
         return (self.net.log_prob(z[:, None, columns], query) + self.log_prior).log_softmax(1)
 
-    def _class_chances(self, given: Floats) -> Floats:
+    def _class_probabilities(self, given: Floats) -> Floats:
         """(cases, classes): P(y | given), which is certain where y is given."""
-        cells, label = self.scores.cells(given), given[:, -1:]
+        cells = self.scores.cells(given)
+        label = given[:, -1:]
         inferred = self.log_posterior(cells.middle, cells.known).exp().numpy()
-        return np.where(np.isnan(label), inferred, label == np.arange(self.layout.classes))
+        return np.where(np.isnan(label), inferred, label == np.arange(len(self.codes)))
 
     def log_density(self, table: Floats, given: Floats, target_scale: float = 1.0) -> Floats:
-        if not self.layout.classes:
+        if self.layout.task.is_numeric:
             target = self.scores.cells(table)[:, -1]
             continuous = (target.known & ~target.discrete).numpy()
             return self._log_density(table, given) - continuous * np.log(target_scale)
         label = table[:, -1:]
-        chances = self._class_chances(given) * (np.isnan(label) | (label == np.arange(self.layout.classes)))
-        terms = np.zeros(chances.shape)
-        for number in np.flatnonzero(chances.any(axis=0)).tolist():
-            rows = chances[:, number] > 0
-            terms[rows, number] = self._log_density(_with(table[rows], np.nan), _with(given[rows], number))
-        return logsumexp(terms, b=chances, axis=1)
+        is_possible = np.isnan(label) | (label == np.arange(len(self.codes)))
+        weights = self._class_probabilities(given) * is_possible
+        terms = np.zeros(weights.shape)
+        for number in np.flatnonzero(weights.any(axis=0)).tolist():
+            rows = weights[:, number] > 0
+            scored = _with_target(table[rows], np.nan)
+            terms[rows, number] = self._log_density(scored, _with_target(given[rows], number))
+        return logsumexp(terms, b=weights, axis=1)
+
+    def _summary(self, given: Floats) -> Tensor:
+        cells = self.scores.cells(given)
+        return self.net.encoder(cells.middle, cells.known)
 
     def _log_density(self, table: Floats, given: Floats) -> Floats:
-        cells, known = self.scores.cells(table), self.scores.cells(given)
-        summary = self.net.encoder(known.middle, known.known)
+        cells = self.scores.cells(table)
+        summary = self._summary(given)
         found = torch.where(cells.known, _log_likelihood(self.net.lone(summary), cells), 0.0).sum(1)
-        if (several := cells.known.sum(1) > 1).any():
+        several = cells.known.sum(1) > 1
+        if several.any():
             found[several] = self._joint_log_likelihood(summary[several], cells[several])
         return (found + self.scores.log_slope(table).sum(1)).numpy()
 
     def _joint_log_likelihood(self, summary: Tensor, cells: Cells) -> Tensor:
         """Discrete cells are integrated over their intervals, by importance sampling."""
         columns = cells.known.any(0).nonzero()[:, 0]
-        cells, count = cells[:, columns], _DEQUANTISATIONS if cells.discrete.any() else 1
+        cells = cells[:, columns]
+        count = _DEQUANTISATIONS if cells.discrete.any() else 1
         z = cells.at(quasi_uniform(_DEQUANTISATIONS, len(self.levels), 0)[:count, None, columns])
         log_proposal = torch.distributions.Normal(0, 1).log_prob(z) - cells.mass.log()
         log_density = self.net.log_prob(z, self.net.query(summary, cells.known, columns))
@@ -85,14 +109,12 @@ class FlowDistribution(ScoredModel[Flow], Generative):
         rng = np.random.default_rng(seed)
         table = self._with_classes(given, rng.random((len(given), count))).reshape(-1, given.shape[1])
         queried = np.isnan(table) & wanted.repeat(count, axis=0)
-        if len(columns := np.flatnonzero(queried.any(axis=0))):
-            cells, chosen = self.scores.cells(table), torch.tensor(columns)
-            query = self.net.query(
-                self.net.encoder(cells.middle, cells.known), torch.tensor(queried[:, columns]), chosen
-            )
-            pick, normal = (
-                torch.tensor(draw(query.mask.shape)) for draw in (rng.random, rng.standard_normal)
-            )
+        columns = np.flatnonzero(queried.any(axis=0))
+        if len(columns):
+            chosen = torch.tensor(columns)
+            query = self.net.query(self._summary(table), torch.tensor(queried[:, columns]), chosen)
+            pick = torch.tensor(rng.random(query.mask.shape))
+            normal = torch.tensor(rng.standard_normal(query.mask.shape))
             drawn = self.scores.values(self.net.sample(pick, normal, query), chosen).numpy()
             table[:, columns] = np.where(queried[:, columns], drawn, table[:, columns])
         return table.reshape(len(given), count, -1)
@@ -100,37 +122,44 @@ class FlowDistribution(ScoredModel[Flow], Generative):
     def marginals(self, given: Floats, count: int) -> Floats:
         noise = quasi_uniform(count, 3, self.settings["seed"])
         table = self._with_classes(given, np.tile(noise[:, 0], (len(given), 1)))
-        if len(columns := np.flatnonzero(np.isnan(table).any(axis=(0, 1)))):
-            cells = self.scores.cells(_with(given, np.nan) if self.layout.classes else given)
-            chosen, case = torch.tensor(columns), np.arange(len(given))[:, None]
-            summary = self.net.encoder(cells.middle, cells.known)[:, None]
-            if self.layout.classes:
-                summary = summary + self.net.encoder.of_target(self.codes)
-            under = np.nan_to_num(table[..., -1]).astype(int) * bool(self.layout.classes)
-            lone = self.net.lone(summary, chosen).map(lambda part: part[case, under])
-            z = lone.sample(noise[:, 1:2], ndtri(noise[:, 2:3]))
-            drawn = self.scores.values(z.flatten(0, 1), chosen).numpy().reshape(z.shape)
-            table[..., columns] = np.where(np.isnan(table[..., columns]), drawn, table[..., columns])
+        columns = np.flatnonzero(np.isnan(table).any(axis=(0, 1)))
+        if not len(columns):
+            return table
+        # A summary for each case and class, and the class of each draw. A number is like a single class.
+        if self.layout.task.is_numeric:
+            summary = self._summary(given)[:, None]
+            classes = np.zeros(table.shape[:2], int)
+        else:
+            summary = self._summary(_with_target(given, np.nan))[:, None] + self.net.encoder.of_target(
+                self.codes
+            )
+            classes = table[..., -1].astype(int)
+        chosen = torch.tensor(columns)
+        cases = np.arange(len(given))[:, None]
+        lone = self.net.lone(summary, chosen).map(lambda part: part[cases, classes])
+        z = lone.sample(noise[:, 1:2], ndtri(noise[:, 2:3]))
+        drawn = self.scores.values(z.flatten(0, 1), chosen).numpy().reshape(z.shape)
+        table[..., columns] = np.where(np.isnan(table[..., columns]), drawn, table[..., columns])
         return table
 
     def _with_classes(self, given: Floats, shares: Floats) -> Floats:
         """(cases, draws, columns + 1): copies of `given`, a class target drawn in each."""
         table = given[:, None].repeat(shares.shape[1], axis=1)
-        if self.layout.classes:
-            passed = self._class_chances(given).cumsum(axis=1)[:, None, :-1] <= shares[..., None]
-            table[..., -1] = passed.sum(axis=2)
+        if not self.layout.task.is_numeric:
+            cumulative = self._class_probabilities(given).cumsum(axis=1)
+            table[..., -1] = (cumulative[:, None, :-1] <= shares[..., None]).sum(axis=2)
         return table
 
     def conditionals(self, table: Floats) -> Conditionals:
-        cells, flow = self.scores.cells(table).float(), copy.deepcopy(self.net).float()
-        middle, recorded = cells.middle, cells.known
+        cells = self.scores.cells(table).single()
+        flow = copy.deepcopy(self.net).float()
 
         def log_likelihood(column: int, given: frozenset[int]) -> Floats:
-            others, own = torch.tensor(sorted(given), dtype=torch.long), slice(column, column + 1)
-            lone = flow.lone(flow.encoder(middle[:, others], recorded[:, others], others), own)
-            return torch.where(recorded[:, own], _log_likelihood(lone, cells[:, own]), torch.nan)[
-                :, 0
-            ].numpy()
+            others = torch.tensor(sorted(given), dtype=torch.long)
+            summary = flow.encoder(cells.middle[:, others], ~cells.low[:, others].isnan(), others)
+            own = slice(column, column + 1)
+            found = _log_likelihood(flow.lone(summary, own), cells[:, own])
+            return torch.where(cells[:, own].known, found, torch.nan)[:, 0].numpy()
 
         return log_likelihood
 
@@ -141,10 +170,11 @@ def _log_likelihood(lone: Lone, cells: Cells) -> Tensor:
     if not cells.discrete.any():
         return density
     low, high = cells.ends
-    return torch.where(cells.discrete, (lone.cdf(high) - lone.cdf(low)).clamp(min=1e-9).log(), density)
+    mass = lone.cdf(high) - lone.cdf(low)
+    return torch.where(cells.discrete, mass.clamp(min=1e-9).log(), density)
 
 
-def _with(table: Floats, target: float) -> Floats:
+def _with_target(table: Floats, target: float) -> Floats:
     return np.c_[table[:, :-1], np.full(len(table), target)]
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from askwise.models._generative.set_encoder import SetEncoder
+from askwise.models.acflow.categorical import Categorical, Stretch
 from askwise.models.acflow.latent import Autoregressive, Gaussian, Mixture
 from askwise.models.acflow.transforms import (
     ALL,
@@ -18,6 +19,7 @@ from askwise.models.acflow.transforms import (
     LeakyReLU,
     Query,
     Transform,
+    damping,
     leak,
 )
 
@@ -31,6 +33,8 @@ class Lone:
     Every tensor ends in the axis of columns. Evaluating it needs no further pass through a network.
     """
 
+    stretch: Stretch | None
+    """The first map, where the table has discrete columns."""
     log_scales: list[Tensor]
     shifts: list[Tensor]
     log_slopes: list[Tensor]
@@ -39,6 +43,9 @@ class Lone:
 
     def _image(self, z: Tensor) -> tuple[Tensor, Tensor]:
         log_det = torch.stack(self.log_scales).sum(0)
+        if self.stretch is not None:
+            z, term = self.stretch(z)
+            log_det = log_det + term
         for block, (log_scale, shift) in enumerate(zip(self.log_scales, self.shifts, strict=True)):
             z = torch.addcmul(shift, z, log_scale.exp())
             if block < len(self.log_slopes):
@@ -59,13 +66,17 @@ class Lone:
             if block < len(self.log_slopes):
                 z = leak(z, -self.log_slopes[block])[0]
             z = (z - self.shifts[block]) * (-self.log_scales[block]).exp()
-        return z
+        return z if self.stretch is None else self.stretch.inverse(z)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Lone":
-        """Apply `change` to every tensor. Those of the mixture have one more axis, before the last."""
-        base = Mixture(change(self.base.log_weight), change(self.base.mean), change(self.base.log_std))
-        parts = ([change(each) for each in part] for part in (self.log_scales, self.shifts, self.log_slopes))
-        return Lone(next(parts), next(parts), next(parts), base)
+        """Apply `change` to every tensor. Those of `stretch` and `base` have an extra inner axis."""
+        return Lone(
+            stretch=self.stretch and Stretch(change(self.stretch.before), change(self.stretch.after)),
+            log_scales=[change(part) for part in self.log_scales],
+            shifts=[change(part) for part in self.shifts],
+            log_slopes=[change(part) for part in self.log_slopes],
+            base=Mixture(change(self.base.log_weight), change(self.base.mean), change(self.base.log_std)),
+        )
 
 
 class Flow(nn.Module):
@@ -75,14 +86,23 @@ class Flow(nn.Module):
     With `components` 0 this is the paper's model for images: couplings over a Gaussian.
     """
 
-    def __init__(self, encoder: SetEncoder, hidden: int, components: int, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        encoder: SetEncoder,
+        hidden: int,
+        components: int,
+        dropout: float = 0.0,
+        edges: Tensor | None = None,
+        classes: int = 0,
+    ) -> None:
+        """`edges` are those of `Categorical`, if any. With `classes`, the flow can `classify`."""
         super().__init__()
         _, columns, width = encoder.linear.shape
         self.encoder = encoder
         self.from_query = nn.Parameter(torch.randn(columns, width) * 0.1)
         self.trunk = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
         self.dropout = nn.Dropout(dropout)
-        self.transforms: list[Transform] = []
+        self.transforms: list[Transform] = [] if edges is None else [Categorical(edges, width)]
         for block in range(BLOCKS):
             if components:
                 self.transforms += [ConditionalLinear(columns, width), LeakyReLU(columns)]
@@ -93,6 +113,12 @@ class Flow(nn.Module):
             if components
             else Gaussian(columns, width)
         )
+        if classes:
+            self.classifier = nn.Linear(width, classes)
+
+    def classify(self, summary: Tensor) -> Tensor:
+        """(..., classes): log P(y | x_o), from a categorical likelihood for the class."""
+        return self.classifier(self._context(summary)).log_softmax(-1)
 
     def _context(self, summary: Tensor) -> Tensor:
         for layer in self.trunk:
@@ -102,15 +128,15 @@ class Flow(nn.Module):
     def query(self, summary: Tensor, queried: Tensor, columns: Columns = ALL) -> Query:
         """`summary` is the encoder's view of what is known; `queried` marks some of `columns`."""
         mask = queried.to(summary.dtype)
-        count = mask.sum(-1, keepdim=True)
         # A lone column is identified by the outputs that it reads, so its mask need not be input.
         # That is what lets `lone` serve every column in one pass.
-        peers = mask * (count > 1) * (count / 8).clamp(min=1).rsqrt()
+        peers = mask * (mask.sum(-1, keepdim=True) > 1) * damping(mask)
         return Query(self._context(summary + peers @ self.from_query[columns]), mask, columns)
 
     def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
         """The latent image of `z`, and each column's term of the log-determinant."""
-        z, log_det = z * query.mask, z.new_zeros(())
+        z = z * query.mask
+        log_det = z.new_zeros(())
         for transform in self.transforms:
             z, term = transform(z, query)
             log_det = log_det + term
@@ -134,16 +160,20 @@ class Flow(nn.Module):
     def lone(self, summary: Tensor, columns: Columns = ALL) -> Lone:
         """The flows of all `columns`, each as `query` would give it alone."""
         context = self._context(summary)
-        chain: list[tuple[Tensor, Tensor]] = []
+        stretch = None
+        log_scales: list[Tensor] = []
+        shifts: list[Tensor] = []
         log_slopes: list[Tensor] = []
         for transform in self.transforms:
-            if isinstance(transform, LeakyReLU):
-                log_slopes.append(transform.log_slope(columns).expand_as(chain[-1][0]))
+            if isinstance(transform, Categorical):
+                stretch = transform.lone(context, columns)
+            elif isinstance(transform, LeakyReLU):
+                log_slopes.append(transform.log_slope(columns).expand_as(shifts[-1]))
             elif isinstance(transform, Affine) and transform.moves_lone:
                 log_scale, shift = transform.lone(context, columns)
-                if len(chain) > len(log_slopes):  # two affine maps in a row are one
-                    earlier_scale, earlier_shift = chain.pop()
-                    log_scale, shift = earlier_scale + log_scale, earlier_shift * log_scale.exp() + shift
-                chain.append((log_scale, shift))
-        log_scales, shifts = map(list, zip(*chain, strict=True))
-        return Lone(log_scales, shifts, log_slopes, self.base.lone(context, columns))
+                if len(shifts) > len(log_slopes):  # Two affine maps in a row are one.
+                    shift = shifts.pop() * log_scale.exp() + shift
+                    log_scale = log_scales.pop() + log_scale
+                log_scales.append(log_scale)
+                shifts.append(shift)
+        return Lone(stretch, log_scales, shifts, log_slopes, self.base.lone(context, columns))

@@ -27,9 +27,10 @@ class Hypotheses:
     """(hypotheses, cases, width): the encoder's view of x_o with that y."""
 
     def drawn(self, shares: Tensor) -> Tensor:
-        """(draws, cases): y for each draw. The root spares a few draws for the unlikely ones."""
+        """(draws, cases): y for each draw, by the square root of its probability, so that rare ones occur."""
         odds = self.prior.sqrt()
-        return ((odds / odds.sum(0)).cumsum(0)[:-1] < shares[:, None, None]).sum(1)
+        cumulative = (odds / odds.sum(0)).cumsum(0)
+        return (cumulative[:-1] < shares[:, None, None]).sum(1)
 
 
 def information(log_density: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
@@ -43,44 +44,63 @@ def information(log_density: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
     weight = density / (density * counts).sum(1, keepdim=True)
     channel = weight / weight.sum(0)
     marginal = (channel * prior).sum(1, keepdim=True)
-    return ((channel * (channel / marginal).log()).sum(0) * prior).sum(0).clamp(min=0)
+    divergence = (channel * (channel / marginal).log()).sum(0)
+    return (divergence * prior).sum(0).clamp(min=0)
 
 
 def of_columns(flow: Flow, scores: NormalScores, target: Hypotheses, wanted: Tensor, noise: Tensor) -> Tensor:
-    """(cases, columns): the gain of each `wanted` column by itself."""
+    """(cases, columns): the gain of each `wanted` column by itself.
+
+    `noise` is (draws, 3 or more), uniform: it picks y, the mixture's component, and the place in that.
+    """
     columns = wanted.any(0).nonzero()[:, 0]
     cases, places = wanted[:, columns].nonzero().T
-    every = flow.lone(target.summary, columns).map(lambda part: part.float().movedim(1, -2).flatten(-2))
-    drawn, prior = target.drawn(noise[:, 0]), target.prior.float()
-    pick, normal = noise[:, 1:2].float(), ndtri(noise[:, 2:3]).float()
+    # Cases and columns are joined in one axis of pairs, so that only the wanted pairs are computed.
+    flows = flow.lone(target.summary, columns).map(lambda part: part.float().movedim(1, -2).flatten(-2))
+    pairs = cases * len(columns) + places
+    drawn = target.drawn(noise[:, 0])
+    prior = target.prior.float()
+    pick = noise[:, 1:2].float()
+    normal = ndtri(noise[:, 2:3]).float()
+
+    def of_pairs(chunk: Tensor) -> Tensor:
+        pair = pairs[chunk]
+        hypothesis = drawn[:, cases[chunk]]
+        lone = flows.map(lambda part: part[..., pair])
+        z = lone.map(lambda part: _under(hypothesis, part)).sample(pick, normal)
+        z = scores.snapped(z, columns[places[chunk]])
+        return information(lone.log_prob(z[:, None]), prior[:, cases[chunk]], hypothesis)
+
+    chunks = torch.arange(len(pairs)).split(max(1, _CHUNK // (len(noise) * len(prior))))
     gains = torch.zeros(wanted.shape)
-    for chunk in torch.arange(len(cases)).split(max(1, _CHUNK // (len(noise) * len(prior)))):
-        case, place = cases[chunk], places[chunk]
-        flat, under = case * len(columns) + place, drawn[:, case]
-        lone = every.map(lambda part: part[..., flat])  # noqa: B023
-        z = lone.map(lambda part: _taken(part, under)).sample(pick, normal)  # noqa: B023
-        z = scores.snapped(z, columns[place])
-        gains[case, columns[place]] = information(lone.log_prob(z[:, None]), prior[:, case], under)
+    gains[cases, columns[places]] = torch.cat([of_pairs(chunk) for chunk in chunks])
     return gains
 
 
-def _taken(part: Tensor, under: Tensor) -> Tensor:
-    """(hypotheses, ..., n) to (draws, ..., n)."""
-    return part.gather(0, under if part.ndim == 2 else under[:, None].expand(-1, part.shape[1], -1))
+def _under(hypothesis: Tensor, part: Tensor) -> Tensor:
+    """`part`, (hypotheses, ..., pairs), under the `hypothesis` of each draw: (draws, ..., pairs)."""
+    index = hypothesis if part.ndim == 2 else hypothesis[:, None].expand(-1, part.shape[1], -1)
+    return part.gather(0, index)
 
 
 def of_panel(
     flow: Flow, scores: NormalScores, target: Hypotheses, queried: Tensor, columns: Tensor, noise: Tensor
 ) -> Tensor:
-    """(cases,): the gain of those of `columns` that `queried`, (cases, columns), marks, taken together."""
-    drawn, count = target.drawn(noise[:, 0]), len(columns)
-    pick, normal = noise[:, None, 1 : 2 * count + 1 : 2], ndtri(noise[:, None, 2 : 2 * count + 1 : 2])
+    """(cases,): the gain of those of `columns` that `queried`, (cases, columns), marks, taken together.
+
+    `noise` is as in `of_columns`, with a component and a place for each column.
+    """
+    drawn = target.drawn(noise[:, 0])
+    end = 2 * len(columns) + 1
+    pick = noise[:, None, 1:end:2]
+    normal = ndtri(noise[:, None, 2:end:2])
+    cases_at_once = max(1, _CHUNK // 16 // (len(noise) * len(target.prior)))
     gains = []
-    for case in torch.arange(len(queried)).split(max(1, _CHUNK // 16 // (len(noise) * len(target.prior)))):
-        under, mask = drawn[:, case], queried[case]
-        sampler = flow.query(target.summary[under, case], mask, columns)
-        z = flow.sample(pick, normal.expand(-1, len(case), -1), sampler)
+    for case in torch.arange(len(queried)).split(cases_at_once):
+        hypothesis = drawn[:, case]
+        as_drawn = flow.query(target.summary[hypothesis, case], queried[case], columns)
+        z = flow.sample(pick, normal.expand(-1, len(case), -1), as_drawn)
         z = scores.snapped(z, columns)
-        log_density = flow.log_prob(z[:, None], flow.query(target.summary[:, case], mask, columns))
-        gains.append(information(log_density, target.prior[:, case], under))
+        under_each = flow.query(target.summary[:, case], queried[case], columns)
+        gains.append(information(flow.log_prob(z[:, None], under_each), target.prior[:, case], hypothesis))
     return torch.cat(gains)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from askwise.models.acflow.transforms import Columns, Query, Readout, bounded
+from askwise.models.acflow.transforms import Columns, Query, Readout, bounded, damping
 
 
 @dataclass(frozen=True)
@@ -90,20 +90,20 @@ class Autoregressive(nn.Module):
 
     def _spline(self, z: Tensor) -> Tensor:
         """(..., 2 + hats, columns): 1, z, and bumps that let the network respond to a range of z."""
-        hats, z = len(self.from_earlier) - 2, z.unsqueeze(-2)
-        distance = torch.special.ndtr(z) * (hats - 1) - torch.arange(hats)[:, None]
+        hats = len(self.from_earlier) - 2
+        z = z.unsqueeze(-2)
+        distance = torch.special.ndtr(z) * (hats - 1) - torch.arange(hats, device=z.device)[:, None]
         return torch.cat([torch.ones_like(z), z.clamp(-8, 8), 2 * (1 - distance.abs()).relu()], dim=-2)
 
     def lone(self, context: Tensor, columns: Columns) -> Mixture:
         return self._mixture(self.first(context, columns))
 
     def forward(self, z: Tensor, query: Query) -> Mixture:
-        mask, columns = query.mask, query.columns
+        mask = query.mask
+        columns = query.columns
         weights = (self.from_earlier * self.sees)[:, columns].flatten(0, 1)
-        damped = mask * (mask.sum(-1, keepdim=True) / 8).clamp(min=1).rsqrt()
-        hidden = silu(
-            self.from_context(query.context) + (self._spline(z) * damped.unsqueeze(-2)).flatten(-2) @ weights
-        )
+        inputs = self._spline(z) * (mask * damping(mask)).unsqueeze(-2)
+        hidden = silu(self.from_context(query.context) + inputs.flatten(-2) @ weights)
         hidden = hidden + silu(hidden @ (self.between * self.feeds))
         follows = (mask.cumsum(-1) > 1).to(mask.dtype).unsqueeze(-2)
         change = self.later(hidden, columns, allowed=1 - self.sees[columns])
@@ -111,4 +111,4 @@ class Autoregressive(nn.Module):
 
     def passes(self, query: Query) -> int:
         """How often sampling must run the network: each pass settles one more column."""
-        return int(query.mask.sum(-1).max())
+        return query.largest

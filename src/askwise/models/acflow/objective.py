@@ -1,57 +1,78 @@
-"""What the flow learns from: equation 9 of Li and Oliva 2020, and the likelihood of random query sets."""
+"""What the flow learns from: equation 9 of Li and Oliva 2020, and the likelihood of random query sets.
+
+Each call draws fresh masks.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import nll_loss
 
 from askwise.models._generative.conditioning import Conditioning
 from askwise.models._generative.normal_scores import Cells
+from askwise.models._nn.batches import on_device
 from askwise.models._nn.training import random_items
 from askwise.models.acflow.flow import Flow
 
 _RIVALS = 10
 """With more classes than this, each row is told apart from a random few."""
+_COLUMNS_WEIGHT = 4.0
+_TARGET_WEIGHT = 2.0
+_CLASS_COLUMN_WEIGHT = 0.2
+"""Advice does not read a class from its own column. Only the independence test does."""
 
 
-def loss(
+def density_loss(flow: Flow, cells: Cells, masks: Conditioning, has_classes: bool) -> Tensor:
+    """The negative log-likelihood of lone columns, and of sets, which panels and joint samples need."""
+    z = cells.dequantised(masks.rng)
+    known = masks.with_target(len(z), 0.75 if has_classes else 0.5) & cells.known
+    summary = flow.encoder(cells.middle, known)
+    hidden = cells.known & ~known
+    of_lone = _of_lone_columns(flow, z, summary, hidden, has_classes)
+    # Sets cost the most, and without panels advice does not need them.
+    if not masks.has_panels and masks.rng.random() < 0.5:
+        return -of_lone
+    sets = len(z) // 2
+    queried = masks.with_target(sets, 0.5) & hidden[:sets]
+    of_sets = flow.log_prob(z[:sets], flow.query(summary[:sets], queried))
+    return -of_lone - _per_cell(of_sets, queried)
+
+
+def bayes_loss(
     flow: Flow, cells: Cells, target: Tensor, masks: Conditioning, codes: Tensor, log_prior: Tensor
 ) -> Tensor:
-    """The sum of three negative log-likelihoods, each on fresh random masks.
+    """As `density_loss`, and -log P(y | x_o) by Bayes' rule from p(x_o | y), as in equation 5.
 
-    - Lone columns: p(x_i | x_o) or p(x_i | y, x_o), for every column that is not known, at once.
-    - The target: p(y | x_o). A class comes by Bayes' rule from p(x_o | y), as in equation 5.
-    - Sets: p(x_u | x_o), which panels and joint samples need.
-
-    `codes` are the scores of the classes; a numeric target has none.
+    `codes` are the scores of the classes.
     """
-    count, classes = len(target), len(codes)
+    count = len(target)
     z = cells.dequantised(masks.rng)
-    known = masks.with_target(count, 0.75 if classes else 0.5) & cells.known
-    if classes:  # Bayes' rule needs sets given the class alone
-        known[: count // 4, :-1], known[: count // 4, -1] = False, True
-    summary, hidden = flow.encoder(cells.middle, known), cells.known & ~known
-    lone = flow.lone(summary).log_prob(z) * hidden
-    total = 4 * _per_cell(lone[:, :-1], hidden[:, :-1])
-    total = total + (0.2 if classes else 2) * _per_cell(lone[:, -1], hidden[:, -1])
+    known = masks.with_target(count, 0.75) & cells.known
+    known[: count // 4, :-1] = False  # Bayes' rule needs sets given the class alone.
+    known[: count // 4, -1] = True
+    summary = flow.encoder(cells.middle, known)
+    hidden = cells.known & ~known
+    of_lone = _of_lone_columns(flow, z, summary, hidden, has_classes=True)
 
-    few = count // 2
-    queried = masks.with_target(few, 0.5) & hidden[:few]
-    if not classes:
-        if not masks.has_panels and masks.rng.random() < 0.5:  # the dearest term, and advice does not need it
-            return -total
-        return -total - _per_cell(flow.log_prob(z[:few], flow.query(summary[:few], queried)), queried)
-
+    sets = count // 2
+    queried = masks.with_target(sets, 0.5) & hidden[:sets]
+    rivals = min(len(codes), _RIVALS)
+    rows = 2 * count // max(3, rivals)
+    classes = _own_and_rival_classes(target[:rows], len(codes), masks.rng)
+    evidence = masks.with_target(rows, 0.0) & cells.known[:rows]
     # Sets and classes share one pass through the flow, whose cost on a small batch is mostly overhead.
-    contest = _contest(target[: 2 * count // max(3, min(classes, _RIVALS))], classes, masks.rng)
-    rows, rivals = contest.shape
-    seen = masks.with_target(rows, 0.0) & cells.known[:rows]
-    query = flow.query(
-        torch.cat([summary[:few], flow.encoder.of_target(codes)[contest.flatten()]]),
-        torch.cat([queried, seen.repeat_interleave(rivals, 0)]),
-    )
-    joint = flow.log_prob(torch.cat([z[:few], cells.middle[:rows].repeat_interleave(rivals, 0)]), query)
-    log_posterior = (joint[few:].view(rows, rivals) + log_prior[contest]).log_softmax(1)
-    return -total - _per_cell(joint[:few], queried) - 2 * log_posterior[:, 0].mean()
+    summaries = torch.cat([summary[:sets], flow.encoder.of_target(codes)[classes.flatten()]])
+    queries = torch.cat([queried, evidence.repeat_interleave(rivals, 0)])
+    scores = torch.cat([z[:sets], cells.middle[:rows].repeat_interleave(rivals, 0)])
+    joint = flow.log_prob(scores, flow.query(summaries, queries))
+    log_posterior = (joint[sets:].view(rows, rivals) + log_prior[classes]).log_softmax(1)
+    return -of_lone - _per_cell(joint[:sets], queried) - _TARGET_WEIGHT * log_posterior[:, 0].mean()
+
+
+def direct_loss(flow: Flow, cells: Cells, target: Tensor, masks: Conditioning) -> Tensor:
+    """-log P(y | x_o), by the direct estimate."""
+    known = masks.with_target(len(target), 0.0) & cells.known
+    return _TARGET_WEIGHT * nll_loss(flow.classify(flow.encoder(cells.middle, known)), target)
 
 
 def lone_loss(flow: Flow, cells: Cells, masks: Conditioning) -> Tensor:
@@ -66,11 +87,22 @@ def lone_loss(flow: Flow, cells: Cells, masks: Conditioning) -> Tensor:
     return -_per_cell(lone * weight, weight)
 
 
+def _of_lone_columns(flow: Flow, z: Tensor, summary: Tensor, hidden: Tensor, has_classes: bool) -> Tensor:
+    """The mean of log p(x_i | x_o) or log p(x_i | y, x_o) over every `hidden` column, the target included."""
+    lone = flow.lone(summary).log_prob(z) * hidden
+    of_columns = _per_cell(lone[:, :-1], hidden[:, :-1])
+    of_target = _per_cell(lone[:, -1], hidden[:, -1])
+    return (
+        _COLUMNS_WEIGHT * of_columns + (_CLASS_COLUMN_WEIGHT if has_classes else _TARGET_WEIGHT) * of_target
+    )
+
+
 def _per_cell(log_likelihood: Tensor, scored: Tensor) -> Tensor:
     return log_likelihood.sum() / scored.sum().clamp(min=1)
 
 
-def _contest(target: Tensor, classes: int, rng: np.random.Generator) -> Tensor:
-    """(rows, rivals): each row's own class, then others."""
-    others = rng.random((len(target), classes - 1)).argsort(axis=1)[:, : _RIVALS - 1] + 1
-    return (target[:, None] + torch.tensor(np.c_[np.zeros(len(target), int), others])) % classes
+def _own_and_rival_classes(target: Tensor, classes: int, rng: np.random.Generator) -> Tensor:
+    """(rows, rivals): each row's own class, then others at random."""
+    shuffled = rng.random((len(target), classes - 1)).argsort(axis=1) + 1
+    offsets = np.c_[np.zeros(len(target), int), shuffled[:, : _RIVALS - 1]]
+    return (target[:, None] + on_device(offsets, target.device)) % classes

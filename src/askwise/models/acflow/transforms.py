@@ -23,6 +23,11 @@ class Query:
     columns: Columns
     """The columns that `mask` and `z` span. Leaving out the others only saves time."""
 
+    @property
+    def largest(self) -> int:
+        """The most columns that any case queries."""
+        return int(self.mask.sum(-1).max())
+
 
 class Readout(nn.Module):
     """A linear layer with `count` outputs for each column, (..., count, columns), that start near 0."""
@@ -34,7 +39,8 @@ class Readout(nn.Module):
         self.scale = scale
 
     def forward(self, hidden: Tensor, columns: Columns, allowed: Tensor | None = None) -> Tensor:
-        weight, bias = self.weight[:, columns], self.bias[:, columns]
+        weight = self.weight[:, columns]
+        bias = self.bias[:, columns]
         if allowed is not None:
             weight = weight * allowed
         flat = nn.functional.linear(hidden * self.scale, weight.flatten(0, 1), bias.flatten())
@@ -43,6 +49,11 @@ class Readout(nn.Module):
 
 def bounded(raw: Tensor, most: float) -> Tensor:
     return most * torch.tanh(raw / most)
+
+
+def damping(mask: Tensor) -> Tensor:
+    """(..., 1): the factor that keeps a sum over the columns of `mask` from growing past that of 8."""
+    return (mask.sum(-1, keepdim=True) / 8).clamp(min=1).rsqrt()
 
 
 class Transform(nn.Module, ABC):
@@ -97,7 +108,7 @@ class ConditionalLinear(Affine):
         z = (z - shift) * (-log_scale).exp()
         for gate, triangle in reversed(self._triangles(query)):
             image = z
-            for _ in range(int(query.mask.sum(-1).max()) - 1):  # each pass settles one more column
+            for _ in range(query.largest - 1):  # Each pass settles one more column.
                 z = image - gate * ((z * query.mask) @ triangle)
         return z
 
@@ -150,7 +161,7 @@ class Coupling(Affine):
         odd = query.mask.cumsum(-1) % 2
         moved = query.mask * (odd if self.moves_odd else 1 - odd)
         rest = query.mask - moved
-        rest = rest * (rest.sum(-1, keepdim=True) / 8).clamp(min=1).rsqrt()
+        rest = rest * damping(rest)
         hidden = self.from_context(query.context) + (z.clamp(-8, 8) * rest) @ self.from_rest[query.columns]
         log_scale, shift = self._affine(hidden, query.columns)
         return log_scale * moved, shift * moved
