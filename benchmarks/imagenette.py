@@ -1,41 +1,42 @@
 """The `vit` method on Imagenette, against random and central patches under the same predictor.
 
-    python benchmarks/imagenette.py DATA [--prior 32] [--effort 1] [--device cpu] [--orders dynamic central]
+    python benchmarks/imagenette.py DATA [--prior 32] [--effort 1] [--seed 0] [--device cuda]
 
 DATA/imagenette holds train/ and test/, each a folder of class folders. The model is kept under
 benchmarks/out/ and used again; delete it to fit anew. As in the DIME paper, stopping gives a curve of
-accuracy against the mean number of patches as `min_gain` falls. It is read at 7.7% of the patches.
+accuracy against the mean number of patches as `min_gain` falls. The paper reads it at 7.7% of the patches.
 """
 
 import argparse
-import json
-import time
+import copy
 from pathlib import Path
 
 import numpy as np
+from tables import kept, record
 
 import askwise
+from askwise.models.vit.predictor import slots
 from askwise.schema.images import open_images
 
-OUT = Path(__file__).parent / "out"
-SHARE = 0.077
-MIN_GAINS = [float(f"{value:.2g}") for value in 0.3 * 0.93 ** np.arange(100)]
+ORDERS = ["dynamic", "central", "random"]
+MEAN_PATCHES = [4, 8, 12, 15.1]
+BATCH = 512
 
 
 class Paths:
-    """Each test image's purchases in one order, carried on only as far as some rule asks for.
+    """Each image's purchases in one order, carried on only as far as some rule asks for.
 
     Every `min_gain` stops on the same path, so one path serves the whole curve.
     """
 
-    def __init__(self, model, images, order):
-        fitted = model.fitted_
-        self.model, self.grid, self.order = fitted.advisor.model, fitted.schema.grid, order
-        self.values, self.truth = fitted.schema.values(images), fitted.target.encode(images.labels)
-        self.known = np.zeros(self.values.shape[:2], bool)
+    def __init__(self, vit, values, truth, order):
+        self.vit, self.values, self.truth, self.order = vit, values, truth, order
+        self.grid = vit.valuer.grid
+        self.known = np.zeros(values.shape[:2], bool)
         self.known[:, len(self.grid) :] = True
-        self.right, self.gain = np.full((2, len(images), len(self.grid) + 1), np.nan)
-        self.seen = np.zeros(len(images), int)
+        self.right = np.zeros((len(values), len(self.grid) + 1), bool)
+        self.gain = np.full(self.right.shape, np.nan)
+        self.assessed = np.zeros(len(values), int)
         """How many of each image's states have been assessed."""
         self.preference = self._preference()
 
@@ -44,24 +45,25 @@ class Paths:
         if self.order == "random":
             return np.random.default_rng(0).random((cases, len(grid)))
         rows, columns = np.divmod(np.arange(len(grid)), grid.columns)
-        return np.tile(-np.hypot(rows - (grid.rows - 1) / 2, columns - (grid.columns - 1) / 2), (cases, 1))
+        distance = np.hypot(rows - (grid.rows - 1) / 2, columns - (grid.columns - 1) / 2)
+        return np.tile(-distance, (cases, 1))
 
     def _step(self, rows):
         """Assess the present state of `rows`, and buy the next patch."""
-        patches = len(self.grid)
-        state = np.where(self.known[rows, :, None], self.values[rows], np.nan)
-        offer = ~self.known[rows, :patches]
-        gains = self.model.gains(state, offer)[:, -patches:] * offer
-        self.right[rows, self.seen[rows]] = self.model.predict(state).argmax(axis=1) == self.truth[rows]
-        self.gain[rows, self.seen[rows]] = gains.max(axis=1)
+        places, present = slots(self.known[rows])
+        answers = self.vit.evaluate(self.values[rows[:, None], places], places, present)
+        proba, gains = np.split(answers, [-len(self.grid)], axis=1)
+        offer = ~self.known[rows, : len(self.grid)]
+        self.right[rows, self.assessed[rows]] = proba.argmax(axis=1) == self.truth[rows]
+        self.gain[rows, self.assessed[rows]] = (gains * offer).max(axis=1)
         score = gains if self.order == "dynamic" else self.preference[rows]
         self.known[rows, np.where(offer, score, -np.inf).argmax(axis=1)] = True
-        self.seen[rows] += 1
+        self.assessed[rows] += 1
 
     def _extend(self, unfinished):
         while len(rows := np.flatnonzero(unfinished())):
-            for part in np.array_split(rows, -(-len(rows) // self.model.batch)):
-                self._step(part)
+            shortest_first = rows[np.argsort(self.assessed[rows])]
+            self._step(shortest_first[:BATCH])
 
     def stopping(self, min_gain):
         """Whether each image is right, and its number of patches."""
@@ -71,43 +73,52 @@ class Paths:
 
     def fixed(self, budget):
         """Whether each image is right with `budget` patches."""
-        if self.order == "dynamic":
-            self._extend(lambda: self.seen <= budget)
-            return self.right[:, budget]
-        known = np.ones_like(self.known)
-        known[:, : len(self.grid)] = np.argsort(np.argsort(-self.preference, kind="stable")) < budget
-        parts = np.array_split(np.arange(len(known)), -(-len(known) // self.model.batch))
-        proba = [
-            self.model.predict(np.where(known[rows, :, None], self.values[rows], np.nan)) for rows in parts
-        ]
-        return np.concatenate(proba).argmax(axis=1) == self.truth
+        self._extend(lambda: self.assessed <= budget)
+        return self.right[:, budget]
+
+    def min_gain_for(self, mean_patches):
+        """The least `min_gain` that keeps to this mean, so that every order is read at the same cost."""
+        low = 1.0
+        while self.stopping(low)[1].mean() <= mean_patches:
+            low *= 0.8
+        high = low / 0.8
+        for _ in range(12):
+            middle = (low + high) / 2
+            if self.stopping(middle)[1].mean() > mean_patches:
+                low = middle
+            else:
+                high = middle
+        return high
 
 
-def measure(model, images, order):
-    paths = Paths(model, images, order)
-    allowed, curve = SHARE * len(paths.grid), []
-    for min_gain in MIN_GAINS:
+def on_device(vit, device):
+    moved = copy.deepcopy(vit)
+    moved.predictor.to(device)
+    moved.valuer.to(device)
+    return moved
+
+
+def measure(model, images, orders, device):
+    """For each order its figures, and how far dynamic choice is ahead of it at the last mean cost."""
+    fitted = model.fitted_
+    vit = on_device(fitted.advisor.model, device)
+    values, truth = fitted.schema.values(images), fitted.task.encode(images.labels)
+    for order in ["dynamic", *(order for order in orders if order != "dynamic")]:
+        paths = Paths(vit, values, truth, order)
+        min_gain = paths.min_gain_for(MEAN_PATCHES[-1])
         right, cost = paths.stopping(min_gain)
-        if cost.mean() > allowed:
-            break
-        curve.append({"min_gain": min_gain, "patches": cost.mean(), "accuracy": right.mean()})
-    # Between the last two settings, so that every order is read at the same mean cost.
-    low, min_gain = min_gain, curve[-1]["min_gain"]
-    for _ in range(12):
-        middle = (low + min_gain) / 2
-        low, min_gain = (middle, min_gain) if paths.stopping(middle)[1].mean() > allowed else (low, middle)
-    right, cost = paths.stopping(min_gain)
-    found = {"curve": curve, "stopping": right.tolist(), "fixed": paths.fixed(int(allowed)).tolist()}
-    if order == "dynamic":
-        rows = np.arange(0, len(images), 25)
-        replayed = model.replay(images[rows], min_gain=min_gain)
-        found["same_cost_as_replay"] = float(np.mean(replayed["cost"] == cost[rows]))
-    print(
-        f"{order:8} min_gain {min_gain:.4f}: {right.mean():.2%} with a mean of {cost.mean():.2f} "
-        f"patches; {np.mean(found['fixed']):.2%} with {int(allowed)} each",
-        flush=True,
-    )
-    return found
+        curve = {mean: paths.stopping(paths.min_gain_for(mean))[0].mean() for mean in MEAN_PATCHES}
+        figures = {"order": order, "min_gain": min_gain, "accuracy": curve, "15_each": paths.fixed(15).mean()}
+        if order == "dynamic":
+            dynamic = right
+            # The product's own replay, which runs on the CPU, must stop where these paths do.
+            rows = np.arange(0, len(images), 40)
+            replayed = model.replay(images[rows], min_gain=min_gain)
+            figures["same_cost_as_replay"] = np.mean(replayed["cost"] == cost[rows])
+        else:
+            lead = dynamic.astype(float) - right
+            figures |= {"lead": lead.mean(), "lead_standard_error": lead.std() / len(lead) ** 0.5}
+        yield figures
 
 
 def main():
@@ -115,27 +126,23 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--prior", type=int, default=0)
     parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
-    orders = ["dynamic", "central", "random"]
-    parser.add_argument("--orders", nargs="*", choices=orders, default=orders)
-    arguments = parser.parse_args()
-    OUT.mkdir(exist_ok=True)
-    name = f"imagenette_prior{arguments.prior}_effort{arguments.effort:g}_{arguments.device}"
-    file = OUT / f"{name}.askwise"
-    if not file.exists():
-        start = time.process_time()
-        settings = {
-            "effort": arguments.effort,
-            "device": arguments.device,
-            "options": {"prior": arguments.prior},
-        }
-        askwise.Classifier(method="vit", patch=16, **settings).fit(arguments.data / "imagenette/train").save(
-            file
-        )
-        print(f"fitted in {time.process_time() - start:.0f} processor seconds", flush=True)
-    model, images = askwise.load(file), open_images(arguments.data / "imagenette/test")
-    for order in arguments.orders:
-        (OUT / f"{name}_{order}.json").write_text(json.dumps(measure(model, images, order)))
+    parser.add_argument("--backbone", default="facebook/dinov2-small")
+    parser.add_argument("--orders", nargs="*", choices=ORDERS, default=ORDERS)
+    asked = parser.parse_args()
+    about = {"prior": asked.prior, "effort": asked.effort, "seed": asked.seed, "device": asked.device}
+    estimator = askwise.Classifier(
+        method="vit",
+        effort=asked.effort,
+        device=asked.device,
+        random_state=asked.seed,
+        options={"prior": asked.prior, "backbone": asked.backbone},
+    )
+    name = "-".join(["imagenette", *map(str, about.values())])
+    model = kept(name, estimator, asked.data / "imagenette/train")
+    for figures in measure(model, open_images(asked.data / "imagenette/test"), asked.orders, asked.device):
+        record("imagenette", **about, **figures)
 
 
 if __name__ == "__main__":

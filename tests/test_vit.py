@@ -15,11 +15,15 @@ from torch.nn import functional
 import askwise
 from askwise.catalog.patches import patch_catalog
 from askwise.errors import AskwiseError
+from askwise.models._nn.training import seeded
 from askwise.models.base import Layout, Problem
+from askwise.models.vit.augmentation import are_aligned, transformed
 from askwise.models.vit.episodes import Episodes
 from askwise.models.vit.pretrained import pretrained
 from askwise.schema.image_grid import Grid
 from askwise.schema.images import ImageSchema, open_images
+
+pytestmark = pytest.mark.slow
 
 X, Y = spotted(240)
 NEW, NEW_Y = spotted(30, seed=1)
@@ -198,38 +202,81 @@ def test_a_folder_is_normalised_as_its_checkpoint_expects(kind, settings, mean, 
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
-def test_training_moves_the_grid_by_whole_pixels_and_pads_with_nothing(backbone):
-    schema, images = ImageSchema(Grid(3, 3, 8, 3)), NEW[:8].astype(np.float32)
+def timm_folder(folder, architecture="vit_tiny_patch4_8"):
+    """Random weights under timm's names, and the same network from PyTorch's own layers."""
+    with seeded(0):
+        settings = {"activation": "gelu", "layer_norm_eps": 1e-6, "batch_first": True, "norm_first": True}
+        layers = [torch.nn.TransformerEncoderLayer(128, 2, 16, 0.0, **settings) for _ in range(12)]
+        shapes = {
+            "cls_token": (1, 1, 128),
+            "pos_embed": (1, 5, 128),
+            "patch_embed.proj.weight": (128, 3, 4, 4),
+        }
+        shapes |= dict.fromkeys(["patch_embed.proj.bias", "norm.weight", "norm.bias"], (128,))
+        weights = {name: torch.randn(shape) / 4 for name, shape in shapes.items()}
+    spellings = {"self_attn.in_proj_": "attn.qkv.", "self_attn.out_proj": "attn.proj", "linear": "mlp.fc"}
+    for name, weight in torch.nn.ModuleList(layers).state_dict().items():
+        for theirs, timms in spellings.items():
+            name = name.replace(theirs, timms)
+        weights[f"blocks.{name}"] = weight
+    save_file(weights, folder / "model.safetensors")
+    config = {"architecture": architecture, "pretrained_cfg": {"mean": [0.4] * 3, "std": [0.2] * 3}}
+    (folder / "config.json").write_text(json.dumps(config))
+    return weights, torch.nn.Sequential(*layers)
+
+
+@torch.no_grad()
+def test_a_checkpoint_of_timm_is_read_and_is_refused_where_it_does_not_fit(tmp_path):
+    weights, layers = timm_folder(tmp_path)
+    grid, image = Grid(2, 2, 4, 3), torch.rand(1, 3, 8, 8)
+    projection = weights["patch_embed.proj.weight"], weights["patch_embed.proj.bias"]
+    tokens = functional.conv2d((image - 0.4) / 0.2, *projection, stride=4).flatten(2).mT
+    tokens = layers(torch.cat([weights["cls_token"], tokens], dim=1) + weights["pos_embed"])
+    expected = functional.layer_norm(tokens[:, 0], [128], weights["norm.weight"], weights["norm.bias"], 1e-6)
+    patches, places = torch.tensor(grid.cut(image.permute(0, 2, 3, 1).numpy())), torch.arange(4)[None]
+    found, _ = pretrained(str(tmp_path), grid, None)(patches, places, places >= 0)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+    assert len(pretrained(str(tmp_path), Grid(3, 5, 8, 1), Grid(1, 2, 8, 1)).positions) == 17
+
+    for architecture, message in [("vit_large_patch4_8", "no weights for"), ("resnet18", "cannot use")]:
+        timm_folder(tmp_path, architecture)
+        with pytest.raises(AskwiseError, match=message):
+            pretrained(str(tmp_path), grid, None)
+
+
+def test_aligned_images_move_by_whole_pixels_and_padding_changes_nothing(backbone):
+    schema, images = ImageSchema(Grid(3, 3, 8, 3)), NEW.astype(np.float32)
     images[0, 8:16, 8:16] = np.nan
-    rows, layout = np.arange(8), Layout(schema.levels, 3, patch_catalog(schema), 3)
+    rows, layout = np.arange(30), Layout(schema.levels, 3, patch_catalog(schema), 3)
     problem = Problem(layout, schema.values(open_images(images)), NEW_Y, rows, rows)
-    episodes = Episodes(problem, schema.grid, None, np.random.default_rng(0))
-    cohort = episodes.start(rows)
+    cohort = Episodes(problem, schema.grid, None, np.random.default_rng(0)).start(rows)
     cohort.chosen[:, [0, 4]] = True
-    (patches, places, present), _ = episodes.inputs(cohort)
-    assert cohort.shifts.any() and patches.isfinite().all()
-    for row, (down, across) in list(enumerate(cohort.shifts))[1:]:
-        expected = images[row, 8 + down : 16 + down, 8 + across : 16 + across].ravel() / 255
-        np.testing.assert_allclose(patches[row, 1], expected, atol=1e-6)
+    patches, places, present = cohort.inputs()
+    assert patches.isfinite().all()
+    moves = set()
+    for image, patch in zip(images[1:], patches[1:, 1].numpy(), strict=True):
+        windows = np.lib.stride_tricks.sliding_window_view(image[6:18, 6:18] / 255, (8, 8, 3))
+        (move,) = np.flatnonzero(np.abs(windows.reshape(25, -1) - patch).max(axis=1) < 1e-3)
+        moves.add(move)
+    assert len(moves) > 10
     network = pretrained(backbone, schema.grid, None)
     alone = network(patches[:1, :1], places[:1, :1], present[:1, :1])[0]
     torch.testing.assert_close(network(patches, places, present)[0][:1], alone)
 
 
-def test_training_moves_the_overview_within_itself():
-    grid, overview, rows = Grid(3, 3, 8, 1), Grid(2, 2, 8, 1), np.arange(8)
-    view = np.arange(256, dtype=np.float32).reshape(16, 16)
-    tiles = view.reshape(2, 8, 2, 8).swapaxes(1, 2).reshape(4, 64)
-    values = np.tile(np.r_[np.full((9, 64), -1, np.float32), tiles], (8, 1, 1))
-    schema = ImageSchema(grid)
-    problem = Problem(Layout(schema.levels, 3, patch_catalog(schema), 3), values, NEW_Y, rows, rows)
-    episodes = Episodes(problem, grid, overview, np.random.default_rng(0))
-    cohort = episodes.start(rows)
-    cohort.chosen[:, 9:] = True
-    (patches, _, _), _ = episodes.inputs(cohort)
-    for row, (down, across) in enumerate(cohort.shifts):
-        expected = np.pad(view, 2, "edge")[10 + down : 18 + down, 10 + across : 18 + across]
-        np.testing.assert_array_equal(patches[row, 3], expected.ravel())
+def test_a_mirrored_view_has_a_mirrored_overview():
+    schema = ImageSchema(Grid(3, 3, 8, 3), overview=Grid(1, 1, 8, 3))
+    values, mirrored = (schema.values(open_images(images.copy())) for images in (NEW, NEW[:, :, ::-1]))
+    mirror = np.tile(np.diag([-1.0, 1, 0])[:2], (len(NEW), 1, 1))
+    found = transformed(torch.tensor(values), mirror, schema.grid, schema.overview)
+    np.testing.assert_allclose(found, mirrored, atol=0.005)
+
+
+def test_images_are_cropped_only_where_things_have_no_fixed_place():
+    schema, rng = ImageSchema(Grid(3, 3, 8, 3)), np.random.default_rng(0)
+    anywhere = np.array([np.roll(image, rng.integers(24, size=2), axis=(0, 1)) for image in X])
+    values = [torch.tensor(schema.values(open_images(images))) for images in (X, anywhere)]
+    assert [are_aligned(each, Y, schema.grid, rng) for each in values] == [True, False]
 
 
 def test_mistakes_are_explained(backbone, tmp_path):

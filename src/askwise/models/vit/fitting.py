@@ -1,178 +1,139 @@
 """Training in three stages: the last layer alone, both networks on their own rollouts, then calibration."""
 
-from collections.abc import Callable
-from itertools import chain
+from collections import deque
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from askwise._utils.arrays import Bools
 from askwise._utils.progress import track
-from askwise.models._nn.training import Trainer, mixed_precision
-from askwise.models.vit.episodes import Cohort, Episodes
-from askwise.models.vit.predictor import PACE, Encoding, Predictor
-from askwise.models.vit.valuer import Valuer, shifted
+from askwise.models._nn.batches import on_device
+from askwise.models._nn.training import Trainer
+from askwise.models.vit.calibration import calibrate
+from askwise.models.vit.episodes import Episodes
+from askwise.models.vit.losses import minimise, value_loss
+from askwise.models.vit.predictor import FEATURE_SCALE, Encoding, Predictor
+from askwise.models.vit.valuer import Valuer
 
-COHORTS = 32
+_RATE = 5e-5
+_TEACHER_WEIGHT = 1.0
+_COHORTS = 16
 """So many are under way at once that a case is not seen again until the network has forgotten it."""
+
+
+class _Student(nn.Module):
+    """The predictor, and a head that guesses from its class token what the whole image's would be."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.predictor = predictor
+        width = predictor.backbone.shape.width
+        self.guess = nn.Linear(width, width)
+        nn.init.eye_(self.guess.weight)
+        nn.init.zeros_(self.guess.bias)
+
+    def loss(self, encoding: Encoding, target: Tensor, whole: Tensor) -> Tensor:
+        """(cases,): the predictor's loss, and the cosine distance from `whole`."""
+        distance = 1 - functional.cosine_similarity(self.guess(encoding.summary), whole)
+        return self.predictor.loss(encoding.outputs, target) + _TEACHER_WEIGHT * distance
 
 
 def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int) -> tuple[Predictor, Valuer]:
     """Train the last `layers` blocks of the backbone and both heads, and return them on the CPU."""
     problem = episodes.problem
+    steps = episodes.steps
     predictor.to(problem.device).requires_grad_(False)
     valuer.to(problem.device)
-    steps = episodes.steps
-    _probe(predictor, episodes, max(16, steps // 12, predictor.classes))
+    wholes = _whole_image_tokens(predictor, episodes)
+    _fit_last_layer(predictor, episodes, batches=max(16, steps // 24, predictor.classes))
+
     blocks = predictor.backbone.blocks
-    trained = [predictor.backbone] if layers == len(blocks) else blocks[len(blocks) - layers :]
-    for module in chain(trained, [predictor.last]):
-        module.requires_grad_(True)
-    rate = 5e-5 if layers <= len(blocks) / 2 else 2e-5
-    predicting = Trainer(predictor, steps, rate, decay=0.05, clip=5.0)
+    unfrozen = predictor.backbone if layers == len(blocks) else blocks[len(blocks) - layers :]
+    unfrozen.requires_grad_(True)
+    predictor.last.requires_grad_(True)
+    predicting = Trainer(_Student(predictor).to(problem.device), steps, _RATE, decay=0.05, clip=5.0)
     # At this rate, noise moves the value head equally far in a short run and in a long one.
     valuing = Trainer(valuer, steps, min(0.01, 0.08 / steps**0.5), decay=0.05, clip=1.0)
-    _roll(predicting, valuing, episodes, steps)
-    predictor, valuer = predicting.averaged, valuing.averaged
-    _calibrate(predictor, valuer, episodes)
-    if predictor.classes:
-        counts = np.bincount(problem.target, minlength=predictor.classes)
+    _train_on_rollouts(predicting, valuing, episodes, wholes)
+
+    predictor = predicting.averaged.predictor
+    valuer = valuing.averaged
+    calibrate(predictor, valuer, episodes)
+    if not problem.task.is_numeric:
+        counts = np.bincount(problem.target, problem.weights, predictor.classes)
         predictor.blank = torch.tensor(counts + 0.5, dtype=torch.float32).log()
     return predictor.cpu(), valuer.cpu()
 
 
-def _read(predictor: Predictor, episodes: Episodes, cohort: Cohort) -> tuple[Encoding, Bools]:
-    inputs, answered = episodes.inputs(cohort)
-    with mixed_precision(episodes.problem.device, predictor.backbone.shape.width):
-        return predictor(*inputs), answered
+def _whole_image_tokens(predictor: Predictor, episodes: Episodes) -> Tensor:
+    """(rows, width): the pretrained backbone's class token for each whole training image, less the mean."""
+    problem = episodes.problem
+    tokens = torch.zeros(len(problem.target), predictor.backbone.shape.width, device=problem.device)
+    for rows in track(np.array_split(problem.train, len(problem.train) // 32 + 1), "Encoding whole images"):
+        cohort = episodes.plain(rows)
+        tokens[rows] = predictor.in_mixed_precision(*replace(cohort, chosen=~cohort.chosen).inputs()).summary
+    return tokens - tokens[problem.train].mean(dim=0)
 
 
-def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
-    optimiser = torch.optim.LBFGS(parameters, max_iter=60, line_search_fn="strong_wolfe")
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        value = loss()
-        value.backward()
-        return value
-
-    optimiser.step(closure)
-
-
-def _probe(predictor: Predictor, episodes: Episodes, batches: int) -> None:
+def _fit_last_layer(predictor: Predictor, episodes: Episodes, batches: int) -> None:
     """Fit the last layer on the frozen backbone, so that its first gradients do not undo the pretraining."""
-    found, targets = [], []
+    encoded = []
+    targets = []
     for _ in track(range(batches), "Encoding patches"):
-        cohort = episodes.scattered(episodes.rng.choice(episodes.problem.train, 32))
-        reading, _ = _read(predictor, episodes, cohort)
-        found.append(predictor.features(reading.summary, reading.tokens, reading.present))
+        cohort = episodes.scattered(episodes.draw_rows(32))
+        encoding = predictor.in_mixed_precision(*cohort.inputs())
+        encoded.append(predictor.features(encoding.summary, encoding.tokens, encoding.present))
         targets.append(episodes.target(cohort))
-    features, target, last = torch.cat(found), torch.cat(targets), predictor.last
-    predictor.centre, predictor.spread = features.mean(dim=0), features.std(dim=0) + 1e-3
+    features = torch.cat(encoded)
+    target = torch.cat(targets)
+    predictor.centre = features.mean(dim=0)
+    predictor.spread = features.std(dim=0) + 1e-3
+
     # More classes need logits that lie further apart.
-    ridge = 2 * PACE**2 * features.shape[1] / len(features) / max(10, predictor.classes)
-    parameters = [parameter.zero_().requires_grad_() for parameter in last.parameters()]
-    _minimise(
-        lambda: (
-            predictor.loss(predictor.decide(features), target).mean() + ridge * last.weight.square().sum()
-        ),
-        parameters,
-    )
+    ridge = 2 * FEATURE_SCALE**2 * features.shape[1] / len(features) / max(10, predictor.classes)
+
+    def loss() -> Tensor:
+        penalty = ridge * predictor.last.weight.square().sum()
+        return predictor.loss(predictor.decide(features), target).mean() + penalty
+
+    minimise(loss, [weight.zero_().requires_grad_() for weight in predictor.last.parameters()])
 
 
-def _expected(logits: Tensor, latest: Tensor, uncertainty: Tensor) -> Tensor:
-    """The gain of several patches, if each removes its share of what the others leave: H (1 - Π(1 - s))."""
-    return -uncertainty * torch.expm1((functional.logsigmoid(-logits) * latest).sum(dim=1)) + 1e-6
-
-
-def _deviance(expected: Tensor, gained: Tensor) -> Tensor:
-    """The Poisson loss. Like squared error it is least at the mean, and it ranks small gains as well."""
-    return expected - gained * expected.log()
-
-
-def _latest(cohort: Cohort, episodes: Episodes) -> Tensor:
-    return torch.tensor(cohort.latest, device=episodes.problem.device)[:, : len(episodes.grid)]
-
-
-def _roll(predicting: Trainer[Predictor], valuing: Trainer[Valuer], episodes: Episodes, steps: int) -> None:
+def _train_on_rollouts(
+    predicting: Trainer[_Student], valuing: Trainer[Valuer], episodes: Episodes, wholes: Tensor
+) -> None:
     """One pass of the backbone trains the predictor, labels the previous choice and makes the next."""
-    predictor, valuer, rng, rows = predicting.net, valuing.net, episodes.rng, episodes.problem.train
-    cohorts = [episodes.scattered(rng.choice(rows, 32)) for _ in range(min(COHORTS, 1 + steps // 50))]
-    for _ in track(range(steps), "Training"):
-        cohort = cohorts.pop(0)
-        reading, answered = _read(predictor, episodes, cohort)
-        target, outputs = episodes.target(cohort), reading.outputs.detach()
-        predicting.step(predictor.loss(reading.outputs, target).sum() / 64)
-        if cohort.before is not None:
-            uncertainty = predictor.uncertainty(cohort.before.outputs)
-            expected = _expected(valuer(cohort.before, uncertainty), _latest(cohort, episodes), uncertainty)
-            valuing.step(
-                _deviance(expected, predictor.gained(cohort.before.outputs, outputs, target)).sum() / 64
-            )
+    student = predicting.net
+    valuer = valuing.net
+    predictor = student.predictor
+    under_way = min(_COHORTS, 1 + episodes.steps // 50)
+    cohorts = deque(episodes.scattered(episodes.draw_rows(episodes.cases // 2)) for _ in range(under_way))
+    for _ in track(range(episodes.steps), "Training"):
+        cohort = cohorts.popleft()
+        target = episodes.target(cohort)
+        encoding = predictor.in_mixed_precision(*cohort.inputs())
+        predicting.step(
+            student.loss(encoding, target, wholes[on_device(cohort.rows, wholes.device)]).sum()
+            / episodes.cases
+        )
+
+        outputs = encoding.outputs.detach()
+        if (before := cohort.before) is not None:
+            uncertainty = predictor.uncertainty(before.outputs)
+            bought = on_device(cohort.latest, outputs.device)
+            gained = predictor.gained(before.outputs, outputs, target)
+            losses = value_loss(valuer(before, uncertainty), bought, uncertainty, gained)
+            valuing.step(losses.sum() / episodes.cases)
+
         with torch.no_grad():
             uncertainty = predictor.uncertainty(outputs)
-            moved = episodes.advance(cohort, reading, valuer(reading, uncertainty), answered)
+            advanced = episodes.advance(cohort, encoding, valuer(encoding, uncertainty))
         # Settled cases leave early, as they do in use. Leaving on what was seen does not bias the predictor.
-        kept = np.flatnonzero(rng.random(len(cohort.rows)) < 0.5 + 2 * uncertainty.cpu().numpy())
-        over = cohort.size >= episodes.longest or len(kept) < 8
-        cohorts.append(episodes.start(rng.choice(rows, 64)) if over else moved[kept])
-
-
-def _calibrate(predictor: Predictor, valuer: Valuer, episodes: Episodes) -> None:
-    """Fit the temperature, and then the level of the gains, on rollouts of validation rows."""
-    problem = episodes.problem
-    rows = episodes.rng.permutation(problem.valid)[: max(64, int(384 * problem.effort))]
-    if not len(rows):
-        return
-    steps = []
-    for start in track(range(0, len(rows), 32), "Calibrating"):
-        steps += _rollout(
-            predictor, valuer, episodes, episodes.start(rows[start : start + 32], explore=False)
-        )
-    before, after, count, added, logits, target = (torch.cat(part) for part in zip(*steps, strict=True))
-    later = count + added.sum(dim=1)
-    predictor.calibration = _adjustment(
-        lambda pair: predictor.loss(predictor.tempered(after, later, pair), target), len(rows), problem.device
-    )
-    before = predictor.tempered(before, count, predictor.calibration)
-    gained = predictor.gained(before, predictor.tempered(after, later, predictor.calibration), target)
-    uncertainty = predictor.uncertainty(before)
-    valuer.calibration += _adjustment(
-        lambda pair: _deviance(_expected(shifted(logits, count, pair), added, uncertainty), gained),
-        10 * len(rows),
-        problem.device,
-    )
-
-
-def _adjustment(loss: Callable[[Tensor], Tensor], evidence: int, device: str) -> Tensor:
-    """The two numbers with the least mean `loss`, drawn towards zero where there is little `evidence`."""
-    pair = torch.zeros(2, device=device, requires_grad=True)
-    _minimise(lambda: loss(pair).mean() + pair.square().sum() / evidence, [pair])
-    return pair.detach()
-
-
-@torch.no_grad()
-def _rollout(
-    predictor: Predictor, valuer: Valuer, episodes: Episodes, cohort: Cohort
-) -> list[tuple[Tensor, ...]]:
-    """Each move's outputs before and after, count before, patches added, their logits, and target."""
-    steps: list[tuple[Tensor, ...]] = []
-    reading, answered = _read(predictor, episodes, cohort)
-    while cohort.size < min(episodes.longest, 2 * episodes.problem.layout.horizon):
-        before, logits = reading, valuer(reading, predictor.uncertainty(reading.outputs))
-        cohort = episodes.advance(cohort, before, logits, answered)
-        reading, _ = _read(predictor, episodes, cohort)
-        count = before.present.sum(dim=1)
-        steps.append(
-            (
-                before.outputs,
-                reading.outputs,
-                count,
-                _latest(cohort, episodes),
-                logits,
-                episodes.target(cohort),
-            )
-        )
-    return steps
+        chance_to_stay = 0.5 + 2 * uncertainty.cpu().numpy()
+        staying = np.flatnonzero(episodes.rng.random(len(cohort.rows)) < chance_to_stay)
+        if cohort.size >= episodes.longest or len(staying) < episodes.cases / 8:
+            cohorts.append(episodes.start(episodes.draw_rows(episodes.cases)))
+        else:
+            cohorts.append(advanced[staying])

@@ -30,6 +30,7 @@ class Valuer(nn.Module):
     """
 
     calibration: Tensor
+    reaches: Tensor
 
     def __init__(self, width: int, grid: Grid, overview: Grid | None) -> None:
         super().__init__()
@@ -42,6 +43,7 @@ class Valuer(nn.Module):
         self.regions = _zero_linear(width, 1 + REGIONS**2)
         self.glance = _zero_linear(width, 1) if overview else None
         self.register_buffer("calibration", torch.tensor([-2.0, 0.0]))
+        self.register_buffer("reaches", torch.tensor(REACHES), persistent=False)
 
     def forward(self, encoding: Encoding, uncertainty: Tensor) -> Tensor:
         """(cases, patches): the logit of each share. No gradient passes to the predictor."""
@@ -83,7 +85,7 @@ class Valuer(nn.Module):
     def _nearness(self, encoding: Encoding) -> Tensor:
         """(cases, slots, reaches, patches): how near each known patch is to each patch of the grid."""
         places = encoding.places[..., None, None]
-        reaches = torch.tensor(REACHES, device=places.device)[:, None]
+        reaches = self.reaches[:, None]
 
         def gaussian(side: int, centre: Tensor) -> Tensor:
             distance = (torch.arange(side, device=places.device) - centre) / reaches
