@@ -14,6 +14,8 @@ from askwise.catalog.situation import Situation
 from askwise.schema.table import TableSchema
 from askwise.structure.graph import Graph
 
+pytestmark = pytest.mark.slow
+
 EDGES = [("y", "x1"), ("x3", "x1"), ("y", "x2"), ("x2", "x4")]
 NAMES = ["x1", "x2", "x3", "x4"]
 SCHEMA = TableSchema.infer(figure_one(20)[0])

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import askwise
-from askwise.structure.grow_shrink import grow_shrink
+from askwise.structure.grow_shrink import grow_shrink, with_useful_columns
 from askwise.structure.independence import flow_test, gaussian_test
 from askwise.structure.orientation import oriented
 
@@ -50,6 +50,28 @@ def test_a_cap_on_the_conditioning_sets_is_kept_and_never_loses_an_edge():
     assert sizes == {0, 1, 6} and skeleton(found) >= skeleton(list(dag.edges))
 
 
+def test_a_true_graph_gains_no_edge_and_a_short_one_gets_its_blanket_back():
+    for dag in map(random_dag, range(30)):
+        assert with_useful_columns(list(dag.edges), 8, oracle(dag)) == sorted(dag.edges)
+        found = nx.DiGraph(with_useful_columns([edge for edge in dag.edges if 7 not in edge], 8, oracle(dag)))
+        found.add_node(7)
+        assert nx.is_directed_acyclic_graph(found)
+        assert set(nx.moral_graph(found)[7]) >= set(nx.moral_graph(dag)[7])
+
+
+def test_columns_that_hide_each_other_are_not_all_pruned():
+    """Given the other copies, no copy is significant. Yet the first one known tells most of the target."""
+    rng = np.random.default_rng(0)
+    plain, hidden, noise = rng.normal(size=(3, 200))
+    X = (
+        pd.DataFrame(hidden[:, None] + 0.01 * rng.normal(size=(200, 4)))
+        .add_prefix("copy")
+        .assign(plain=plain)
+    )
+    edges = askwise.learn_graph(X, pd.Series(plain + hidden + noise, name="y"), test="gaussian")
+    assert any(frozenset(("y", f"copy{number}")) in skeleton(edges) for number in range(4))
+
+
 def test_colliders_that_contradict_each_other_still_give_a_dag():
     rng = np.random.default_rng(0)
     for graph in (random_dag(seed).to_undirected() for seed in range(30)):
@@ -89,6 +111,7 @@ def figure_one(rows, link=lambda x: x, seed=0):
 FIGURE_ONE = skeleton([("y", "x1"), ("x3", "x1"), ("y", "x2"), ("x2", "x4")])
 
 
+@pytest.mark.slow
 def test_the_flow_finds_a_square_that_the_gaussian_test_misses():
     X, y = figure_one(2000, np.square)
     edges = askwise.learn_graph(X, y, effort=0.3)
@@ -97,13 +120,17 @@ def test_the_flow_finds_a_square_that_the_gaussian_test_misses():
     assert frozenset(("y", "x2")) not in skeleton(askwise.learn_graph(X, y, test="gaussian"))
 
 
+@pytest.mark.slow
 def test_a_fitted_flow_is_reused_on_rows_that_it_did_not_learn_from():
     rng = np.random.default_rng(0)
     y = pd.Series(rng.random(1800) < 0.4, name="ill")
     X = pd.DataFrame({"sign": 2 * y + rng.normal(size=1800), "noise": rng.normal(size=1800)})
     X["echo"] = (X.sign + rng.normal(size=1800)).mask(rng.random(1800) < 0.2)
     model = askwise.Classifier(method="acflow", effort=0.1, baseline=False).fit(X, y)
-    assert skeleton(askwise.learn_graph(X, y, model=model)) == skeleton([("ill", "sign"), ("sign", "echo")])
+    found = skeleton(askwise.learn_graph(X, y, model=model))
+    # On 300 rows, the lenient test may keep a useless column for the target. No other edge may be false.
+    assert frozenset(("ill", "sign")) in found
+    assert {edge for edge in found if "ill" not in edge} == skeleton([("sign", "echo")])
     assert len(model.fitted_.advisor.model.held_out(y)) == 300
     with pytest.warns(askwise.AskwiseWarning, match="trained on some of these rows"):
         askwise.learn_graph(X[::-1], y[::-1], model=model)
@@ -126,6 +153,7 @@ def test_what_cannot_work_is_refused_before_any_fit(fitted):
             askwise.learn_graph(*arguments, **options)
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_edges_and_a_picture(command, tmp_path):
     X, y = figure_one(3000)
     X.assign(y=y, **{"$id_$": range(3000)}).to_csv(tmp_path / "data.csv", index=False)

@@ -1,6 +1,7 @@
 """Learning a Bayesian network over a table's columns and its target."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,18 @@ import pandas as pd
 
 from askwise._core.density import generative
 from askwise._core.fitted import Fitted, layout_of
+from askwise._core.outcomes import recorded_labels
 from askwise._core.overlap import share_trained_on
-from askwise._core.training import recorded_labels
 from askwise._utils.arrays import Floats, Ints
 from askwise._utils.limits import check_effort, check_seed
-from askwise._utils.splits import folds_of
 from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, listing, suggestion, warn
+from askwise.models._generative.interface import Conditionals
 from askwise.models.base import Problem
 from askwise.schema.table import TableSchema, as_frame
-from askwise.structure.grow_shrink import Dependence, grow_shrink
+from askwise.structure.grow_shrink import grow_shrink, with_useful_columns
 from askwise.structure.independence import flow_test, gaussian_test
-from askwise.tasks.target import Target, looks_numeric
+from askwise.tasks import Task, has_several, infer_task, looks_numeric
 
 MOST_COLUMNS: Mapping[str, int] = {"flow": 80, "gaussian": 400}
 _LEAST_ROWS = 30
@@ -42,6 +43,10 @@ def learn_graph(
 
     Parameters
     ----------
+    X : DataFrame or array
+        The cases, one in each row.
+    y : Series or array
+        The target of each case.
     model : Classifier or Regressor, optional
         A fitted "acflow" model, whose flow is reused. Without it a flow is fitted here.
     test : str
@@ -50,36 +55,54 @@ def learn_graph(
         "classification" or "regression". Found from `y` if not given.
     effort, random_state
         For the flow that is fitted here.
+
+    Examples
+    --------
+    >>> import askwise, numpy as np, pandas as pd
+    >>> cause, first, second = np.random.default_rng(0).normal(size=(3, 2000))
+    >>> X = pd.DataFrame({"sign": cause + first, "echo": cause + first + second})
+    >>> edges = askwise.learn_graph(X, pd.Series(cause, name="cause"), test="gaussian")
+    >>> sorted(sorted(edge) for edge in edges.to_numpy().tolist())
+    [['cause', 'sign'], ['echo', 'sign']]
     """
     _check(test, task, effort, random_state)
-    fitted, frame = _fitted_of(model), as_frame(X)
+    fitted = _fitted_of(model)
+    frame = as_frame(X)
     _refuse_size(len(fitted.schema.names) if fitted else frame.shape[1], len(frame), test)
-    name = getattr(y, "name", None)
+    if has_several(y):
+        raise AskwiseError("A graph has one target. Give one column as y, and the others among the cases.")
     kept, labels = recorded_labels(y, len(frame))
     frame = frame.iloc[kept]
     if fitted is None:
-        numeric = looks_numeric(labels) if task is None else task == "regression"
-        schema, target = (
-            TableSchema.infer(frame),
-            Target.infer(labels, "y" if name is None else str(name), numeric),
-        )
+        name = getattr(y, "name", None)
+        is_numeric = looks_numeric(labels) if task is None else task == "regression"
+        schema = TableSchema.infer(frame)
+        target = infer_task(labels, "y" if name is None else str(name), is_numeric)
     else:
-        schema, target = generative(fitted)[1], fitted.target
-    names = [*schema.names, target.name]
+        schema = generative(fitted)[1]
+        target = fitted.task
     if target.name in schema.names:
         raise AskwiseError(
             f"The target and a column are both named {target.name!r}. Drop the column, or rename it."
         )
     _refuse_size(len(schema.names), len(frame), test)
-    values, outcome = schema.encode(frame).values, target.encode(labels)
+
+    names = [*schema.names, target.name]
+    values = schema.encode(frame).values
+    outcome = target.encode(labels)
     if test == "gaussian":
-        dependence = _gaussian(np.c_[values, outcome], schema, target)
+        _warn_of_categories(schema, target)
+        make_test = partial(gaussian_test, np.c_[values, outcome])
     elif fitted is None:
-        dependence = _new_flow(values, outcome, schema, target, effort, random_state)
+        conditionals = _new_flow(values, outcome, schema, target, effort, random_state)
+        make_test = partial(flow_test, conditionals, len(names))
     else:
-        dependence = _reused_flow(values, outcome, fitted)
-    edges = [(names[parent], names[child]) for parent, child in grow_shrink(len(names), dependence)]
-    return pd.DataFrame(edges, columns=["parent", "child"])
+        make_test = partial(flow_test, _reused_flow(values, outcome, fitted), len(names))
+    edges = grow_shrink(len(names), make_test(strict=True))
+    edges = with_useful_columns(edges, len(names), make_test(strict=False))
+    return pd.DataFrame(
+        [(names[parent], names[child]) for parent, child in edges], columns=["parent", "child"]
+    )
 
 
 def _check(test: str, task: str | None, effort: float, seed: int) -> None:
@@ -102,7 +125,7 @@ def _fitted_of(model: Any) -> Fitted | None:
 
 def _refuse_size(columns: int, rows: int, test: str) -> None:
     if columns > MOST_COLUMNS[test]:
-        other = f", or use the test 'gaussian' (up to {MOST_COLUMNS['gaussian']})" * (test == "flow")
+        other = f", or use the test 'gaussian' (up to {MOST_COLUMNS['gaussian']})" if test == "flow" else ""
         raise AskwiseError(
             f"The table has {columns:,} columns, and the test {test!r} can finish only {MOST_COLUMNS[test]}, "
             f"since it tests every pair. Leave some columns out{other}. Advice needs no graph."
@@ -113,37 +136,34 @@ def _refuse_size(columns: int, rows: int, test: str) -> None:
         )
 
 
-def _gaussian(table: Floats, schema: TableSchema, target: Target) -> Dependence:
-    levels = [*schema.levels, len(target.labels)]
-    if unordered := [
-        name for name, count in zip([*schema.names, target.name], levels, strict=True) if count > 2
-    ]:
+def _warn_of_categories(schema: TableSchema, target: Task) -> None:
+    levels = dict(zip(schema.names, schema.levels, strict=True)) | {target.name: target.class_count}
+    if unordered := [name for name, count in levels.items() if count > 2]:
         warn(f"The Gaussian test reads the categories of {listing(unordered)} as numbers. Prefer 'flow'.")
-    return gaussian_test(table)
 
 
 def _new_flow(
-    values: Floats, outcome: Any, schema: TableSchema, target: Target, effort: float, seed: int
-) -> Dependence:
+    values: Floats, outcome: Any, schema: TableSchema, target: Task, effort: float, seed: int
+) -> Conditionals:
     """Two flows, each fitted on one half of the rows and tested on the other."""
     from askwise.models.acflow.model import LoneFlow
 
     layout = layout_of(schema, target, Catalog.uniform(schema.names), len(schema.names), ordered=False)
-    rng, table = np.random.default_rng(seed), np.c_[values, outcome]
-    fold, halves = folds_of(outcome, layout.classes, 2, rng), []
+    rng = np.random.default_rng(seed)
+    table = np.c_[values, outcome]
+    fold = target.folds(outcome, 2, rng)
+    halves = []
     for half in (0, 1):
         held_out = rng.permutation(np.flatnonzero(fold == half))[:_MOST_TEST_ROWS]
-        flow = LoneFlow.fit(
-            Problem(layout, values, outcome, np.flatnonzero(fold != half), held_out, effort, seed + half)
+        problem = Problem(
+            layout, values, outcome, np.flatnonzero(fold != half), held_out, effort, seed + half
         )
-        halves.append(flow.conditionals(table[held_out]))
-    return flow_test(
-        lambda column, given: np.concatenate([each(column, given) for each in halves]), table.shape[1]
-    )
+        halves.append(LoneFlow.fit(problem).conditionals(table[held_out]))
+    return lambda column, given: np.concatenate([each(column, given) for each in halves])
 
 
-def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Dependence:
-    flow, schema = generative(fitted)
+def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Conditionals:
+    flow, _ = generative(fitted)
     rows: Ints | None = flow.held_out(outcome)
     if rows is None:
         rows = np.arange(len(values))
@@ -153,4 +173,4 @@ def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Dependence:
                 "Give its training table unchanged, or new rows, or leave the model out."
             )
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_TEST_ROWS]
-    return flow_test(flow.conditionals(np.c_[values, outcome][rows]), len(schema.names) + 1)
+    return flow.conditionals(np.c_[values, outcome][rows])

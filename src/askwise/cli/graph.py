@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import refuse_to_overwrite, with_reading
+from askwise.cli.options import with_reading
 from askwise.errors import AskwiseError
 
 
@@ -17,7 +17,7 @@ def graph(
     output: Annotated[Path, typer.Option("--output", "-o", help="The edge list to write (parent,child).")],
     reading: Any,
     model: Annotated[Path | None, typer.Option(help="An acflow model, whose flow is reused.")] = None,
-    test: Annotated[str, typer.Option(help="flow, or gaussian: fast, but blind to all but lines.")] = "flow",
+    test: Annotated[str, typer.Option(help="flow, or gaussian: fast, but only linear.")] = "flow",
     picture: Annotated[Path | None, typer.Option(help="Draw the graph too, as .png, .svg or .pdf.")] = None,
     task: Annotated[
         str | None, typer.Option(help="classification or regression. Found if not given.")
@@ -28,13 +28,12 @@ def graph(
     seed: Annotated[int, typer.Option(help="The same seed gives the same graph.")] = 0,
 ) -> None:
     """Learn a Bayesian network over the columns and the target, for --graph to prune by."""
-    from askwise._utils.files import check_writable
+    from askwise._utils.files import check_output
     from askwise.io.tables import find_column, read_table
     from askwise.io.writing import write_table
 
     for path in filter(None, (output, picture)):
-        check_writable(path)
-        refuse_to_overwrite(path, data, model)
+        check_output(path, data, model)
     if picture is not None:
         from askwise.structure.picture import draw, format_of
 
@@ -55,7 +54,7 @@ def graph(
         cases, frame[column], model=reused, test=test, task=task, effort=effort, random_state=seed
     )
     write_table(edges, output)
-    name = str(column) if reused is None else reused.fitted_.target.name
+    name = str(column) if reused is None else reused.fitted_.task.name
     if picture is not None:
         draw(edges.itertuples(index=False, name=None), name, picture)
     print(f"Wrote {output}: {len(edges):,} edges, {edges.eq(name).sum().sum()} of them at {name}.")

@@ -62,9 +62,11 @@ class Graph:
         `known` columns block chains and forks. `opening` columns turn the ball back to their parents,
         which opens them and any collider above them.
         """
-        passes, bounces = (np.pad(mask.T, ((0, 1), (0, 0))) for mask in (~known, opening))
-        passes[-1] = True
-        from_child, from_parent = np.zeros_like(passes), np.zeros_like(passes)
+        # Every array is (nodes, cases), with the target as the last node.
+        passes = np.pad(~known.T, ((0, 1), (0, 0)), constant_values=True)
+        bounces = np.pad(opening.T, ((0, 1), (0, 0)))
+        from_child = np.zeros_like(passes)
+        from_parent = np.zeros_like(passes)
         from_child[-1] = True
         while True:
             up = self._to_parents @ (from_child & passes | from_parent & bounces) > 0

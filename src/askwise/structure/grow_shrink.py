@@ -20,7 +20,7 @@ def grow_shrink(
     A spouse link is dropped if up to `most_given` of the `pool` strongest members of a blanket separate it.
     """
     moral = _moral_graph(nodes, dependence)
-    skeleton, colliders = moral.copy(), []
+    skeleton = moral.copy()
     separators = {}
     for a, b in track(list(moral.edges), "Removing spouse links"):
         for given in _candidates(moral, a, b, most_given, pool):
@@ -28,16 +28,36 @@ def grow_shrink(
                 skeleton.remove_edge(a, b)
                 separators[a, b] = given
                 break
+    colliders = []
     for a, b in sorted(separators, key=lambda pair: -moral.edges[pair]["strength"]):
-        colliders += [
-            (a, c, b) for c in sorted(nx.common_neighbors(skeleton, a, b)) if c not in separators[a, b]
-        ]
+        children = set(nx.common_neighbors(skeleton, a, b)) - separators[a, b]
+        colliders += [(a, child, b) for child in sorted(children)]
     return oriented(skeleton, colliders)
+
+
+def with_useful_columns(edges: list[tuple[int, int]], nodes: int, helps: Dependence) -> list[tuple[int, int]]:
+    """`edges`, with the target joined to every node that still `helps` to predict it beyond its blanket.
+
+    The target is the last node. Once its Markov blanket is known, pruning drops all other columns. But a
+    missing edge may only mean that the rows were too few for a strict test, above all where correlated
+    columns each hide the others. So the blanket grows, by the most helpful node first, until none helps.
+    """
+    target = nodes - 1
+    dag = nx.empty_graph(nodes, nx.DiGraph)
+    dag.add_edges_from(edges)
+    while True:
+        blanket = frozenset(nx.moral_graph(dag)[target])
+        strengths = {node: helps(node, target, blanket) for node in range(target) if node not in blanket}
+        if not any(strengths.values()):
+            return sorted(dag.edges)
+        best = max(strengths, key=strengths.__getitem__)
+        dag.add_edge(*((target, best) if nx.has_path(dag, target, best) else (best, target)))
 
 
 def _moral_graph(nodes: int, dependence: Dependence) -> nx.Graph:
     """Theorem 1: two nodes are in each other's Markov blanket if they depend given all the others."""
-    moral, everything = nx.empty_graph(nodes), frozenset(range(nodes))
+    moral = nx.empty_graph(nodes)
+    everything = frozenset(range(nodes))
     for a, b in track(list(combinations(range(nodes), 2)), "Finding Markov blankets"):
         if strength := dependence(a, b, everything - {a, b}):
             moral.add_edge(a, b, strength=strength)

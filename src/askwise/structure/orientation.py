@@ -11,28 +11,35 @@ def oriented(skeleton: nx.Graph, colliders: Iterable[tuple[int, int, int]]) -> l
 
     Tests on data can contradict each other. Then the earlier collider wins, and no cycle is ever closed.
     """
-    dag, loose = nx.empty_graph(skeleton.nodes, nx.DiGraph), skeleton.copy()
+    dag = nx.empty_graph(skeleton.nodes, nx.DiGraph)
+    undirected = skeleton.copy()
 
     def direct(a: int, b: int) -> None:
-        if loose.has_edge(a, b):
-            loose.remove_edge(a, b)
+        if undirected.has_edge(a, b):
+            undirected.remove_edge(a, b)
             dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
 
     for a, c, b in colliders:
         if not nx.has_path(dag, c, a) and not nx.has_path(dag, c, b):
             direct(a, c)
             direct(b, c)
-    while pairs := sorted(loose.to_directed().edges):
-        direct(*next(((a, b) for a, b in pairs if _is_forced(a, b, skeleton, dag, loose)), pairs[0]))
+    while pairs := sorted(undirected.to_directed().edges):
+        forced = ((a, b) for a, b in pairs if _is_forced(a, b, skeleton, dag, undirected))
+        direct(*next(forced, pairs[0]))
     return sorted(dag.edges)
 
 
-def _is_forced(a: int, b: int, skeleton: nx.Graph, dag: nx.DiGraph, loose: nx.Graph) -> bool:
+def _is_forced(a: int, b: int, skeleton: nx.Graph, dag: nx.DiGraph, undirected: nx.Graph) -> bool:
     """Whether b -> a would lead to a cycle or a new v-structure: the four rules of Meek (1995)."""
-    apart = lambda c, d: not skeleton.has_edge(c, d)  # noqa: E731
+
+    def apart(c: int, d: int) -> bool:
+        return not skeleton.has_edge(c, d)
+
     return (
         any(apart(c, b) for c in dag.pred[a])
         or any(c in dag.pred[b] for c in dag.succ[a])
-        or any(apart(c, d) for c, d in combinations(set(loose[a]) & set(dag.pred[b]), 2))
-        or any(c in loose[a] and apart(c, b) for d in dag.pred[b] if d in skeleton[a] for c in dag.pred[d])
+        or any(apart(c, d) for c, d in combinations(set(undirected[a]) & set(dag.pred[b]), 2))
+        or any(
+            c in undirected[a] and apart(c, b) for d in dag.pred[b] if d in skeleton[a] for c in dag.pred[d]
+        )
     )

@@ -18,7 +18,9 @@ _ROW = 9
 """The most nodes side by side."""
 _CELL = (1.6, 0.95)
 """The inches that a node has, across and down."""
-_TARGET, _BLANKET, _OTHER = "#ffc857", "#cfe3f7", "#f2f2f2"
+_TARGET = "#ffc857"
+_BLANKET = "#cfe3f7"
+_OTHER = "#f2f2f2"
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -28,7 +30,8 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 
 def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[str]) -> None:
-    kind, graph = format_of(path), nx.DiGraph(list(edges))
+    kind = format_of(path)
+    graph = nx.DiGraph(list(edges))
     graph.add_node(target)
     rows = _rows(graph)
     place = {
@@ -40,7 +43,8 @@ def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[
     figure = Figure(figsize=(_CELL[0] * width, _CELL[1] * (len(rows) + 0.4)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-width / 2, width / 2), ylim=(0.1 - len(rows), 0.5))
     axes.set_axis_off()
-    blanket, boxes = set(nx.moral_graph(graph)[target]), {}
+    blanket = set(nx.moral_graph(graph)[target])
+    boxes = {}
     for node, (x, y) in place.items():
         fill = _TARGET if node == target else _BLANKET if node in blanket else _OTHER
         box = {"boxstyle": "round,pad=0.4", "facecolor": fill, "edgecolor": "#555555", "linewidth": 0.7}
@@ -74,7 +78,10 @@ def draw(edges: Iterable[tuple[str, str]], target: str, path: str | os.PathLike[
 
 
 def _bend(parent: str, child: str, place: dict[str, tuple[float, int]]) -> float:
-    """The least bend that takes an arrow clear of the other nodes, or as clear as can be."""
+    """The least bend that takes an arrow clear of the other nodes, or as clear as can be.
+
+    Points are complex numbers, in inches. An arrow is a parabola from `start` to `end`.
+    """
     start, end = (complex(*np.multiply(place[node], _CELL)) for node in (parent, child))
     others = np.array(
         [complex(*np.multiply(at, _CELL)) for node, at in place.items() if node not in (parent, child)]
