@@ -10,7 +10,8 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import askwise
-from askwise._core import model_file
+from askwise._core import file_format
+from askwise._core.fitted import Fitted
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -58,7 +59,7 @@ def test_the_draws_of_a_model_of_format_1_follow_its_likely_answers_in_any_batch
 
 @pytest.mark.slow
 def test_the_baselines_keep_the_prices_and_the_simulator(fitted):
-    loaded = model_file.from_bytes(model_file.to_bytes(fitted("auto").fitted_))
+    loaded = Fitted.from_bytes(fitted("auto").fitted_.to_bytes())
     assert list(loaded.baselines) == ["panel", "tree"]
     for advisor in (loaded.advisor, *loaded.baselines.values()):
         assert advisor.simulator is loaded.simulator is not None
@@ -66,7 +67,7 @@ def test_the_baselines_keep_the_prices_and_the_simulator(fitted):
 
 
 def test_a_pickle_holds_the_bytes_of_the_model_file(fitted):
-    assert model_file.to_bytes(fitted("tree").fitted_) in pickle.dumps(fitted("tree"))
+    assert fitted("tree").fitted_.to_bytes() in pickle.dumps(fitted("tree"))
 
 
 def test_new_prices_for_some_items_keep_the_certified_prices_of_the_others():
@@ -100,7 +101,7 @@ def test_every_method_has_a_saved_model(method):
 
 
 def test_a_file_that_is_cut_short_or_altered_is_refused(fitted, method, tmp_path):
-    whole, path = model_file.to_bytes(fitted(method).fitted_), tmp_path / "model"
+    whole, path = fitted(method).fitted_.to_bytes(), tmp_path / "model"
     spots = [0, 3, 8, 11, 20, 44, *np.random.default_rng(0).integers(len(whole), size=10), len(whole) - 1]
     for spot in spots:
         for content in (whole[:spot], whole[:spot] + bytes([whole[spot] ^ 1]) + whole[spot + 1 :]):
@@ -111,9 +112,9 @@ def test_a_file_that_is_cut_short_or_altered_is_refused(fitted, method, tmp_path
 
 def test_a_newer_format_asks_for_an_upgrade(fitted, tmp_path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(model_file, "FORMAT", model_file.FORMAT + 1)
+        newer.setattr(file_format, "FORMAT", file_format.FORMAT + 1)
         fitted("tree").save(tmp_path / "model")
-    assert struct.unpack_from("<I", (tmp_path / "model").read_bytes(), 8) == (model_file.FORMAT + 1,)
+    assert struct.unpack_from("<I", (tmp_path / "model").read_bytes(), 8) == (file_format.FORMAT + 1,)
     with pytest.raises(askwise.AskwiseError, match="newer release.*Upgrade askwise"):
         askwise.load(tmp_path / "model")
 
@@ -131,5 +132,5 @@ def test_a_pickle_is_refused_and_not_run(tmp_path):
 
 @pytest.mark.parametrize("numeric", [False, True])
 def test_saving_a_loaded_model_writes_the_same_bytes(fitted, method, numeric):
-    content = model_file.to_bytes(fitted(method, numeric).fitted_)
-    assert model_file.to_bytes(model_file.from_bytes(content)) == content
+    content = fitted(method, numeric).fitted_.to_bytes()
+    assert Fitted.from_bytes(content).to_bytes() == content

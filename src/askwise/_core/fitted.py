@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from askwise._core import file_format
 from askwise._core.answer_table import AnswerTable
 from askwise._utils.arrays import Ints, Record
 from askwise._utils.lazy import lazy
@@ -85,10 +86,8 @@ class Fitted:
     @lazy
     def id(self) -> str:
         """Twelve hex digits that name this model: the start of its file's checksum. Or "unsaved"."""
-        from askwise._core import model_file
-
         try:
-            return model_file.id_of(model_file.to_bytes(self))
+            return file_format.id_of(self.to_bytes())
         except (AskwiseError, NotImplementedError):  # A user's own method may advise before it can be saved.
             return "unsaved"
 
@@ -183,12 +182,23 @@ class Fitted:
             answer_table=answer_table,
         )
 
+    def to_bytes(self) -> bytes:
+        return file_format.pack(self.to_record())
+
+    @classmethod
+    def from_bytes(
+        cls, content: bytes, name: str = "The model", own_method: type[Model] | None = None
+    ) -> "Fitted":
+        """Pickles name this method, so it must keep its place and its arguments."""
+        with file_format.blaming_damage(name):
+            fitted = cls.from_record(file_format.unpack(content, name), own_method)
+        vars(fitted)["id"] = file_format.id_of(content)
+        return fitted
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model file's bytes, so it opens in every later release as the file does."""
-        from askwise._core import model_file
-
         own_method = None if isinstance(self.method, str) else self.method
-        return model_file.from_bytes, (model_file.to_bytes(self), "The pickled model", own_method)
+        return Fitted.from_bytes, (self.to_bytes(), "The pickled model", own_method)
 
 
 def layout_of(schema: Schema, task: Task, catalog: Catalog, horizon: int, ordered: bool) -> Layout:
