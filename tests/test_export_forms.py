@@ -198,6 +198,7 @@ def test_the_flowchart_is_one_page_of_plain_text(export):
     assert tags <= {"svg", "defs", "marker", "path", "rect", "g", "text"}
     text = " ".join(" ".join(svg.itertext()).split())
     assert "Do you smoke? (smoker) [1]" in text
+    assert "°C" in text
     leaves = [step for step in steps_in(json.loads(export.text("p.json"))["start"]) if "test" not in step]
     assert text.count("Mean cost") + text.count("No case") == len(leaves) + 1
 
@@ -211,6 +212,39 @@ def test_a_protocol_that_asks_nothing_still_answers(tmp_path):
         found = run(export.text("p.sql"), X)
         assert found["next_item"].isna().all()
         assert set(found["prediction"]) == {classes.mode()[0]}
+
+
+def _random_catalog(rng, columns):
+    """With fees, delays, prerequisites, conditions, compulsory items and panels that overlap."""
+    rows = [{"item": "fee", "cost": 1, "each_round": bool(rng.integers(2))}]
+    for number, column in enumerate(columns):
+        row = {"item": column, "cost": rng.integers(3), "delay": rng.choice([0, 1, 1])}
+        if number and rng.random() < 0.3:
+            row["only_if"] = f"{rng.choice(columns[:number])} > -0.5"
+        elif rng.random() < 0.6:
+            row["requires"] = rng.choice(["fee", *columns[:number]])
+        rows.append(row | {"always": rng.random() < 0.1})
+    panels = [[*rng.choice(columns, 2, replace=False), own] for own in ("y", "z")]
+    rows += [{"item": f"panel {each[-1]}", "cost": 2, "columns": "|".join(each)} for each in panels]
+    rows[-1]["requires"] = "fee"
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_under_any_catalog_sql_is_equal_and_the_limits_hold(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(400, 7)).round(1), columns=list("abcdeyz"))
+    y = X @ rng.normal(size=7) + 3 * (X.a > 0) * X.z + 3 * (X.b > 0) * X.e
+    model = askwise.Regressor(_random_catalog(rng, list("abcde")), "tree", effort=0.01, baseline=False)
+    limits = {"budget": rng.integers(7, 12), "rounds": rng.choice([None, 2, 3])}
+    protocol = model.fit(X, y).export(X, y, tmp_path / "p.sql", max_leaves=5, null="unavailable", **limits)
+
+    cases = X[:150].mask(rng.random((150, 7)) < 0.2)
+    replayed = protocol.replay(cases)
+    assert replayed["cost"].max() <= limits["budget"]
+    assert set(replayed["stop"]) == {"no_gain"}
+    found = in_sqlite((tmp_path / "p.sql").read_text(), cases)
+    assert_same(found["prediction"].tolist(), replayed["prediction"].tolist())
 
 
 def test_sql_says_so_when_a_column_is_missing(export):

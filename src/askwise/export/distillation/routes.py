@@ -24,7 +24,7 @@ class Route:
     spent: float = 0.0
     rounds: int = 0
     tested: frozenset[int] = frozenset()
-    """The columns that the nodes above branch on."""
+    """The columns that the nodes above branch on, or that the conditions of their items name."""
 
 
 class Purchases:
@@ -80,7 +80,7 @@ class Purchases:
             had=route.had.union(items),
             spent=route.spent + self.cost(route, items),
             rounds=route.rounds + self._rounds_of(items),
-            tested=route.tested | {tested},
+            tested=route.tested.union([tested], *map(self._condition_columns, items)),
         )
 
     def cost(self, route: Route, items: Items, shares: Floats | None = None) -> float:
@@ -115,11 +115,13 @@ class Purchases:
 
         An item waits for the results that its condition names, so the items come in waves.
         """
+        catalog = self.catalog
         wave: dict[int, int] = {}
         for item in items:
-            waits = bool(self.catalog.conditions.clauses_of[item])
-            earlier = [wave[other] + waits for other in self.catalog.prerequisites_of[item] if other in wave]
-            wave[item] = max(earlier, default=0)
+            awaited = [other for column in self._condition_columns(item) for other in catalog.sources[column]]
+            after = [wave[other] + 1 for other in awaited if other in wave]
+            along_with = [wave[other] for other in catalog.required_items[item] if other in wave]
+            wave[item] = max(after + along_with, default=0)
         sizes = Counter(wave.values())
         counts = Counter(wave[item] for item in items if counted[item])
         per_round = self.per_round or len(items)
@@ -131,17 +133,29 @@ class Purchases:
         is_covered = set(catalog.items[item].columns) <= set(catalog.items[panel].columns)
         return is_covered and not catalog.always[item] and item not in self._prerequisites
 
+    def _condition_columns(self, item: int) -> list[int]:
+        return [clause.column for clause in self.catalog.conditions.clauses_of[item]]
+
+    def _lacking(self, had: frozenset[int], item: int) -> list[int]:
+        """What `item` still needs: the items that it requires, and a source for its condition's columns."""
+        catalog = self.catalog
+        needed = set(catalog.required_items[item]) - had
+        for column in self._condition_columns(item):
+            if had.isdisjoint(catalog.sources[column]):
+                needed.update(catalog.sources[column])
+        return [other for other in catalog.prerequisites_of[item] if other in needed]
+
     def _with_prerequisites(self, route: Route, items: Items, item: int) -> Items:
         if item in route.had or item in items:
             return items
-        for required in self.catalog.prerequisites_of[item]:
-            items = self._with_compulsory(route, self._with_prerequisites(route, items, required))
+        while lacking := self._lacking(route.had.union(items), item):
+            items = self._with_compulsory(route, self._with_prerequisites(route, items, lacking[0]))
         return items if item in items else (*items, item)
 
     def _with_compulsory(self, route: Route, items: Items) -> Items:
         for item in self._compulsory:
             had = route.had.union(items)
-            if item not in had and had.issuperset(self.catalog.prerequisites_of[item]):
+            if item not in had and not self._lacking(had, item):
                 return self._with_compulsory(route, (*items, item))
         return items
 

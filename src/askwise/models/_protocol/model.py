@@ -77,6 +77,35 @@ class Protocol(Model):
         worth = np.where(wanted.any(axis=1), np.inf, 0.0)
         return Assessment(gain, score, worth, (situation.price * wanted).sum(axis=1), wanted)
 
+    def _items_on_path(self, values: Floats) -> list[int]:
+        """The items of every node that one case, (1, columns), comes to."""
+        node = self.root
+        items = list(node.items)
+        while node.children:
+            node = node.children[int(node.passes(values)[0])]
+            items += node.items
+        return items
+
+    def progress(
+        self, values: Floats, billed: Bools, bought: list[int], closed: Bools
+    ) -> tuple[list[int], Bools]:
+        """Which items a live case is taken to have had, where a panel or its parts could have given a value.
+
+        Returns `bought` with the items on the case's path that its `billed` columns show to be done. Then
+        (items,): `closed` with the others on its path, which are not billed for what has another source.
+        """
+        catalog = self.layout.catalog
+        covered = {column for item in bought for column in catalog.items[item].columns}
+        done = list(bought)
+        avoided = closed.copy()
+        for item in self._items_on_path(values):
+            shown = [column for column in markers_of(catalog, item) if billed[0, column]]
+            if not covered.issuperset(shown) and not closed[item]:
+                done.append(item)
+            else:
+                avoided[item] = True
+        return done, avoided
+
     def _gain_of(self, node: Node) -> float:
         """The uncertainty that is left at `node`, which is the most that going on can remove."""
         return float(self.layout.task.uncertainty(node.estimate))
