@@ -68,7 +68,9 @@ def test_the_model_is_sent_once_and_a_killed_worker_changes_nothing(client, run,
             yield result
 
     monkeypatch.setattr(jobs, "in_order", killing)
-    monkeypatch.setattr(jobs.Job, "__getstate__", lambda job: pickled.append(1) or vars(job), raising=False)
+    monkeypatch.setattr(
+        jobs.ReplayJob, "__getstate__", lambda job: pickled.append(1) or vars(job), raising=False
+    )
     pd.testing.assert_frame_equal(
         run("parts", "--scheduler", client.scheduler.address), expected, check_exact=True
     )

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from askwise._core.fitted import Fitted
-from askwise._utils.arrays import Bools, Ints
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.errors import AskwiseError, listing
+from askwise.models._protocol import Protocol
 from askwise.policy.billing import closed_by, entries_named, names_in, receipt_of
 from askwise.policy.case_ids import hashes_of, is_audited
 from askwise.policy.cover import cheapest_cover
@@ -47,6 +48,7 @@ class Inquiry:
         round: Any = None,
         case_id: Any = None,
     ) -> Self:
+        """The arguments after `case` are those of an estimator's `advise`, as the user gave them."""
         catalog = policy.catalog
         listed = entries_named(catalog, bought, "bought")
         missing = entries_named(catalog, unavailable, "unavailable")
@@ -63,8 +65,7 @@ class Inquiry:
             given = ~catalog.touched(~unbilled)
             waived = [fee for fee in free_fees if fee not in listed]
 
-        path = [catalog.index[name] for name in listed if name in catalog.index]
-        path = cheapest_cover(catalog, billed.nonzero()[1].tolist(), path, closed[0])
+        path = _items_had(fitted, catalog, listed, case.values, billed, closed[0])
         taken = np.zeros(closed.shape, bool)
         taken.put(path, True)
         receipt = receipt_of(catalog, path, listed, rounds)
@@ -105,6 +106,20 @@ def as_mapping(known: Any) -> Mapping[Any, Any]:
 def columns_named(schema: Schema, name: Any, field: tuple[str, ...] = ()) -> tuple[int, ...]:
     """The columns that a user means by `name`: one, or the parts of one that was split."""
     return schema.sources.get(name) or (schema.number_of(name, field),)
+
+
+def _items_had(
+    fitted: Fitted, catalog: Catalog, listed: list[str], values: Floats, billed: Bools, closed: Bools
+) -> list[int]:
+    """The items that are `listed`, then those that must have revealed the other `billed` columns.
+
+    These are the cheapest that could have, except that a protocol knows which it would have ordered.
+    """
+    path = [catalog.index[name] for name in listed if name in catalog.index]
+    avoided = closed
+    if isinstance(model := fitted.advisor.model, Protocol):
+        path, avoided = model.progress(values, billed, path, closed)
+    return cheapest_cover(catalog, billed.nonzero()[1].tolist(), path, avoided)
 
 
 def _rounds_done(given: Any, policy: Policy) -> int | None:

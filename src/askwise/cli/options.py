@@ -123,11 +123,3 @@ def json_from(text: str, option: str) -> Any:
         raise AskwiseError(
             f"{option} is not valid JSON: {error}. Put names and text in double quotes."
         ) from None
-
-
-def refuse_to_overwrite(output: Path, *inputs: Path | None) -> None:
-    for path in inputs:
-        if path is not None and output.exists() and path.exists() and output.samefile(path):
-            raise AskwiseError(
-                f"The output {output} is also an input, and would be lost. Choose another name."
-            )

@@ -41,7 +41,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Job:
+class ReplayJob:
     fitted: Fitted
     policy: Policy
 

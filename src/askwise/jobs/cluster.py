@@ -10,9 +10,9 @@ from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from askwise.errors import AskwiseError
 from askwise.io.parquet import Piece
-from askwise.jobs.batches import Batch, Job, Result
+from askwise.jobs.batches import Batch, ReplayJob, Result
 from askwise.jobs.cutting import Cutter
-from askwise.jobs.threads import in_order
+from askwise.jobs.thread_pool import in_order
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
@@ -21,11 +21,11 @@ _WORKER_SECONDS = 60
 class _Holder(WorkerPlugin):
     """Brings the model once to each worker, also to one that joins or restarts during the run."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ReplayJob) -> None:
         self.job = job
 
 
-def _job(name: str) -> Job:
+def _job(name: str) -> ReplayJob:
     return cast(_Holder, get_worker().plugins[name]).job
 
 
@@ -40,7 +40,7 @@ def replay_piece(name: str, piece: Piece, cutter: Cutter, cells: int) -> list[Re
 
 
 def on_cluster(
-    address: str, job: Job, work: Callable[..., list[Result]], tasks: Iterable[tuple[Any, ...]]
+    address: str, job: ReplayJob, work: Callable[..., list[Result]], tasks: Iterable[tuple[Any, ...]]
 ) -> Iterator[Result]:
     """`work` on each of `tasks`, in order. The scheduler runs the tasks of a lost worker again."""
     name = f"askwise-{secrets.token_hex(8)}"

@@ -19,9 +19,9 @@ from askwise.io import parquet, shapes
 from askwise.io.spelling import Names
 from askwise.io.tables import Reading, estimate_rows, read_chunks
 from askwise.io.writing import write_tables
-from askwise.jobs.batches import ERROR, Batch, Job, Result
+from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result
 from askwise.jobs.cutting import Cutter, Handling, image_batches
-from askwise.jobs.threads import on_threads
+from askwise.jobs.thread_pool import on_threads
 from askwise.policy.options import Policy
 from askwise.schema.images import is_images, open_images
 from askwise.schema.table import TableSchema
@@ -86,7 +86,9 @@ def run_file(
     if output.resolve().is_relative_to(data.resolve()):
         raise AskwiseError(f"Writing to {output} would change the data, {data}. Choose another output.")
     tally = Tally()
-    results = _results(Job(fitted, policy), data, reading or Reading(), handling or Handling(), scheduler)
+    results = _results(
+        ReplayJob(fitted, policy), data, reading or Reading(), handling or Handling(), scheduler
+    )
     with closing(results), closing(_tracked(results, data)) as shown:
         write_tables(tally.tables(shown, data), output)
     tally.warn()
@@ -112,7 +114,7 @@ def _tracked(results: Iterator[Result], data: Path) -> Generator[Result, None, N
 
 
 def _results(
-    job: Job, data: Path, reading: Reading, handling: Handling, scheduler: str | None
+    job: ReplayJob, data: Path, reading: Reading, handling: Handling, scheduler: str | None
 ) -> Generator[Result, None, None]:
     if scheduler is None:
         yield from on_threads(job, _batches(job.fitted, data, reading, handling))

@@ -70,7 +70,7 @@ class Policy(PolicyOptions):
         return self.min_gain is not None or self.error_costs is not None or self.cutoffs.stop_at is not None
 
     @classmethod
-    def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema, task: Any = None) -> "Policy":
+    def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
         """Check a user's options. One that is None is not set."""
         given = _resolved(options, layout.catalog, layout, schema)
         given.setdefault("catalog", layout.catalog)

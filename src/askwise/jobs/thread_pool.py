@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any
 
 from askwise._utils.threads import one_thread
-from askwise.jobs.batches import Batch, Job, Result
+from askwise.jobs.batches import Batch, ReplayJob, Result
 
 _MOST_THREADS = 8
 
 
-def on_threads(job: Job, batches: Iterable[Batch]) -> Iterator[Result]:
+def on_threads(job: ReplayJob, batches: Iterable[Batch]) -> Iterator[Result]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, _MOST_THREADS)
     pool = ThreadPoolExecutor(threads)
