@@ -9,6 +9,7 @@ import numpy as np
 
 from askwise._core.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, listing
 from askwise.models._protocol import Protocol
 from askwise.policy.billing import closed_by, entries_named, names_in, receipt_of
