@@ -57,6 +57,13 @@ def test_a_cluster_gives_the_result_of_one_process(data, client, run):
     assert not [name for names in plugins.values() for name in names if name.startswith("askwise")]
 
 
+def test_missing_codes_count_on_a_cluster_too(client, run):
+    coded = ("--missing", "pain=dull")
+    spread = run("parts", *coded, "--scheduler", client.scheduler.address)
+    pd.testing.assert_frame_equal(spread, run("cases.csv", *coded), check_exact=True)
+    assert not spread.equals(run("parts"))
+
+
 def test_the_model_is_sent_once_and_a_killed_worker_changes_nothing(client, run, monkeypatch):
     expected, in_order, pickled = run("parts"), jobs.in_order, []
     victim = min(client.run(os.getpid).values())

@@ -28,6 +28,7 @@ __all__ = [
     "find_column",
     "read_chunks",
     "read_table",
+    "rows_are_cases",
 ]
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -122,6 +123,11 @@ def read_chunks(
             if _is_long(chunk, reading) or _has_records_to_join(chunk, reading):
                 chunk = pd.concat([chunk, *chunks], ignore_index=True)
             yield from _slices(_as_cases(chunk, Findings(), reading, untouched=verbatim)[0], cells)
+
+
+def rows_are_cases(header: pd.DataFrame, reading: Reading) -> bool:
+    """Whether each row of a table with this header is a case as it stands, with no code to be emptied."""
+    return not (reading.missing or _is_long(header, reading) or _has_records_to_join(header, reading))
 
 
 def estimate_rows(path: Path) -> int | None:

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from askwise._core.fitted import Fitted
 from askwise._utils.progress import track
 from askwise.errors import AskwiseError, require, warn
-from askwise.io import parquet, shapes
+from askwise.io import parquet
 from askwise.io.spelling import Names
-from askwise.io.tables import Reading, estimate_rows, read_chunks
+from askwise.io.tables import Reading, estimate_rows, read_chunks, rows_are_cases
 from askwise.io.writing import write_tables
 from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result
 from askwise.jobs.cutting import Cutter, Handling, image_batches
@@ -134,9 +134,7 @@ def _results(
 
 def _workers_can_read(data: Path, reading: Reading) -> bool:
     """Whether each row group of `data` can be used as it stands."""
-    if not data.exists() or not parquet.holds(data) or reading.missing or reading.long:
-        return False
-    return not shapes.is_redcap(parquet.header(data, ()))
+    return data.exists() and parquet.holds(data) and rows_are_cases(parquet.header(data, ()), reading)
 
 
 def _batches(fitted: Fitted, data: Path, reading: Reading, handling: Handling) -> Iterator[Batch]:

@@ -74,7 +74,7 @@ def receipt_of(catalog: Catalog, path: list[int], listed: list[str], rounds: int
     listed_items = sum(name in catalog.index for name in listed)
 
     receipt = []
-    just_paid = set()
+    just_paid: set[str] = set()
     for name in listed + [catalog.names[item] for item in path[listed_items:]]:
         if name in catalog.index:
             needed = [catalog.fees[fee].name for fee in catalog.fees_of[catalog.index[name]]]
