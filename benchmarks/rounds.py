@@ -19,7 +19,7 @@ from tables import OUT, Table, record
 
 import askwise
 
-MIN_GAINS = 0.01 * 0.6 ** np.arange(10)
+MIN_GAINS = 0.015 * 0.7 ** np.arange(12)
 MOST_ROWS = 2000
 BUDGETS = 5
 """How many budgets, spread from 1 to the table's largest, one round is compared at."""

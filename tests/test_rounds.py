@@ -87,6 +87,17 @@ def test_an_earlier_round_leaves_for_later_what_its_results_will_decide(switched
     assert (replayed["prediction"] == outcome).all() and (replayed["rounds"] == 2).all()
 
 
+@pytest.mark.parametrize("rule", [{"confidence": 0.99}, {"min_gain": 0.001}])
+def test_a_cheap_question_waits_for_a_test_that_settles_most_cases(rule):
+    cases = pd.DataFrame(np.random.default_rng(0).random((2000, 3)) < [0.15, 0.9, 0.5]).astype(int)
+    cases.columns = ["test", "question", "other"]
+    prices = {"test": 40, "question": 1, "other": 60}
+    model = askwise.Classifier(prices, Counting, baseline=False).fit(cases, cases["test"] & cases["question"])
+    assert model.advise({}, **rule).item == "question"
+    replayed = model.replay(cases[:30], rounds=2, **rule)
+    assert replayed["items"].tolist() == np.where(cases["test"][:30], "test|question", "test").tolist()
+
+
 @pytest.mark.parametrize("rule", [{"confidence": 0.99}, {"min_gain": 0.01}])
 def test_the_last_round_buys_for_what_may_be_needed(switched, rule):
     assert sorted(switched.advise({}, rounds=1, **rule).items) == ["a", "b", "c"]

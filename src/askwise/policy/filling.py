@@ -9,6 +9,8 @@ The round is full once no item is needed after enough of the imagined results:
 * In the last round, any one result is enough, since there is no later chance.
 * With r rounds left, it takes a share of 1 - 1/2r of them. An item that is less surely needed can wait.
 * With `per_round` alone, half of them are enough, whichever item each calls for.
+
+At the end, an earlier round lets go of the items that the rest of it makes less surely needed.
 """
 
 from dataclasses import dataclass, replace
@@ -22,8 +24,9 @@ _DRAWS = 8
 """How many results are imagined for each case."""
 _GROWTH = 4
 """A long round takes one more item from each assessment for every so many that it has."""
+_DOUBLES_FROM = 32
 _USEFUL = 0.1
-"""After an imagined result, an item is of use if it has this share of the best item's score."""
+"""After an imagined result, an item is of use if it has this share of the best gain for the price."""
 _TINY = 1e-300
 
 
@@ -89,13 +92,21 @@ class _Filling:
         rows: Ints = np.arange(len(self.places))
         size = 1
         while len(rows) and size < most:
-            count = 1 if self.advisor.model.layout.ordered else max(1, size // _GROWTH)
-            count = min(count, most - size)
-            rows = self._add(rows, self._prospects(rows), range(size, size + count))
+            count = min(self._items_at_once(size), most - size)
+            prospects = self._prospects(rows, np.isfinite(self.places[rows]))
+            rows = self._add(rows, prospects, range(size, size + count))
             if self.policy.catalog.has_overlaps:
                 self._drop_spares(rows, size + count - 1)
             size += count
+        if self.policy.has_stopping_rule and not self.advisor.model.layout.ordered:
+            self._put_off()
         return self.places
+
+    def _items_at_once(self, size: int) -> int:
+        """How many items a round of `size` takes from one assessment. That bounds the time of a long one."""
+        if self.advisor.model.layout.ordered:
+            return 1
+        return size if size >= _DOUBLES_FROM else max(1, size // _GROWTH)
 
     def _add(self, rows: Ints, prospects: _Prospects, places: range) -> Ints:
         """Give `places` in the rounds `rows` to the best items that fit. Returns the rows that grew."""
@@ -124,28 +135,51 @@ class _Filling:
         """Take out the items that reveal nothing beyond the panel that has just been given `place`."""
         catalog = self.policy.catalog
         places = self.places[rows]
-        newest = places == place
-        revealed = self.state.answered[rows] | catalog.columns_of(newest)
-        must_stay = newest | catalog.always | catalog.required_by(np.isfinite(places))
-        self.places[rows] = np.where(must_stay | catalog.touched(~revealed), places, np.inf)
+        revealed = self.state.answered[rows] | catalog.columns_of(places == place)
+        is_spare = self._may_leave(places) & ~catalog.touched(~revealed)
+        self.places[rows] = np.where(is_spare, np.inf, places)
 
-    def _prospects(self, rows: Ints) -> _Prospects:
+    def _put_off(self) -> None:
+        """Take out of an earlier round the items that would not join it if they came last.
+
+        A cheap question comes first by its gain for the price, though a test that joins later may settle
+        most cases without it.
+        """
+        has_later_round = np.isfinite(self.rounds_left) & (self.rounds_left > 1)
+        in_round = np.isfinite(self.places)
+        pairs = np.argwhere(self._may_leave(self.places) & has_later_round[:, None])
+        size = max(1, self.advisor.model.batch // _DRAWS)
+        for start in range(0, len(pairs), size):
+            rows, items = pairs[start : start + size].T
+            left_out = (np.arange(len(rows)), items)
+            others = in_round[rows]
+            others[left_out] = False
+            can_wait = ~self._prospects(rows, others).needed[left_out]
+            self.places[rows[can_wait], items[can_wait]] = np.inf
+
+    def _may_leave(self, places: Floats) -> Bools:
+        """The items of each round but its last, the compulsory ones and the prerequisites of others."""
+        catalog = self.policy.catalog
+        in_round = np.isfinite(places)
+        is_earlier = places < np.where(in_round, places, 0).max(axis=1, keepdims=True)
+        return is_earlier & ~catalog.always & ~catalog.required_by(in_round)
+
+    def _prospects(self, rows: Ints, in_round: Bools) -> _Prospects:
         draws = self.draws.shape[1]
-        in_round = np.isfinite(self.places[rows])
         step = self._imagined_step(rows, in_round.repeat(draws, axis=0))
         eligible = step.wanted & step.situation.affordable & (step.stop != CONFIDENT)[:, None]
         scores = np.where(eligible, step.score, 0.0)
         # Prices and what is due are the same in every draw, since conditions go by real answers only.
         return _Prospects(
             score=self._with_static_order(rows, in_round, self._mean(scores)),
-            needed=self._needed(rows, step, eligible, scores),
+            needed=self._needed(rows, step, eligible),
             due=step.due[::draws],
             price=step.situation.price[::draws],
             limit=step.situation.limit[::draws],
             spent=step.situation.spent[::draws],
         )
 
-    def _needed(self, rows: Ints, step: Step, eligible: Bools, scores: Floats) -> Bools:
+    def _needed(self, rows: Ints, step: Step, eligible: Bools) -> Bools:
         """(rounds, items), by the rules at the top of this module."""
         policy = self.policy
         rounds_left = self.rounds_left[rows, None]
@@ -154,15 +188,16 @@ class _Filling:
         needed = (self._mean(eligible) > 0) & (chance_of_going_on > 0)
         if policy.rounds is None:
             return needed & (chance_of_going_on >= 0.5)
-        if not (policy.has_thresholds or policy.weighs_gain):
+        if not policy.has_stopping_rule:
             return needed
         has_choice = ~step.must_go_on[:: self.draws.shape[1], None]
-        relative = scores / np.maximum(scores.max(axis=1, keepdims=True), _TINY)
-        chance_of_use = self._mean(goes_on & (relative >= _USEFUL))
+        rates = np.where(eligible, _rates(step), 0.0)
+        is_useful = (rates >= _USEFUL * rates.max(axis=1, keepdims=True)) & eligible
+        chance_of_use = self._mean(goes_on & is_useful)
         is_worth_it = (rounds_left == 1) | (chance_of_use >= 1 - 1 / (2 * rounds_left))
         if policy.min_gain is not None:
             # An item is paid for whatever the results turn out to be, so it is its mean gain that counts.
-            is_worth_it &= self._mean(relative * step.assessment.worth[:, None]) >= policy.min_gain
+            is_worth_it &= self._mean(rates) >= policy.min_gain
         return needed & (is_worth_it | ~has_choice)
 
     def _with_static_order(self, rows: Ints, in_round: Bools, score: Floats) -> Floats:
@@ -196,3 +231,15 @@ class _Filling:
             state.payments[:] += catalog.fees_due(state.bought, in_round)
         state.bought[:] |= in_round
         return Step(self.advisor, state, self.policy, in_round)
+
+
+def _rates(step: Step) -> Floats:
+    """(cases, items): the gain per unit of cost. The item that the step takes counts for its whole plan.
+
+    Scores would not do. Where a method plans, an idle item that is cheap scores almost as the best plan does.
+    """
+    rates = step.situation.per_cost(step.assessment.gain)
+    going = np.flatnonzero(step.item >= 0)
+    taken = (going, step.item[going])
+    rates[taken] = np.maximum(rates[taken], step.assessment.worth[going])
+    return rates

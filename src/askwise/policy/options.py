@@ -69,6 +69,11 @@ class Policy(PolicyOptions):
         """Whether a case stops once going on gains too little."""
         return self.min_gain is not None or self.error_costs is not None or self.cutoffs.stop_at is not None
 
+    @property
+    def has_stopping_rule(self) -> bool:
+        """Whether a case may stop while something still fits its budget."""
+        return self.has_thresholds or self.weighs_gain
+
     @classmethod
     def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
         """Check a user's options. One that is None is not set."""
