@@ -186,6 +186,13 @@ def test_the_protocol_reads_every_type_of_column(export):
     assert tested >= {"number", "category", "date", "time", "duration"}
 
 
+@pytest.mark.parametrize("export", ["number"], indirect=True)
+def test_the_flowchart_has_the_codebook_s_units_and_labels(export):
+    text = " ".join(" ".join(ElementTree.fromstring(export.text("p.svg")).itertext()).split())
+    assert "× 体温 in °C" in text
+    assert f"for each step of {MARKUP} above Never" in text
+
+
 def test_every_form_names_the_model(export):
     for name in ("p.json", "p.sql", "p.mjs", "p.html", "p.svg"):
         assert export.protocol.info()["id"] in export.text(name)
@@ -198,7 +205,6 @@ def test_the_flowchart_is_one_page_of_plain_text(export):
     assert tags <= {"svg", "defs", "marker", "path", "rect", "g", "text"}
     text = " ".join(" ".join(svg.itertext()).split())
     assert "Do you smoke? (smoker) [1]" in text
-    assert "°C" in text
     leaves = [step for step in steps_in(json.loads(export.text("p.json"))["start"]) if "test" not in step]
     assert text.count("Mean cost") + text.count("No case") == len(leaves) + 1
 

@@ -72,7 +72,8 @@ class Growth:
 
     def _subtrees(self, branch: _Branch, max_leaves: int) -> dict[int, Pruned]:
         """The best subtree for each number of leaves."""
-        leaf, split = branch.leaf, branch.split
+        leaf = branch.leaf
+        split = branch.split
         best = {1: Pruned(leaf.node, leaf.value, leaf.cost)}
         if split is None or branch.leaves_when_split > _OVERGROWTH * max_leaves:
             return best
@@ -112,7 +113,8 @@ class Growth:
 
     def _split(self, branch: _Branch, test: Clause, items: Items) -> _Split:
         """A case whose value is not known goes with the majority, which learns nothing from its outcome."""
-        leaves, leaf = self.leaves, branch.leaf
+        leaves = self.leaves
+        leaf = branch.leaf
         values = leaves.sample.values[leaf.rows]
         weights = leaves.sample.weights[leaf.rows]
         known_weight = weights @ ~np.isnan(values[:, test.column])
@@ -135,8 +137,10 @@ def _promise(branch: _Branch) -> float:
 def _without_idle_items(node: Node, catalog: Catalog) -> Node:
     """A round may have bought items for branches that were pruned."""
     read = {column for below in node.nodes() for column in below.own_columns}
+    bought = [item for below in node.nodes() for item in below.items]
+    read |= {clause.column for item in bought for clause in catalog.conditions.clauses_of[item]}
     needed = np.zeros((1, len(catalog)), bool)
-    for item in (item for below in node.nodes() for item in below.items):
+    for item in bought:
         needed[0, item] = catalog.always[item] or not read.isdisjoint(catalog.items[item].columns)
     needed = catalog.with_prerequisites(needed)
     items = tuple(item for item in node.items if needed[0, item])
