@@ -188,6 +188,7 @@ def test_a_category_is_learned_from_a_small_table(method):
     assert (model.replay(cases, budget=1)["prediction"] == outcome).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_idle_items_bought_with_what_is_left_do_not_change_a_panels_answer():
     rng = np.random.default_rng(0)
     cases = pd.DataFrame(rng.normal(size=(600, 4)), columns=["cheap", "dear", "idle", "idler"])

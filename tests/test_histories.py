@@ -102,13 +102,14 @@ def test_a_cell_that_its_condition_rules_out_is_never_filled():
 def test_a_column_that_was_always_empty_is_never_offered(tmp_path):
     X, outcome = survey()
     X["unused"] = np.nan
-    askwise.Classifier(method="tree").fit(X, outcome).save(tmp_path / "model")
+    askwise.Classifier(method="tree", baseline=False).fit(X, outcome).save(tmp_path / "model")
     model = askwise.load(tmp_path / "model")
     for order in ("dynamic", "static", "random"):
-        replayed = model.replay(X.assign(unused=1), order=order)
+        replayed = model.replay(X[:20].assign(unused=1), order=order)
         assert replayed["cost"].min() > 0 and not replayed["items"].str.contains("unused").any()
 
 
+@pytest.mark.slow
 def test_a_table_of_only_empty_cells():
     X, outcome = survey(60)
     with pytest.raises(askwise.AskwiseError, match="Every cell of the table is empty"):

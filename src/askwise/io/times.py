@@ -40,7 +40,7 @@ _ZONE_NAMES = {
 }
 _OFFSETS = {name: offset for offset, names in _ZONE_NAMES.items() for name in names.split()}
 _TIME_OF_DAY = re.compile(r"\d\d?(:\d\d(:\d\d(\.\d+)?)?( ?[ap]\.?m\.?)?| ?[ap]\.?m\.?)")
-_DURATION = re.compile(r"-?\d+:[0-5]\d:[0-5]\d(\.\d+)?|-?p?t?\d[\d.]* ?[a-z].*")
+_DURATION = re.compile(r"-?\d+:[0-5]\d:[0-5]\d(\.\d+)?|-?p?t?\d[\d.]* ?[wdhmsun].*")
 
 
 def to_days(value: Any, day_first: bool, last_year: int = LAST_YEAR) -> float | None:
