@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from acflow_ranking import step_milliseconds, traced_curve
+from acflow_ranking import curve_of, resampled_means, step_milliseconds, traced
 from networks import Network
 from tables import Table, record
 
@@ -45,9 +45,10 @@ def with_graph(table, model, graph):
     policy = {} if graph is None else {"graph": graph}
     with mock.patch.object(flow, "gains", wraps=flow.gains) as spy:
         start = time.process_time()
-        curve = traced_curve(table, model, **policy)
+        predictions = traced(table, model, **policy)
         seconds = time.process_time() - start
-    return {
+    curve = curve_of(table, model, predictions)
+    return resampled_means(table, model, predictions), {
         "scored": int(sum(call.args[1].sum() for call in spy.call_args_list)),
         "rmse": round(float(np.mean(curve)), 4),
         "replay_ms": round(1000 * seconds / len(table.X_test) / len(curve), 3),
@@ -59,18 +60,18 @@ def measure(data, name, seed, effort):
     network = Network(data, name, seed) if (data / "networks" / f"{name}.csv").exists() else None
     table = sampled(network) if network else Table.read(data, name)
     model = table.estimator(method="acflow", effort=effort, random_state=seed).fit(table.X, table.y)
-    options = {"flow": {}, "reused": {"model": model}, "gaussian": {"test": "gaussian"}}
     graphs = {
-        kind: askwise.learn_graph(table.X, table.y, task="regression", **each)
-        for kind, each in options.items()
+        test: askwise.learn_graph(table.X, table.y, task="regression", test=test)
+        for test in ("flow", "gaussian")
     }
     if network:
         graphs["true"] = network.edges
         record("acflow_gains", table=name, seed=seed, **gain_errors(network, table, model))
-    plain = with_graph(table, model, None)
+    plain_means, plain = with_graph(table, model, None)
     record("acflow_pruning", table=name, seed=seed, graph="none", **plain)
     for kind, graph in graphs.items():
-        found = with_graph(table, model, graph)
+        means, found = with_graph(table, model, graph)
+        found["rmse_change_standard_error"] = round(float(np.std(np.subtract(means, plain_means))), 4)
         found |= {"pruned": round(1 - found["scored"] / plain["scored"], 3), "edges": len(graph)}
         f1 = {"f1": round(network.skeleton_f1(graph), 3)} if network else {}
         record("acflow_pruning", table=name, seed=seed, graph=kind, **found, **f1)

@@ -6,7 +6,10 @@ python benchmarks/acflow_ranking.py DATA --plot docs/images/acflow.png
 
 import argparse
 import time
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,6 +20,7 @@ from tables import Table, latest, record
 from askwise.guarantees.sweep import Trajectories
 
 TABLES = ["gate", "housing", "wine", "spambase", "physionet", "mnist"]
+RESAMPLES = 50
 COLOURS = {"acflow": "#1f6fb4", "eddi": "#d9730d", "tree": "#777777"}
 
 
@@ -31,14 +35,29 @@ def small_mnist(data):
     return Table(data / "mnist", {"task": "classification", "metric": "accuracy", "max_budget": 20}, *parts)
 
 
-def traced_curve(table, model, **policy):
-    """The test metric at each budget, from one replay: a greedy path does not depend on the budget."""
-    fitted, most = model.fitted_, table.task["max_budget"]
-    paths = Trajectories.of(
-        fitted.advisor, [fitted.cases(table.X_test)], fitted.policy(policy | {"budget": most})
-    )
-    trace = paths.prediction
-    return [table.score_of(model, trace[:, min(budget, trace.shape[1] - 1)]) for budget in table.budgets]
+def traced(table, model, **policy):
+    """(cases, budgets, width): the test predictions, from one replay. A greedy path ignores the budget."""
+    fitted = model.fitted_
+    policy = fitted.policy(policy | {"budget": table.budgets[-1]})
+    paths = Trajectories.of(fitted.advisor, [fitted.cases(table.X_test)], policy)
+    return paths.prediction.take(table.budgets, axis=1, mode="clip")
+
+
+def gains_skipped(model):
+    """A static order does not read the gains, which take most of a replay's time."""
+    return mock.patch.object(model.fitted_.advisor.model, "gains", lambda values, offer: 1.0 * offer)
+
+
+def curve_of(table, model, predictions, rows=slice(None)):
+    """The test metric at each budget, on these `rows`."""
+    part = replace(table, y_test=table.y_test.iloc[rows])
+    return [part.score_of(model, at_budget) for at_budget in predictions[rows].swapaxes(0, 1)]
+
+
+def resampled_means(table, model, predictions):
+    """The mean of the curve on bootstrap samples that all methods share, so that differences are paired."""
+    samples = np.random.default_rng(0).integers(len(predictions), size=(RESAMPLES, len(predictions)))
+    return [round(float(np.mean(curve_of(table, model, predictions, rows))), 5) for rows in samples]
 
 
 def step_milliseconds(table, model, **policy):
@@ -52,16 +71,34 @@ def step_milliseconds(table, model, **policy):
     return round(1000 * float(np.median(times)), 1)
 
 
-def measure(data, name, method):
+def measure(data, name, method, effort, device):
     table = small_mnist(data) if name == "mnist" else Table.read(data, name)
     start = time.process_time()
-    model = table.estimator(method=method).fit(table.X, table.y)
+    model = table.estimator(method=method, effort=effort, device=device).fit(table.X, table.y)
     cost = {"fit_seconds": round(time.process_time() - start), "step_ms": step_milliseconds(table, model)}
     for order in ["dynamic"] if method == "tree" else ["dynamic", "static"]:
-        curve = table.curve(model) if method == "tree" else traced_curve(table, model, order=order)
-        curve = np.round(curve, 4).tolist()
+        with gains_skipped(model) if order == "static" else nullcontext():
+            predictions = traced(table, model, order=order)
+        curve = np.round(curve_of(table, model, predictions), 4).tolist()
         about = {"table": name, "metric": table.task["metric"], "method": method, "order": order}
-        record("acflow_ranking", **about, mean=round(float(np.mean(curve)), 4), **cost, curve=curve)
+        about |= {"effort": effort, "device": device, "mean": round(float(np.mean(curve)), 4)}
+        record(
+            "acflow_ranking",
+            **about,
+            **cost,
+            curve=curve,
+            resampled=resampled_means(table, model, predictions),
+        )
+
+
+def compare():
+    """Print how far each result lies from dynamic `acflow`, with the standard error over test rows."""
+    results = latest("acflow_ranking", "table", "method", "order")
+    for (name, method, order), result in sorted(results.items()):
+        ours = results.get((name, "acflow", "dynamic"), result)
+        error = np.std(np.subtract(result["resampled"], ours["resampled"]))
+        difference = result["mean"] - ours["mean"]
+        print(f"{name} {method} {order}: {result['mean']:.4f} ({difference:+.4f} ± {error:.4f})")
 
 
 def plot(path):
@@ -86,6 +123,8 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--tables", nargs="+", default=TABLES)
     parser.add_argument("--methods", nargs="+", default=list(COLOURS))
+    parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--plot", type=Path, help="draw the results so far, and measure nothing")
     asked = parser.parse_args()
     if asked.plot:
@@ -93,7 +132,8 @@ def main():
         return
     for name in asked.tables:
         for method in asked.methods:
-            measure(asked.data, name, method)
+            measure(asked.data, name, method, asked.effort, asked.device)
+    compare()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Pixels on MNIST, on all 10,000 test images.
 
-python benchmarks/mnist.py DATA [--method auto] [--effort 1]
+python benchmarks/mnist.py DATA [--method auto] [--effort 1] [--device cuda]
 """
 
 import argparse
@@ -29,10 +29,16 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--method", default="auto")
     parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     train, test = (np.load(args.data / "mnist" / f"{part}.npz") for part in ("train", "test"))
-    estimator = askwise.Classifier(method=args.method, effort=args.effort)
-    model = kept(f"mnist-{args.method}-{args.effort:g}", estimator, train["images"], train["labels"])
+    estimator = askwise.Classifier(
+        method=args.method, effort=args.effort, horizon=BUDGET, device=args.device, random_state=args.seed
+    )
+    model = kept(
+        f"mnist-{args.method}-{args.effort:g}-{args.seed}", estimator, train["images"], train["labels"]
+    )
     fitted = model.fitted_
     # At equal prices and with plans of one pixel, every rule stops somewhere on this one path.
     paths = Trajectories.of(fitted.advisor, [fitted.cases(test["images"])], fitted.policy({"budget": BUDGET}))
@@ -47,6 +53,8 @@ def main():
         "mnist",
         method=args.method,
         effort=args.effort,
+        device=args.device,
+        seed=args.seed,
         accuracy={budget: right[:, budget].mean() for budget in (5, 10, 15, 20, 30)},
         pixels_accuracy_threshold={rule: cheapest(right, stops) for rule, stops in rules.items()},
     )
