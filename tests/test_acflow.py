@@ -14,8 +14,8 @@ import askwise
 from askwise.catalog.items import Catalog
 from askwise.models import method_named
 from askwise.models._generative.conditioning import Conditioning
-from askwise.models._generative.draws import quasi_uniform
-from askwise.models.acflow.gains import Hypotheses, information
+from askwise.models._generative.quadrature import quasi_uniform
+from askwise.models.acflow.information import Hypotheses, information
 from askwise.models.acflow.latent import Gaussian
 from askwise.models.base import Layout, Problem
 

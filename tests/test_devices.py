@@ -18,8 +18,8 @@ from askwise.models._generative.conditioning import Conditioning
 from askwise.models._nn.knot_layer import summed
 from askwise.models._nn.training import seeded
 from askwise.models.base import Layout, Problem
-from askwise.models.dime.recipe import Recipe
-from askwise.models.dime.training import Learner, Training
+from askwise.models.dime.recipe import DimeRecipe
+from askwise.models.dime.training import JointTraining, TrainableNetworks
 from askwise.models.vit.augmentation import crops, transformed
 from askwise.models.vit.backbone import Backbone, Shape
 from askwise.models.vit.episodes import Cohort
@@ -27,6 +27,7 @@ from askwise.models.vit.predictor import Predictor
 from askwise.models.vit.valuer import Valuer
 from askwise.schema.image_grid import Grid
 
+pytestmark = pytest.mark.slow
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 ON_GPU = {"auto", "dime", "acflow", "eddi"}
 
@@ -59,15 +60,14 @@ def test_the_tensors_of_dime_follow_its_device():
     rng, rows = np.random.default_rng(0), np.arange(20)
     layout = Layout(np.array([0, 2]), 2, Catalog.uniform(["a", "b"]), 2)
     problem = Problem(layout, rng.integers(2, size=(20, 2)) * 1.0, rows % 2, rows, rows, device="meta")
-    training = Training(problem, Recipe.of(problem), rng)
-    learner = Learner(layout, training.knots, training.places, training.recipe).to("meta")
+    training = JointTraining(problem, DimeRecipe.of(problem), rng)
+    learner = TrainableNetworks(layout, training.knots, training.places, training.recipe).to("meta")
     first = summed(learner.first.table(), training.knots.bags_of_places(training.places))
     predicted = learner.networks.predict(first)
     assert learner.networks.prediction_loss(predicted, training.target).is_meta
     assert learner.networks.gains(first, predicted).is_meta
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("numeric", [False, True])
 @pytest.mark.parametrize("name", ["acflow", "eddi"])
 def test_the_tensors_of_a_generative_method_follow_its_device(fitted, name, numeric):

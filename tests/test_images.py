@@ -195,6 +195,7 @@ def test_faulty_archives_and_folders_are_explained(tmp_path):
             open_images(tmp_path / name)
 
 
+@pytest.mark.slow
 def test_a_folder_streams(tmp_path, monkeypatch):
     monkeypatch.setattr(images_module, "NUMBERS_IN_MEMORY", 1000)
     folder = open_images(as_folder(tmp_path, *spotted(200, side=48)))
@@ -242,6 +243,7 @@ def area(png, colour):
     return (np.abs(frames(png) - colour).max(axis=2) < 0.01).sum()
 
 
+@pytest.mark.slow
 def test_a_strip_reveals_only_what_was_bought():
     image = np.zeros((8, 8, 3))
     image[:4, :4, 0] = image[4:, 4:, 1] = image[:4, 4:, 2] = 1

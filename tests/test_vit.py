@@ -107,6 +107,14 @@ def test_a_numeric_target(backbone):
     assert [model.advise({}).prediction, model.advise({}).std] == pytest.approx([60, 10 * Y.std()], rel=0.01)
 
 
+def test_weights_reach_the_predictor(backbone):
+    """The images are all alike, so the weighted share of the classes is all that there is to learn."""
+    images, labels = np.repeat(X[:1], 120, axis=0), np.arange(120) % 2
+    model = vit(backbone, effort=0.1).fit(images, labels, sample_weight=np.where(labels, 1, 4))
+    assert model.advise({}).proba[1] == pytest.approx(0.2, abs=0.01)
+    assert model.replay(images[:1], budget=2)["p_1"][0] == pytest.approx(0.2, abs=0.1)
+
+
 def test_the_overview_is_taken_free_and_is_used(backbone):
     model = vit(backbone, effort=0.2, prior=16).fit(X, Y)
     replayed = model.replay(NEW, budget=0)

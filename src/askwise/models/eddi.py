@@ -11,8 +11,8 @@ from torch.special import ndtri
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.models._generative.conditioning import Conditioning
-from askwise.models._generative.draws import quasi_uniform
 from askwise.models._generative.normal_scores import Cells
+from askwise.models._generative.quadrature import quasi_uniform
 from askwise.models._generative.scored import ScoredModel
 from askwise.models._generative.set_encoder import SetEncoder
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import Situation
-from askwise.models._nn.batches import on_device
+from askwise.models._nn.sampling import on_device
 from askwise.models._nn.training import random_items
 from askwise.models._rollouts import after, prefixes, roll_out
 from askwise.models.base import Layout

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
-from askwise.models._nn.batches import on_device
+from askwise.models._nn.sampling import on_device
 
 EDGE = 6.0
 """No score lies further from 0."""

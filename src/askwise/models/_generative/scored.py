@@ -12,10 +12,10 @@ from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.threads import one_thread
 from askwise.errors import AskwiseError
 from askwise.models._generative.conditioning import Conditioning
-from askwise.models._generative.draws import TargetGrid
 from askwise.models._generative.normal_scores import Cells, NormalScores
+from askwise.models._generative.quadrature import TargetGrid
 from askwise.models._generative.set_encoder import SetEncoder
-from askwise.models._nn.batches import RowSampler, on_device, target_on_device
+from askwise.models._nn.sampling import RowSampler, on_device, target_on_device
 from askwise.models._nn.training import Net, Trainer, seeded, weights_of, with_weights
 from askwise.models.base import GreedyModel, Layout, Problem
 

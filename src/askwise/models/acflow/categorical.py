@@ -8,13 +8,14 @@ piecewise-linear distribution function (Müller et al. 2019, arXiv:1808.03856) w
 Where rows are many, numbers are divided into bins too, so that a density can jump at a threshold.
 """
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.special import ndtr, ndtri
+from torch.special import ndtr
 
-from askwise.models.acflow.transforms import Columns, Query, Readout, Transform, bounded, damping
+from askwise.models.acflow.transforms import Columns, FlowQuery, Readout, Transform, bounded, damping
 
 _RANK = 16
 
@@ -38,8 +39,8 @@ class Stretch:
         old_start, old_width = _bin(self.before, number)
         new_start, new_width = _bin(self.after, number)
         slope = new_width.clamp(min=tiny) / old_width.clamp(min=tiny)
-        image = ndtri((new_start + slope * (rank - old_start)).clamp(tiny, 1 - tiny))
-        log_slope = slope.log() + (image.square() - ndtri(rank).square()) / 2
+        image = _score((new_start + slope * (rank - old_start)).clamp(tiny, 1 - tiny))
+        log_slope = slope.log() + (image.square() - _score(rank).square()) / 2
         has_bins = self.before[..., 1, :] < 1
         return torch.where(has_bins, image, z), log_slope * has_bins
 
@@ -47,9 +48,16 @@ class Stretch:
         return Stretch(self.after, self.before)(z)[0]
 
 
+def _score(rank: Tensor) -> Tensor:
+    """Φ⁻¹(rank). PyTorch's `ndtri` is not vectorised, and `erfinv` is."""
+    return math.sqrt(2) * torch.erfinv(2 * rank - 1)
+
+
 def _bin(edges: Tensor, number: Tensor) -> tuple[Tensor, Tensor]:
     """Where the bins of this `number`, (..., columns), start, and their widths."""
-    edges = edges.expand(*number.shape[:-1], -1, -1)
+    batch = torch.broadcast_shapes(edges.shape[:-2], number.shape[:-1])
+    edges = edges.expand(*batch, -1, -1)
+    number = number.expand(*batch, -1)
     start = edges.gather(-2, number.unsqueeze(-2)).squeeze(-2)
     end = edges.gather(-2, number.unsqueeze(-2) + 1).squeeze(-2)
     return start, end - start
@@ -77,16 +85,16 @@ class Categorical(Transform):
     def lone(self, context: Tensor, columns: Columns) -> Stretch:
         return self._stretch(self.from_context(context, columns), columns)
 
-    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         return self._given_earlier(z, query)(z)
 
-    def inverse(self, z: Tensor, query: Query) -> Tensor:
+    def inverse(self, z: Tensor, query: FlowQuery) -> Tensor:
         image = z
         for _ in range(query.largest):  # Each pass settles one more column.
             z = self._given_earlier(z, query).inverse(image)
         return z
 
-    def _given_earlier(self, z: Tensor, query: Query) -> Stretch:
+    def _given_earlier(self, z: Tensor, query: FlowQuery) -> Stretch:
         columns = query.columns
         edges = self.edges[:, columns]
         rank = ndtr(z.detach()).unsqueeze(-2)

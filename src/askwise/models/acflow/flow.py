@@ -9,15 +9,15 @@ from torch.nn.functional import silu
 
 from askwise.models._generative.set_encoder import SetEncoder
 from askwise.models.acflow.categorical import Categorical, Stretch
-from askwise.models.acflow.latent import Autoregressive, Gaussian, Mixture
+from askwise.models.acflow.latent import Autoregressive, Gaussian, LineMixture
 from askwise.models.acflow.transforms import (
     ALL,
     Affine,
     Columns,
     ConditionalLinear,
     Coupling,
+    FlowQuery,
     LeakyReLU,
-    Query,
     Transform,
     damping,
     leak,
@@ -39,7 +39,7 @@ class Lone:
     shifts: list[Tensor]
     log_slopes: list[Tensor]
     """The leaky ReLU after each affine map but the last."""
-    base: Mixture
+    base: LineMixture
 
     def _image(self, z: Tensor) -> tuple[Tensor, Tensor]:
         log_det = torch.stack(self.log_scales).sum(0)
@@ -75,7 +75,7 @@ class Lone:
             log_scales=[change(part) for part in self.log_scales],
             shifts=[change(part) for part in self.shifts],
             log_slopes=[change(part) for part in self.log_slopes],
-            base=Mixture(change(self.base.log_weight), change(self.base.mean), change(self.base.log_std)),
+            base=LineMixture(change(self.base.log_weight), change(self.base.mean), change(self.base.log_std)),
         )
 
 
@@ -125,15 +125,15 @@ class Flow(nn.Module):
             summary = summary + layer(self.dropout(silu(summary)))
         return silu(summary)
 
-    def query(self, summary: Tensor, queried: Tensor, columns: Columns = ALL) -> Query:
+    def query(self, summary: Tensor, queried: Tensor, columns: Columns = ALL) -> FlowQuery:
         """`summary` is the encoder's view of what is known; `queried` marks some of `columns`."""
         mask = queried.to(summary.dtype)
         # A lone column is identified by the outputs that it reads, so its mask need not be input.
         # That is what lets `lone` serve every column in one pass.
         peers = mask * (mask.sum(-1, keepdim=True) > 1) * damping(mask)
-        return Query(self._context(summary + peers @ self.from_query[columns]), mask, columns)
+        return FlowQuery(self._context(summary + peers @ self.from_query[columns]), mask, columns)
 
-    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         """The latent image of `z`, and each column's term of the log-determinant."""
         z = z * query.mask
         log_det = z.new_zeros(())
@@ -142,16 +142,16 @@ class Flow(nn.Module):
             log_det = log_det + term
         return z * query.mask, log_det * query.mask
 
-    def inverse(self, z: Tensor, query: Query) -> Tensor:
+    def inverse(self, z: Tensor, query: FlowQuery) -> Tensor:
         for transform in reversed(self.transforms):
             z = transform.inverse(z * query.mask, query)
         return z * query.mask
 
-    def log_prob(self, z: Tensor, query: Query) -> Tensor:
+    def log_prob(self, z: Tensor, query: FlowQuery) -> Tensor:
         latent, log_det = self(z, query)
         return (self.base(latent, query).log_prob(latent) * query.mask + log_det).sum(-1)
 
-    def sample(self, pick: Tensor, normal: Tensor, query: Query) -> Tensor:
+    def sample(self, pick: Tensor, normal: Tensor, query: FlowQuery) -> Tensor:
         latent = torch.zeros_like(normal)
         for _ in range(self.base.passes(query)):
             latent = self.base(latent, query).sample(pick, normal)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from askwise.models.acflow.transforms import Columns, Query, Readout, bounded, damping
+from askwise.models.acflow.transforms import Columns, FlowQuery, Readout, bounded, damping
 
 
 @dataclass(frozen=True)
-class Mixture:
+class LineMixture:
     """Gaussian mixtures on the line. Components lie along the second axis from the end."""
 
     log_weight: Tensor
@@ -48,14 +48,14 @@ class Gaussian(nn.Module):
         super().__init__()
         self.out = Readout(width, 2, columns, scale=0.5)
 
-    def lone(self, context: Tensor, columns: Columns) -> Mixture:
+    def lone(self, context: Tensor, columns: Columns) -> LineMixture:
         mean, log_std = self.out(context, columns).split(1, dim=-2)
-        return Mixture(torch.zeros_like(mean), mean, bounded(log_std, 2.0))
+        return LineMixture(torch.zeros_like(mean), mean, bounded(log_std, 2.0))
 
-    def forward(self, z: Tensor, query: Query) -> Mixture:
+    def forward(self, z: Tensor, query: FlowQuery) -> LineMixture:
         return self.lone(query.context, query.columns)
 
-    def passes(self, query: Query) -> int:
+    def passes(self, query: FlowQuery) -> int:
         return 1
 
 
@@ -84,9 +84,9 @@ class Autoregressive(nn.Module):
         self.register_buffer("feeds", (last_seen[:, None] <= last_seen).float(), persistent=False)
 
     @staticmethod
-    def _mixture(raw: Tensor) -> Mixture:
+    def _mixture(raw: Tensor) -> LineMixture:
         logit, mean, log_std = raw.chunk(3, dim=-2)
-        return Mixture(bounded(logit, 8.0).log_softmax(-2), mean, bounded(log_std, 2.5))
+        return LineMixture(bounded(logit, 8.0).log_softmax(-2), mean, bounded(log_std, 2.5))
 
     def _spline(self, z: Tensor) -> Tensor:
         """(..., 2 + hats, columns): 1, z, and bumps that let the network respond to a range of z."""
@@ -95,10 +95,10 @@ class Autoregressive(nn.Module):
         distance = torch.special.ndtr(z) * (hats - 1) - torch.arange(hats, device=z.device)[:, None]
         return torch.cat([torch.ones_like(z), z.clamp(-8, 8), 2 * (1 - distance.abs()).relu()], dim=-2)
 
-    def lone(self, context: Tensor, columns: Columns) -> Mixture:
+    def lone(self, context: Tensor, columns: Columns) -> LineMixture:
         return self._mixture(self.first(context, columns))
 
-    def forward(self, z: Tensor, query: Query) -> Mixture:
+    def forward(self, z: Tensor, query: FlowQuery) -> LineMixture:
         mask = query.mask
         columns = query.columns
         weights = (self.from_earlier * self.sees)[:, columns].flatten(0, 1)
@@ -109,6 +109,6 @@ class Autoregressive(nn.Module):
         change = self.later(hidden, columns, allowed=1 - self.sees[columns])
         return self._mixture(torch.addcmul(self.first(query.context, columns), change, follows))
 
-    def passes(self, query: Query) -> int:
+    def passes(self, query: FlowQuery) -> int:
         """How often sampling must run the network: each pass settles one more column."""
         return query.largest

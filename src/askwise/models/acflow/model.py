@@ -9,12 +9,12 @@ from torch.nn.utils.rnn import pad_sequence
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.lazy import lazy
 from askwise.models._generative.conditioning import Conditioning
-from askwise.models._generative.draws import quasi_uniform
 from askwise.models._generative.normal_scores import Cells
+from askwise.models._generative.quadrature import quasi_uniform
 from askwise.models._generative.scored import WIDE
 from askwise.models._generative.set_encoder import SetEncoder
-from askwise.models._nn.batches import on_device
-from askwise.models.acflow import gains, objective
+from askwise.models._nn.sampling import on_device
+from askwise.models.acflow import information, objective
 from askwise.models.acflow.distribution import FlowDistribution
 from askwise.models.acflow.flow import Flow
 from askwise.models.base import Problem, known_in
@@ -112,7 +112,7 @@ class ACFlow(FlowDistribution):
             return self.grid.moments(self._target_cdf(self.net.encoder(z, known))).numpy()
         return self.log_posterior(z, known).exp().numpy()
 
-    def _hypotheses(self, values: Floats) -> gains.Hypotheses:
+    def _hypotheses(self, values: Floats) -> information.Hypotheses:
         z, known = self._state(values)
         summary = self.net.encoder(z, known)
         if self.layout.task.is_numeric:
@@ -123,7 +123,7 @@ class ACFlow(FlowDistribution):
         else:
             targets = self.codes[:, None]
             prior = self.log_posterior(z, known).exp().T
-        return gains.Hypotheses(prior, summary + self.net.encoder.of_target(targets))
+        return information.Hypotheses(prior, summary + self.net.encoder.of_target(targets))
 
     def gains(self, values: Floats, offer: Bools) -> Floats:
         found = np.zeros(offer.shape)
@@ -132,15 +132,17 @@ class ACFlow(FlowDistribution):
         single = np.array([len(columns) == 1 for columns in self._columns])
         wanted = torch.tensor(self.layout.catalog.columns_of(offer & single)) & unknown
         if wanted.any():
-            by_column = gains.of_columns(self.net, self.scores, target, wanted, self._noise).numpy()
+            by_column = information.of_columns(self.net, self.scores, target, wanted, self._noise).numpy()
             found[:, single] = by_column[:, [int(own) for own in self._columns if len(own) == 1]]
         for item in np.flatnonzero(offer.any(0) & ~single):
             columns = self._columns[item]
             rows = np.flatnonzero(offer[:, item] & unknown[:, columns].any(1).numpy())
             if len(rows):
-                part = gains.Hypotheses(target.prior[:, rows], target.summary[:, rows])
+                part = information.Hypotheses(target.prior[:, rows], target.summary[:, rows])
                 queried = unknown[rows][:, columns]
-                found[rows, item] = gains.of_panel(self.net, self.scores, part, queried, columns, self._noise)
+                found[rows, item] = information.of_panel(
+                    self.net, self.scores, part, queried, columns, self._noise
+                )
         return found
 
 

@@ -10,7 +10,7 @@ from torch.nn.functional import nll_loss
 
 from askwise.models._generative.conditioning import Conditioning
 from askwise.models._generative.normal_scores import Cells
-from askwise.models._nn.batches import on_device
+from askwise.models._nn.sampling import on_device
 from askwise.models._nn.training import random_items
 from askwise.models.acflow.flow import Flow
 

@@ -15,7 +15,7 @@ ALL = slice(None)
 
 
 @dataclass(frozen=True)
-class Query:
+class FlowQuery:
     context: Tensor
     """(..., width): the known values, the class and both masks, summarised."""
     mask: Tensor
@@ -58,11 +58,11 @@ def damping(mask: Tensor) -> Tensor:
 
 class Transform(nn.Module, ABC):
     @abstractmethod
-    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         """The image of `z`, and each column's term of the log-determinant."""
 
     @abstractmethod
-    def inverse(self, z: Tensor, query: Query) -> Tensor: ...
+    def inverse(self, z: Tensor, query: FlowQuery) -> Tensor: ...
 
 
 class Affine(Transform):
@@ -92,18 +92,18 @@ class ConditionalLinear(Affine):
         log_scale, shift = self.diagonal(context, columns).unbind(-2)
         return bounded(log_scale, 0.75), shift
 
-    def _triangles(self, query: Query) -> list[tuple[Tensor, Tensor]]:
+    def _triangles(self, query: FlowQuery) -> list[tuple[Tensor, Tensor]]:
         matrix = self.matrix[query.columns][:, query.columns]
         gates = (1 + self.gates(query.context, query.columns).tanh()).unbind(-2)
         return [(gates[0], matrix.tril(-1)), (gates[1], matrix.triu(1))]
 
-    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         for gate, triangle in self._triangles(query):
             z = z + gate * ((z * query.mask) @ triangle)
         log_scale, shift = self.lone(query.context, query.columns)
         return z * log_scale.exp() + shift, log_scale
 
-    def inverse(self, z: Tensor, query: Query) -> Tensor:
+    def inverse(self, z: Tensor, query: FlowQuery) -> Tensor:
         log_scale, shift = self.lone(query.context, query.columns)
         z = (z - shift) * (-log_scale).exp()
         for gate, triangle in reversed(self._triangles(query)):
@@ -123,10 +123,10 @@ class LeakyReLU(Transform):
     def log_slope(self, columns: Columns) -> Tensor:
         return bounded(self.raw[columns], 0.5)
 
-    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         return leak(z, self.log_slope(query.columns))
 
-    def inverse(self, z: Tensor, query: Query) -> Tensor:
+    def inverse(self, z: Tensor, query: FlowQuery) -> Tensor:
         return leak(z, -self.log_slope(query.columns))[0]
 
 
@@ -157,7 +157,7 @@ class Coupling(Affine):
     def lone(self, context: Tensor, columns: Columns) -> tuple[Tensor, Tensor]:
         return self._affine(self.from_context(context), columns)
 
-    def _given_rest(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def _given_rest(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         odd = query.mask.cumsum(-1) % 2
         moved = query.mask * (odd if self.moves_odd else 1 - odd)
         rest = query.mask - moved
@@ -166,10 +166,10 @@ class Coupling(Affine):
         log_scale, shift = self._affine(hidden, query.columns)
         return log_scale * moved, shift * moved
 
-    def forward(self, z: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+    def forward(self, z: Tensor, query: FlowQuery) -> tuple[Tensor, Tensor]:
         log_scale, shift = self._given_rest(z, query)
         return z * log_scale.exp() + shift, log_scale
 
-    def inverse(self, z: Tensor, query: Query) -> Tensor:
+    def inverse(self, z: Tensor, query: FlowQuery) -> Tensor:
         log_scale, shift = self._given_rest(z, query)
         return (z - shift) * (-log_scale).exp()

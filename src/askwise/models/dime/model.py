@@ -14,8 +14,8 @@ from askwise.models._nn.knots import Knots
 from askwise.models._nn.training import seeded, weights_of, with_weights
 from askwise.models.base import GreedyModel, Layout, Problem
 from askwise.models.dime.networks import Networks
-from askwise.models.dime.recipe import Recipe
-from askwise.models.dime.training import Training
+from askwise.models.dime.recipe import DimeRecipe
+from askwise.models.dime.training import JointTraining
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Dime(GreedyModel):
     @classmethod
     def fit(cls, problem: Problem) -> Self:
         with seeded(problem.seed, problem.device) as rng, one_thread():
-            training = Training(problem, Recipe.of(problem), rng)
+            training = JointTraining(problem, DimeRecipe.of(problem), rng)
             learner = training.run()
         record = {
             "grid": training.knots.grid,

@@ -9,7 +9,7 @@ from askwise.models.base import Problem
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DimeRecipe:
     knots: int
     width: int
     initial_std: float

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import Situation
-from askwise.models._nn.batches import RowSampler, on_device, target_on_device
 from askwise.models._nn.knot_layer import KnotLayer, summed
 from askwise.models._nn.knots import Bags, Knots
+from askwise.models._nn.sampling import RowSampler, on_device, target_on_device
 from askwise.models._nn.training import Trainer, random_items
 from askwise.models._rollouts import after, prefixes, roll_out
 from askwise.models.base import Layout, Problem
 from askwise.models.dime.networks import Networks
-from askwise.models.dime.recipe import Recipe
+from askwise.models.dime.recipe import DimeRecipe
 
 _EXPLORATION = 0.05
 """The share of the steps of a training rollout that buy at random."""
@@ -25,19 +25,19 @@ _ROLLOUT_EVERY = 100
 _MOST_ROLLOUT_ROWS = 2048
 
 
-class Learner(nn.Module):
+class TrainableNetworks(nn.Module):
     """The networks, with their first layers in the form in which those are trained."""
 
-    def __init__(self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe) -> None:
+    def __init__(self, layout: Layout, knots: Knots, places: Floats, recipe: DimeRecipe) -> None:
         super().__init__()
         self.first = KnotLayer(knots, places, 2 * recipe.width, recipe.initial_std)
         self.networks = Networks(layout, recipe.width, recipe.dropout)
 
 
-class Training:
+class JointTraining:
     """A state is a training row and the items that it has bought, (cases, items)."""
 
-    def __init__(self, problem: Problem, recipe: Recipe, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, recipe: DimeRecipe, rng: np.random.Generator) -> None:
         self.problem = problem
         self.recipe = recipe
         self.rng = rng
@@ -50,9 +50,9 @@ class Training:
         self.recorded = self.catalog.touched(~np.isnan(self.places))
         self.target = target_on_device(problem)
 
-    def run(self) -> Learner:
+    def run(self) -> TrainableNetworks:
         recipe = self.recipe
-        learner = Learner(self.layout, self.knots, self.places, recipe).to(self.problem.device)
+        learner = TrainableNetworks(self.layout, self.knots, self.places, recipe).to(self.problem.device)
         self._stage(learner, self._pretraining_loss, "Pretraining", recipe.short_steps, 3e-3)
         validate = self._validation_loss if len(self.validation_rows) else None
         self._stage(learner, self._joint_loss, "Learning what to ask", recipe.steps, recipe.rate, validate)
@@ -72,12 +72,12 @@ class Training:
 
     def _stage(
         self,
-        learner: Learner,
-        loss: Callable[[Learner], Tensor],
+        learner: TrainableNetworks,
+        loss: Callable[[TrainableNetworks], Tensor],
         description: str,
         steps: int,
         rate: float,
-        validate: Callable[[Learner], float] | None = None,
+        validate: Callable[[TrainableNetworks], float] | None = None,
         decay: float = 0.1,
     ) -> None:
         """Train over one cycle of the learning rate, and leave the best averaged weights in `learner`."""
@@ -87,21 +87,21 @@ class Training:
 
     # Losses
 
-    def _pretraining_loss(self, learner: Learner) -> Tensor:
+    def _pretraining_loss(self, learner: TrainableNetworks) -> Tensor:
         rows = self.rows.draw(self.recipe.batch, self.rng)
         first = summed(learner.first.table(), self._bags(rows, self._random_states(len(rows))))
         return learner.networks.prediction_loss(
             learner.networks.predict(first), self.target[self._tensor(rows)]
         )
 
-    def _joint_loss(self, learner: Learner) -> Tensor:
+    def _joint_loss(self, learner: TrainableNetworks) -> Tensor:
         prediction_loss, value_loss = self._losses(learner)
         return prediction_loss + value_loss
 
-    def _value_loss(self, learner: Learner) -> Tensor:
+    def _value_loss(self, learner: TrainableNetworks) -> Tensor:
         return self._losses(learner)[1]
 
-    def _losses(self, learner: Learner) -> tuple[Tensor, Tensor]:
+    def _losses(self, learner: TrainableNetworks) -> tuple[Tensor, Tensor]:
         """The predictor's loss, and the value network's: the mean of (v_i - Δ_i)² / v_i over the items tried.
 
         The noise in Δ grows with the gain, so the division lets small gains be ranked as well as large
@@ -151,7 +151,7 @@ class Training:
         drops = networks.errors(before, target) - networks.errors(then, target)
         return drops.lerp(networks.change(before, then), self.recipe.change_share).view(cases, tries)
 
-    def _validation_loss(self, learner: Learner) -> float:
+    def _validation_loss(self, learner: TrainableNetworks) -> float:
         """The sum, over the steps of the policy's own paths, of the mean loss."""
         rows = self.validation_rows
         paths = self._roll_out(learner, rows, exploration=0.0)
@@ -195,7 +195,7 @@ class Training:
         return bought
 
     @torch.no_grad()
-    def _roll_out(self, learner: Learner, rows: Ints, exploration: float) -> Ints:
+    def _roll_out(self, learner: TrainableNetworks, rows: Ints, exploration: float) -> Ints:
         """(rows, horizon): ε-greedy paths, where `exploration` is ε."""
         table = learner.first.table()
         networks = learner.networks

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from askwise._utils.progress import track
-from askwise.models._nn.batches import RowSampler
+from askwise.models._nn.sampling import RowSampler
 from askwise.models.vit.episodes import Cohort, Episodes
-from askwise.models.vit.losses import minimise, value_loss
+from askwise.models.vit.head_losses import minimise, value_loss
 from askwise.models.vit.predictor import Predictor
 from askwise.models.vit.valuer import Valuer, shifted
 
@@ -22,7 +22,7 @@ class _Moves(NamedTuple):
     before: Tensor
     """The predictor's outputs before the purchase."""
     after: Tensor
-    count: Tensor
+    known: Tensor
     """The number of patches known before it."""
     bought: Tensor
     logits: Tensor
@@ -38,19 +38,19 @@ def calibrate(predictor: Predictor, valuer: Valuer, episodes: Episodes) -> None:
     for start in track(range(0, len(rows), _BATCH), "Calibrating"):
         parts += _roll_out(predictor, valuer, episodes, episodes.plain(rows[start : start + _BATCH]))
     moves = _Moves(*map(torch.cat, zip(*parts, strict=True)))
-    count_after = moves.count + moves.bought.sum(dim=1)
+    count_after = moves.known + moves.bought.sum(dim=1)
 
     def prediction_loss(calibration: Tensor) -> Tensor:
         return predictor.loss(predictor.tempered(moves.after, count_after, calibration), moves.target)
 
     predictor.calibration = _fitted_pair(prediction_loss, len(rows), problem.device)
-    before = predictor.tempered(moves.before, moves.count, predictor.calibration)
+    before = predictor.tempered(moves.before, moves.known, predictor.calibration)
     after = predictor.tempered(moves.after, count_after, predictor.calibration)
     gained = predictor.gained(before, after, moves.target)
     uncertainty = predictor.uncertainty(before)
 
     def gain_loss(calibration: Tensor) -> Tensor:
-        return value_loss(shifted(moves.logits, moves.count, calibration), moves.bought, uncertainty, gained)
+        return value_loss(shifted(moves.logits, moves.known, calibration), moves.bought, uncertainty, gained)
 
     valuer.calibration += _fitted_pair(gain_loss, 10 * len(rows), problem.device)
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.models._nn.batches import RowSampler, on_device, target_on_device
+from askwise.models._nn.sampling import RowSampler, on_device, target_on_device
 from askwise.models.base import Problem, known_in
 from askwise.models.vit import augmentation
-from askwise.models.vit.predictor import Encoding, slots
+from askwise.models.vit.predictor import Encoded, slots
 from askwise.schema.image_grid import Grid
 
 _WITH_OVERVIEW = 0.9
@@ -35,7 +35,7 @@ class Cohort:
     chosen: Bools
     """(cases, columns)."""
     size: int = 0
-    before: Encoding | None = None
+    before: Encoded | None = None
     """The encoding that the latest patches were chosen on."""
     latest: Bools | None = None
     """(cases, patches): those patches."""
@@ -120,7 +120,7 @@ class Episodes:
         scores = 5 * cohort.temperature * self.rng.gumbel(size=distances.shape) - distances
         return self._with(cohort, _highest(scores, size), size)
 
-    def advance(self, cohort: Cohort, encoding: Encoding, logits: Tensor) -> Cohort:
+    def advance(self, cohort: Cohort, encoding: Encoded, logits: Tensor) -> Cohort:
         """Buy a third more patches at once. One at a time, most of the training would be on near copies."""
         patches = len(self.grid)
         more = min(max(1, cohort.size // 3), patches - cohort.size)

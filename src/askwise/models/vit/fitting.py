@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from askwise._utils.progress import track
-from askwise.models._nn.batches import on_device
+from askwise.models._nn.sampling import on_device
 from askwise.models._nn.training import Trainer
 from askwise.models.vit.calibration import calibrate
 from askwise.models.vit.episodes import Episodes
-from askwise.models.vit.losses import minimise, value_loss
-from askwise.models.vit.predictor import FEATURE_SCALE, Encoding, Predictor
+from askwise.models.vit.head_losses import minimise, value_loss
+from askwise.models.vit.predictor import FEATURE_SCALE, Encoded, Predictor
 from askwise.models.vit.valuer import Valuer
 
 _RATE = 5e-5
@@ -34,7 +34,7 @@ class _Student(nn.Module):
         nn.init.eye_(self.guess.weight)
         nn.init.zeros_(self.guess.bias)
 
-    def loss(self, encoding: Encoding, target: Tensor, whole: Tensor) -> Tensor:
+    def loss(self, encoding: Encoded, target: Tensor, whole: Tensor) -> Tensor:
         """(cases,): the predictor's loss, and the cosine distance from `whole`."""
         distance = 1 - functional.cosine_similarity(self.guess(encoding.summary), whole)
         return self.predictor.loss(encoding.outputs, target) + _TEACHER_WEIGHT * distance
@@ -71,7 +71,7 @@ def _whole_image_tokens(predictor: Predictor, episodes: Episodes) -> Tensor:
     """(rows, width): the pretrained backbone's class token for each whole training image, less the mean."""
     problem = episodes.problem
     tokens = torch.zeros(len(problem.target), predictor.backbone.shape.width, device=problem.device)
-    for rows in track(np.array_split(problem.train, len(problem.train) // 32 + 1), "Encoding whole images"):
+    for rows in track(np.array_split(problem.train, len(problem.train) // 32 + 1), "Encoded whole images"):
         cohort = episodes.plain(rows)
         tokens[rows] = predictor.in_mixed_precision(*replace(cohort, chosen=~cohort.chosen).inputs()).summary
     return tokens - tokens[problem.train].mean(dim=0)
@@ -81,7 +81,7 @@ def _fit_last_layer(predictor: Predictor, episodes: Episodes, batches: int) -> N
     """Fit the last layer on the frozen backbone, so that its first gradients do not undo the pretraining."""
     encoded = []
     targets = []
-    for _ in track(range(batches), "Encoding patches"):
+    for _ in track(range(batches), "Encoded patches"):
         cohort = episodes.scattered(episodes.draw_rows(32))
         encoding = predictor.in_mixed_precision(*cohort.inputs())
         encoded.append(predictor.features(encoding.summary, encoding.tokens, encoding.present))
@@ -120,7 +120,8 @@ def _train_on_rollouts(
         )
 
         outputs = encoding.outputs.detach()
-        if (before := cohort.before) is not None:
+        before = cohort.before
+        if before is not None and cohort.latest is not None:
             uncertainty = predictor.uncertainty(before.outputs)
             bought = on_device(cohort.latest, outputs.device)
             gained = predictor.gained(before.outputs, outputs, target)

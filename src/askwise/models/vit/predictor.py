@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from askwise._utils.arrays import Bools, Ints
-from askwise.models._nn.batches import on_device
+from askwise.models._nn.sampling import on_device
 from askwise.models._nn.training import mixed_precision
 from askwise.models.vit.backbone import Backbone
 
@@ -18,7 +18,7 @@ FEATURE_SCALE = 4.0
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Encoded:
     """What the predictor made of a batch of states."""
 
     outputs: Tensor
@@ -68,22 +68,22 @@ class Predictor(nn.Module):
         self.register_buffer("calibration", torch.zeros(2))
         self.register_buffer("blank", torch.zeros(classes or 2))
 
-    def forward(self, patches: Tensor, places: Tensor, present: Tensor) -> Encoding:
+    def forward(self, patches: Tensor, places: Tensor, present: Tensor) -> Encoded:
         """The arguments are those of `Backbone.forward`."""
         summary, tokens = self.backbone(patches, places, present)
         return self._encoding(summary, tokens, places, present)
 
-    def in_mixed_precision(self, patches: Tensor, places: Tensor, present: Tensor) -> Encoding:
+    def in_mixed_precision(self, patches: Tensor, places: Tensor, present: Tensor) -> Encoded:
         """As `forward`, for training: the backbone runs in bfloat16 where that is faster."""
         with mixed_precision(str(patches.device), self.backbone.shape.width):
             summary, tokens = self.backbone(patches, places, present)
         return self._encoding(summary.float(), tokens.float(), places, present)
 
-    def _encoding(self, summary: Tensor, tokens: Tensor, places: Tensor, present: Tensor) -> Encoding:
+    def _encoding(self, summary: Tensor, tokens: Tensor, places: Tensor, present: Tensor) -> Encoded:
         outputs = self.decide(self.features(summary, tokens, present))
         outputs = self.tempered(outputs, present.sum(dim=1), self.calibration)
         mean_summary, mean_token = self.centre.chunk(2)
-        return Encoding(outputs, summary - mean_summary, tokens - mean_token, places, present)
+        return Encoded(outputs, summary - mean_summary, tokens - mean_token, places, present)
 
     def features(self, summary: Tensor, tokens: Tensor, present: Tensor) -> Tensor:
         """(cases, 2 * width): the class token, then the mean of the patch tokens."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from askwise.models.vit.predictor import Encoding
+from askwise.models.vit.predictor import Encoded
 from askwise.schema.image_grid import Grid
 
 REACHES = (0.7, 1.5, 3.0)
@@ -45,7 +45,7 @@ class Valuer(nn.Module):
         self.register_buffer("calibration", torch.tensor([-2.0, 0.0]))
         self.register_buffer("reaches", torch.tensor(REACHES), persistent=False)
 
-    def forward(self, encoding: Encoding, uncertainty: Tensor) -> Tensor:
+    def forward(self, encoding: Encoded, uncertainty: Tensor) -> Tensor:
         """(cases, patches): the logit of each share. No gradient passes to the predictor."""
         summary = functional.normalize(encoding.summary.detach(), dim=-1)
         tokens = functional.normalize(encoding.tokens.detach(), dim=-1)
@@ -82,7 +82,7 @@ class Valuer(nn.Module):
         radius = torch.hypot(axis(self.grid.rows)[:, None], axis(self.grid.columns)).flatten()
         return radius - radius.mean()
 
-    def _nearness(self, encoding: Encoding) -> Tensor:
+    def _nearness(self, encoding: Encoded) -> Tensor:
         """(cases, slots, reaches, patches): how near each known patch is to each patch of the grid."""
         places = encoding.places[..., None, None]
         reaches = self.reaches[:, None]
@@ -96,7 +96,7 @@ class Valuer(nn.Module):
         across = gaussian(self.grid.columns, places % self.grid.columns)
         return (down[..., None] * across[..., None, :]).flatten(-2)
 
-    def _by_overview(self, encoding: Encoding, tokens: Tensor) -> Tensor | float:
+    def _by_overview(self, encoding: Encoded, tokens: Tensor) -> Tensor | float:
         """What each tile of the overview says for the patches under it."""
         if self.overview is None or self.glance is None:
             return 0.0

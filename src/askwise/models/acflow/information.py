@@ -4,13 +4,14 @@ Both are I(x; y | x_o) = E KL[P(y | x, x_o) || P(y | x_o)], where Bayes' rule gi
 p(x | y, x_o). A class target takes its classes as hypotheses; a numeric one, equally likely strata.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.special import ndtri
 
 from askwise.models._generative.normal_scores import NormalScores
+from askwise.models.acflow.categorical import Stretch
 from askwise.models.acflow.flow import Flow
 
 _CHUNK = 2**16
@@ -69,6 +70,8 @@ def of_columns(flow: Flow, scores: NormalScores, target: Hypotheses, wanted: Ten
         lone = flows.map(lambda part: part[..., pair])
         z = lone.map(lambda part: _under(hypothesis, part)).sample(pick, normal)
         z = scores.snapped(z, columns[places[chunk]])
+        if lone.stretch is not None:  # All hypotheses share the bins, so each draw's bin is found once.
+            lone = replace(lone, stretch=Stretch(lone.stretch.before[:1], lone.stretch.after))
         return information(lone.log_prob(z[:, None]), prior[:, cases[chunk]], hypothesis)
 
     chunks = torch.arange(len(pairs)).split(max(1, _CHUNK // (len(noise) * len(prior))))
