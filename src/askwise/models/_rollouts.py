@@ -16,25 +16,37 @@ def roll_out(
     scores: Callable[[Floats, Situation, Ints], Floats],
     budget: float | Floats = np.inf,
 ) -> Ints:
-    """(cases, horizon): the best items, step by step, then -1 once nothing fits.
+    """(cases, horizon): the best items, step by step, and then -1.
 
     `scores` gets what is known of the cases that are still going, their situation and their numbers.
+    A case ends once nothing fits its budget, or once all its scores are minus infinity.
     """
-    catalog, cases = layout.catalog, np.arange(len(values))
-    recorded, budgets = catalog.touched(~np.isnan(values)), np.broadcast_to(budget, len(values))
-    bought, path = catalog.opening & recorded, np.full((len(values), layout.horizon), -1)
+    catalog = layout.catalog
+    cases = np.arange(len(values))
+    recorded = catalog.touched(~np.isnan(values))
+    budgets = np.broadcast_to(budget, len(values))
+    bought = catalog.opening & recorded
+    path = np.full((len(values), layout.horizon), -1)
     for step in range(layout.horizon):
         known = catalog.columns_of(bought[cases])
-        closed, left = ~recorded[cases], budgets[cases]
         situation = Situation.of(
-            catalog, known, bought[cases], closed=closed, budget=left, ordered=layout.ordered
+            catalog,
+            known,
+            bought[cases],
+            closed=~recorded[cases],
+            budget=budgets[cases],
+            ordered=layout.ordered,
         )
         going = np.flatnonzero(situation.affordable.any(axis=1))
         if not len(going):
             break
-        cases, situation = cases[going], situation[going]
-        found = scores(np.where(known[going], values[cases], np.nan), situation, cases)
-        path[cases, step] = np.where(situation.affordable, found, -np.inf).argmax(axis=1)
+        cases = cases[going]
+        situation = situation[going]
+        state = np.where(known[going], values[cases], np.nan)
+        ranking = np.where(situation.affordable, scores(state, situation, cases), -np.inf)
+        goes_on = ranking.max(axis=1) != -np.inf
+        cases = cases[goes_on]
+        path[cases, step] = ranking[goes_on].argmax(axis=1)
         bought[cases, path[cases, step]] = True
     return path
 

@@ -7,7 +7,7 @@ Several mixtures are fitted and averaged: they are the members.
 Components are always the last axis of an array, in the order (class, member, component of that member).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -44,7 +44,7 @@ class Components:
     tables: Floats
     """(bins of all columns, components): the probability of each bin within its column."""
     tempering: float = 0.0
-    """The log-likelihood of n cells is divided by n to this power, since cells overlap more than is modelled."""
+    """The log-likelihood of n cells is divided by n to this power, since the model misses some overlap."""
     contexts: int = 1
     """A member's components for one class are divided evenly among this many contexts, in their order."""
 
@@ -72,6 +72,39 @@ class Components:
         covariances = np.pad(self.covariances.astype(float), ((0, 1), (0, 1), (0, 0)))
         log_tables = np.pad(np.log(self.tables, dtype=float), ((0, 1), (0, 0)))
         return means, covariances, log_tables
+
+    def first_members(self, count: int) -> "Components":
+        """The mixture of fewer members, which is faster."""
+        return self._regrouped(self._numbering[:, :count], self.contexts)
+
+    def within(self, context: int) -> "Components":
+        """The mixture for cases that are known to be in `context`."""
+        return self._regrouped(self._numbering[:, :, [context]], 1)
+
+    def about_context(self) -> "Components":
+        """The mixture that predicts the context as its class, in place of the target."""
+        regrouped = self._regrouped(self._numbering.swapaxes(0, 2), 1)
+        columns = slice(len(self.encoding.gaussian))
+        return replace(
+            regrouped, means=regrouped.means[columns], covariances=regrouped.covariances[columns, columns]
+        )
+
+    @property
+    def _numbering(self) -> Ints:
+        """(classes, members, contexts, components of each): the number of each component."""
+        return np.arange(self.log_priors.size).reshape(*self.log_priors.shape[:2], self.contexts, -1)
+
+    def _regrouped(self, numbering: Ints, contexts: int) -> "Components":
+        """The components in `numbering`, whose first two axes become the classes and the members."""
+        kept = numbering.ravel()
+        return replace(
+            self,
+            log_priors=self.log_priors.ravel()[kept].reshape(*numbering.shape[:2], -1),
+            means=self.means.take(kept, axis=-1),
+            covariances=self.covariances.take(kept, axis=-1),
+            tables=self.tables.take(kept, axis=-1),
+            contexts=contexts,
+        )
 
     def table(self, column: int) -> Floats:
         """(bins, components) for a binned column."""
@@ -169,7 +202,7 @@ class Components:
         return innovations, np.log(deviations)[:, set_of_case], factor[:, set_of_case, count:]
 
     def _bin_evidence(self, coded: Floats, columns: Ints) -> Floats:
-        """(n, cases, components): the log probability of the binned `columns`, (cases, n) with -1 for none."""
+        """(n, cases, components): the log probability of the binned `columns`, (cases, n), -1 for none."""
         bins = coded[np.arange(len(coded))[:, None], columns] + self.encoding.first_bin[columns]
         return self._padded[2][np.where(columns >= 0, bins, -1).astype(int).T]
 

@@ -67,7 +67,7 @@ def pick(chances: Floats, uniform: Floats) -> Ints:
 
 @lru_cache(maxsize=16)
 def quasi_random(count: int, dimensions: int, seed: int = 0) -> Floats:
-    """(count, dimensions): a Latin hypercube, in which each dimension has one point in each of `count` strata.
+    """(count, dimensions): a Latin hypercube. Each dimension has one point in each of `count` strata.
 
     With the seed 0 they are the midpoints. Other seeds spread them, so that rare values are drawn too.
     """

@@ -50,7 +50,7 @@ class Encoding:
         bins: int,
         outcome: Floats | None,
     ) -> Self:
-        """With one `outcome` for each row, a category can be Gaussian too, by the mean outcome of its rows."""
+        """With an `outcome` for each row, a category can be Gaussian too, by its rows' mean outcome."""
         allowed = set(may_be_gaussian.tolist()) if style != "binned" else set()
         knots, codes, counts = [], [], []
         for column, categories in enumerate(levels):
@@ -136,7 +136,7 @@ class Encoding:
 
     @lazy
     def _by_bin(self) -> tuple[Floats, Ints, Ints]:
-        """The knots of the binned columns in the order of their bins, where each bin starts, and its length."""
+        """The binned columns' knots in the order of their bins, where each bin starts, and its length."""
         is_binned = self.bins[self._column_of_knot] > 0
         bins = (self.first_bin[self._column_of_knot] + self.codes)[is_binned].astype(int)
         counts = np.bincount(bins)
@@ -147,7 +147,7 @@ class Encoding:
 
 
 def _quantile_knots(seen: Floats) -> Floats:
-    """Evenly spaced quantiles. A value that many rows share gets its neighbours too, so that it stands apart."""
+    """Quantiles. A value that many rows share gets its neighbours too, so that it stands apart."""
     distinct, counts = np.unique(seen, return_counts=True)
     if len(distinct) <= _QUANTILES:
         return distinct if len(distinct) else np.zeros(1)

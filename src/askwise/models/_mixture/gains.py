@@ -12,7 +12,7 @@ from askwise._utils.arrays import Floats, Ints
 from askwise.models._mixture.components import Components, Conditional
 from askwise.models._mixture.draws import covariance_factors, pick, quasi_random
 
-_GRID = np.linspace(-3.0, 3.0, 13, dtype=np.float32)
+GRID = np.linspace(-3.0, 3.0, 13, dtype=np.float32)
 """In standard deviations around the column's expected value."""
 _PANEL_DRAWS = 64
 _TINY = 1e-30
@@ -58,7 +58,7 @@ def _gaussian_gains(mixture: Components, state: Conditional, target_weights: Flo
     # From here on arrays are (cases, grid points, columns, components), in single precision for speed.
     precisions = variances**-0.5
     slopes = (width[:, :, None] * precisions).astype(np.float32)
-    scores = _GRID[:, None, None] * slopes[:, None]
+    scores = GRID[:, None, None] * slopes[:, None]
     scores -= (offsets * precisions).astype(np.float32)[:, None]
     chances = np.square(scores)
     chances *= np.float32(-0.5)
@@ -141,5 +141,8 @@ def _information_terms(joint: Floats, proba: Floats) -> Floats:
 
 
 def _variance_terms(chances: Floats, pulls: Floats, target_weights: Floats) -> Floats:
-    """(cases, answers): p(x) (E[y | x] - E[y])². `pulls`, (cases, targets, x), holds p(x) (E[y | x] - E[y])."""
+    """(cases, answers): p(x) (E[y | x] - E[y])².
+
+    `chances` holds p(x), and `pulls`, (cases, targets, answers), holds p(x) (E[y | x] - E[y]).
+    """
     return np.einsum("ctx,t->cx", pulls.astype(float) ** 2, target_weights) / (chances + _TINY)

@@ -27,5 +27,6 @@ def column_relevance(problem: Problem) -> Floats:
     forest = ExtraTreesRegressor(
         trees, max_features=0.3, min_samples_leaf=5, random_state=problem.seed % 2**32
     )
-    importance = forest.fit(shares, outputs[:, 0] if outputs.shape[1] == 1 else outputs).feature_importances_
+    forest.fit(shares, outputs[:, 0] if outputs.shape[1] == 1 else outputs)
+    importance = np.mean([tree.feature_importances_ for tree in forest.estimators_], axis=0)
     return importance * width + 0.01

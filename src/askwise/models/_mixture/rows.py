@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from askwise._utils.arrays import Floats, Ints
-from askwise.models.base import Problem
 from askwise.models._mixture.empty_cells import expected_cells
 from askwise.models._mixture.encoding import Encoding, Style
+from askwise.models.base import Problem
 
 _MOST_GAUSSIAN = 160
 """A covariance grows with the square of this, so the less relevant columns of a wider table are binned."""

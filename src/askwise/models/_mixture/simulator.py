@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from askwise._utils.arrays import Floats, Record
-from askwise.models.base import Problem
 from askwise.models._mixture.components import Components
 from askwise.models._mixture.draws import draw_columns
 from askwise.models._mixture.ensemble import batches_of, one_class_target_each
 from askwise.models._mixture.estimation import Hyperparameters, Moments, components
 from askwise.models._mixture.relevance import column_relevance
 from askwise.models._mixture.rows import EncodedRows
+from askwise.models.base import Problem
 from askwise.schema.bins import edges_of
 
 _MOST_CELLS = 500_000
@@ -58,7 +58,7 @@ class Simulator:
         return cls(components(data, [moments], chosen))
 
     def draw(self, values: Floats, count: int, seed: int = 0) -> Floats:
-        """(cases, count, columns): `values`, with each unknown cell drawn from the values seen in training."""
+        """(cases, count, columns): `values`, with each unknown cell drawn among those seen in training."""
         columns = np.arange(values.shape[1])
         batches = batches_of(len(values), self.mixture.means.size + count * len(columns))
         return np.concatenate(
