@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import askwise
-from askwise._core.results import in_units
 
 TEN = [
     "spambase",
@@ -24,6 +23,7 @@ TEN = [
     "personality",
     "california",
 ]
+SIXTEEN = [*TEN, "dermatology", "credit", "cells", "support", "compactiv", "texture"]
 OUT = Path(__file__).parent / "out"
 
 
@@ -74,7 +74,8 @@ class Table:
     def score_of(self, model, prediction):
         """The same, from predictions in the model's own scale."""
         if self.numeric:
-            return self.score(pd.DataFrame({"prediction": in_units(prediction, model.fitted_.target)[0]}))
+            task = model.fitted_.task
+            return self.score(pd.DataFrame({"prediction": task.decode(task.decide(prediction))}))
         likeliest = model.classes_[prediction.argmax(axis=1)]
         return self.score(pd.DataFrame({"prediction": likeliest, "p_last": prediction[:, -1]}))
 

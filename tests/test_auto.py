@@ -14,6 +14,8 @@ from askwise.models._nn.knot_layer import summed
 from askwise.models.auto.learner import TORCH
 from askwise.models.auto.network import Forward
 
+pytestmark = pytest.mark.slow
+
 
 def auto(X, y, prices=None, kind=askwise.Classifier, effort=0.4, **settings):
     catalog = prices and pd.DataFrame(prices, columns=["item", "cost", "requires"])

@@ -1,7 +1,12 @@
 """Piecewise-linear encoding, as a first layer whose cost grows only with what is known.
 
-A known number lies between two knots of its column and a category on one, so a case is a weighted sum
-of a few rows of one table. That equals a dense layer on the encoded values times the mask, and the mask.
+A table has one row of weights for each knot of each numeric column, and then one for each category.
+A known number at the place k + t, between its column's knots k and k + 1, contributes
+
+    (1 - t) * table[k] + t * table[k + 1]
+
+and a known category contributes its own row. A case is the sum over its known cells. That equals a dense
+layer on the encoded values times the mask, and on the mask.
 """
 
 from dataclasses import dataclass
@@ -16,6 +21,8 @@ from askwise._utils.lazy import lazy
 
 Bags = tuple[Ints, Ints, Floats]
 """A sparse (cases, table rows) matrix: the rows, where each case starts among them, and their weights."""
+_MOST_ROWS = 50_000
+"""Quantiles are taken from about this many rows."""
 
 
 @dataclass(frozen=True)
@@ -23,74 +30,89 @@ class Knots:
     grid: Floats
     """(columns, most knots), padded with infinity. Not used for categories."""
     levels: Ints
-
-    def __post_init__(self) -> None:
-        numeric, most = self.levels == 0, self.grid.shape[1]
-        sizes = np.where(numeric, 0, self.levels)
-        starts = np.where(
-            numeric, (numeric.cumsum() - 1) * most, numeric.sum() * most + sizes.cumsum() - sizes
-        )
-        last = np.where(numeric, np.isfinite(self.grid).sum(axis=1), self.levels) - 1
-        vars(self).update(starts=starts, last=last, rows=int(numeric.sum() * most + sizes.sum()))
-
-    starts = last = np.zeros(0, int)
-    rows = 0
+    """(columns,): the number of categories, or 0 for numbers."""
 
     @classmethod
     def fit(cls, values: Floats, levels: Ints, most: int) -> "Knots":
         """Knots at quantiles, a little closer together in the tails."""
-        even = np.linspace(0, 1, most)
-        shares = 0.002 + 0.996 * special.betainc(1.4, 1.4, even)
+        shares = 0.002 + 0.996 * special.betainc(1.4, 1.4, np.linspace(0, 1, most))
         grid = np.full((len(levels), most), np.inf)
         for column in np.flatnonzero(levels == 0):
-            seen = values[:: 1 + len(values) // 50_000, column]
-            distinct, counts = np.unique(seen[~np.isnan(seen)], return_counts=True)
-            if len(distinct) > most:
-                weight = np.minimum(counts, counts.sum() / most).cumsum()
-                distinct = np.unique(distinct[np.searchsorted(weight, shares * weight[-1])])
-            grid[column, : max(1, len(distinct))] = distinct if len(distinct) else 0.0
-        return cls(grid[:, : max(2, np.isfinite(grid).sum(axis=1).max())], levels)
+            cells = values[:: 1 + len(values) // _MOST_ROWS, column]
+            knots, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+            if len(knots) > most:
+                # A value that many rows share counts no more than one knot's worth of rows.
+                running = np.minimum(counts, counts.sum() / most).cumsum()
+                knots = np.unique(knots[np.searchsorted(running, shares * running[-1])])
+            grid[column, : max(1, len(knots))] = knots if len(knots) else 0.0
+        longest = np.isfinite(grid).sum(axis=1).max()
+        return cls(grid[:, : max(2, longest)], levels)
+
+    @lazy
+    def starts(self) -> Ints:
+        """(columns,): each column's first row in the table. The numeric columns come first."""
+        is_numeric = self.levels == 0
+        knots = self.grid.shape[1]
+        of_numbers = (is_numeric.cumsum() - 1) * knots
+        of_categories = is_numeric.sum() * knots + self.levels.cumsum() - self.levels
+        return np.where(is_numeric, of_numbers, of_categories)
+
+    @lazy
+    def rows(self) -> int:
+        """The number of rows in the table."""
+        return int((self.levels == 0).sum() * self.grid.shape[1] + self.levels.sum())
+
+    def knots_of(self, column: int) -> Floats:
+        return self.grid[column, np.isfinite(self.grid[column])]
 
     def places(self, values: Floats) -> Floats:
         """Each value as a position among its column's knots, NaN where it is not known."""
         places = values.astype(np.float32)
         for column in np.flatnonzero(self.levels == 0):
-            count = self.last[column] + 1
-            inside = np.interp(values[:, column], self.grid[column, :count], np.arange(count))
-            places[:, column] = np.where(np.isnan(places[:, column]), np.nan, inside)
+            knots = self.knots_of(column)
+            positions = np.interp(values[:, column], knots, np.arange(len(knots)))
+            places[:, column] = np.where(np.isnan(places[:, column]), np.nan, positions)
         return places
 
     def bags(self, case: Ints, column: Ints, place: Floats, cases: int) -> Bags:
-        """For cells that are listed case by case."""
-        lower = place.astype(np.int64)
-        part = place - lower.astype(place.dtype)
-        rows = (self.starts[column] + lower).repeat(2)
-        rows[1::2] += part > 0
-        weights = part.repeat(2)
-        weights[::2] = 1 - part
+        """For known cells that are listed case by case. Each cell gives two entries, for k and for k + 1."""
+        lower_knot = place.astype(np.int64)
+        fraction = place - lower_knot.astype(place.dtype)
+        rows = (self.starts[column] + lower_knot).repeat(2)
+        rows[1::2] += fraction > 0
+        weights = fraction.repeat(2)
+        weights[::2] = 1 - fraction
         return rows, 2 * case.searchsorted(np.arange(cases + 1)), weights
 
     def bags_of_places(self, places: Floats) -> Bags:
-        case, column = np.nonzero(places == places)
+        case, column = np.nonzero(~np.isnan(places))
         return self.bags(case, column, places[case, column], len(places))
 
     def bags_of_values(self, values: Floats) -> Bags:
         """The same as `bags_of_places(places(values))`, at a cost that grows only with the known cells."""
-        case, column = (values == values).nonzero()
-        value, (starts, segments) = values[case, column], self._segments
-        place, low, length = segments.take(starts.searchsorted(column + 1j * value, "right") - 1, axis=1)
-        return self.bags(case, column, place + (value - low) / length, len(values))
+        case, column = np.nonzero(~np.isnan(values))
+        value = values[case, column]
+        keys, pieces = self._pieces
+        piece = keys.searchsorted(column + 1j * value, "right") - 1
+        first_place, first_value, length = pieces.take(piece, axis=1)
+        return self.bags(case, column, first_place + (value - first_value) / length, len(values))
 
     @lazy
-    def _segments(self) -> tuple[NDArray[np.complex128], Floats]:
-        """Where each straight piece starts, and (3, pieces): its first place, its first value and its length.
+    def _pieces(self) -> tuple[NDArray[np.complex128], Floats]:
+        """The straight pieces of every column's map from a value to its place.
 
-        Complex numbers sort by their real part first, so one search finds a cell by its column and its value.
+        Returns a key for each piece, and (3, pieces): its first place, its first value and its length.
+        A key is the column plus i times the first value. Complex numbers sort by their real part first,
+        so one search finds a cell's piece by its column and its value. The outer pieces are endless, which
+        makes them flat. A category has one piece, of slope 1.
         """
-        starts, segments = [], []
-        for column, (row, last) in enumerate(zip(self.grid.tolist(), self.last, strict=True)):
-            knots = [] if self.levels[column] else row[: last + 1]
-            starts += [complex(column, start) for start in (-np.inf, *knots)]
-            segments.append((0, 0.0, np.inf if knots else 1.0))
-            segments += [(n, low, high - low) for n, (low, high) in enumerate(pairwise([*knots, np.inf]))]
-        return np.array(starts), np.array(segments).T.copy()
+        keys = []
+        pieces = []
+        for column, categories in enumerate(self.levels):
+            knots = [] if categories else self.knots_of(column).tolist()
+            keys.append(complex(column, -np.inf))
+            pieces.append((0, 0.0, 1.0 if categories else np.inf))
+            for place, (low, high) in enumerate(pairwise([*knots, np.inf])):
+                keys.append(complex(column, low))
+                pieces.append((place, low, high - low))
+        return np.array(keys), np.array(pieces).T.copy()

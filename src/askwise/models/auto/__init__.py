@@ -1,6 +1,6 @@
-"""`auto`: a predictor for any set of known columns, and a planner that looks past the next item.
+"""`auto`: a network, boosted trees and a mixture that predict together, and a planner that looks ahead.
 
-`docs/auto.md` explains the method.
+`docs/auto.md` explains the method. `model.py` advises, and `fitting.py` fits the parts in their order.
 """
 
 from askwise.models.auto.model import Auto

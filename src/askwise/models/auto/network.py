@@ -1,6 +1,6 @@
 """The predictor and the planner. One forward pass serves PyTorch in training and NumPy in use.
 
-Both start from `first`, a sum of table rows over the known cells (see `parts.knots`). Its columns are the
+Both start from `first`, a sum of table rows over the known cells (see `_nn/knots.py`). Its columns are the
 number of known cells, the planner's input, the linear path and its gates, and then each member's input.
 """
 
@@ -16,13 +16,15 @@ from askwise._utils.arrays import Floats, Record
 from askwise._utils.lazy import lazy
 from askwise.models._nn.knots import Bags, Knots
 from askwise.models.base import Layout
+from askwise.tasks import Task
 
 RANK = 12
+"""The width of the linear path."""
 HEADROOM = 1.1
-"""The doubt is an estimate, so gains may pass it a little."""
-_CACHED = 256
-_FEW = 1000
-"""Below this many numbers, one slow call beats several vectorised ones."""
+"""The uncertainty is an estimate, so gains may pass it a little."""
+_CASES_IN_CACHE = 256
+_FEW_NUMBERS = 1000
+"""Below this many, one slow call beats several vectorised ones."""
 Array = Any
 """A tensor or a NumPy array."""
 
@@ -35,22 +37,25 @@ class Backend:
     exp: Callable[[Array], Array]
     detach: Callable[[Array], Array]
     split: Callable[[Array, list[int]], Sequence[Array]]
-    """Into blocks of columns of the given widths."""
+    """Along the last axis, into blocks of the given widths."""
+    join: Callable[[list[Array]], Array]
+    """Along the last axis."""
 
 
 def _silu(x: Floats) -> Floats:
-    found = _sigmoid(x)
-    found *= x
-    return found
+    result = _sigmoid(x)
+    result *= x
+    return result
 
 
 def _sigmoid(x: Floats) -> Floats:
-    if x.size < _FEW:
+    if x.size < _FEW_NUMBERS:
         return special.expit(x)
-    found = np.maximum(x, -50.0)
-    np.exp(np.negative(found, out=found), out=found)
-    found += 1.0
-    return np.reciprocal(found, out=found)
+    result = np.maximum(x, -50.0)
+    np.negative(result, out=result)
+    np.exp(result, out=result)
+    result += 1.0
+    return np.reciprocal(result, out=result)
 
 
 def _log_softmax(x: Floats) -> Floats:
@@ -59,54 +64,94 @@ def _log_softmax(x: Floats) -> Floats:
 
 
 def _split(x: Floats, widths: list[int]) -> list[Floats]:
-    return [x[:, end - width : end] for width, end in zip(widths, accumulate(widths), strict=True)]
+    return [x[..., end - width : end] for width, end in zip(widths, accumulate(widths), strict=True)]
 
 
-NUMPY = Backend(_silu, _sigmoid, _log_softmax, np.exp, lambda x: x, _split)
+NUMPY = Backend(_silu, _sigmoid, _log_softmax, np.exp, lambda x: x, _split, lambda x: np.concatenate(x, -1))
 
 
 class Forward:
-    """One pass over a batch. It has as many members as `first` has columns for; the planner needs one."""
+    """One pass over a batch. It has as many members as `first` has columns for; the planner needs one.
+
+    `dropout_mask` multiplies the hidden layers in training.
+    """
 
     def __init__(
-        self, w: Mapping[str, Array], first: Array, layout: Layout, ops: Backend, keep: Array = None
+        self,
+        weights: Mapping[str, Array],
+        first: Array,
+        layout: Layout,
+        ops: Backend,
+        dropout_mask: Array = None,
     ) -> None:
-        self.w, self.ops, self.classes = w, ops, layout.classes
-        width, planner = w["link"].shape
-        members = (first.shape[1] - 1 - planner - 2 * RANK) // width
-        count, self.own, linear, gates, inputs = ops.split(first, [1, planner, RANK, RANK, members * width])
+        self.weights = weights
+        self.ops = ops
+        self.task = layout.task
+        width, planner_width = weights["link"].shape
+        members = (first.shape[1] - 1 - planner_width - 2 * RANK) // width
+        blocks = ops.split(first, [1, planner_width, RANK, RANK, members * width])
+        known_count, self.planner_input, linear, gates, inputs = blocks
+
         # Sums over many cells are brought back to the size of sums over a few.
-        self.scale = (1 + ops.detach(count) / layout.horizon) ** -0.5
+        self.scale = (1 + ops.detach(known_count) / layout.horizon) ** -0.5
         inputs = (inputs * self.scale).reshape(len(first), members, width).swapaxes(0, 1)
-        hidden = ops.silu(inputs + w["bias"][:members])
-        for weight, shift in zip(w["layers"], w["shifts"], strict=True):
-            hidden = hidden if keep is None else hidden * keep
+        hidden = ops.silu(inputs + weights["bias"][:members])
+        for weight, shift in zip(weights["layers"], weights["shifts"], strict=True):
+            if dropout_mask is not None:
+                hidden = hidden * dropout_mask
             hidden = hidden + ops.silu(hidden @ weight[:members] + shift[:members])
-        outputs = hidden @ w["head"][:members] + ((linear * ops.sigmoid(gates)) @ w["mix"] + w["prior"])
         self.hidden = hidden[0]
-        self.outputs = ops.log_softmax(outputs) if layout.classes else outputs
-        """(members, cases, ...): log-probabilities, or the mean and the logarithm of the squared error."""
+
+        linear_path = (linear * ops.sigmoid(gates)) @ weights["mix"] + weights["prior"]
+        self.outputs = self._normalised(hidden @ weights["head"][:members] + linear_path)
+        """(members, cases, ...): log-probabilities, or for each number its mean and its log-variance."""
 
     def mean(self) -> Array:
-        """Over the members: probabilities, or the mean and the logarithm of the squared error."""
-        return (self.ops.exp(self.outputs) if self.classes else self.outputs).sum(0) / len(self.outputs)
+        """(cases, ...), over the members: probabilities, or means and log-variances."""
+        outputs = self.outputs if self.task.is_numeric else self.ops.exp(self.outputs)
+        return outputs.sum(0) / len(outputs)
 
     def plans(self) -> Array:
         """(heads, cases, items): the gain, what 1, 2... more items add and, if prices vary, their cost.
 
-        The gain is a share of the present doubt, and what comes later a share of what the item leaves. So
-        plans that remove nearly all doubt are told apart by what remains, and not by noise in their totals.
+        Each head is a share of an upper bound. For the gain that is the present uncertainty, and for later
+        gains it is what the item leaves of that. So plans that remove nearly all uncertainty are told apart
+        by what remains, and not by noise in their totals.
         """
-        w, ops, said = self.w, self.ops, self.ops.detach(self.outputs[0])
-        doubt = -(ops.exp(said) * said).sum(-1) if self.classes else ops.exp(said[:, 1].clip(-20.0, 5.0))
-        hidden = ops.silu(self.own * self.scale + ops.detach(self.hidden) @ w["link"] + w["plan_bias"])
-        hidden = hidden + ops.silu(hidden @ w["plan_layer"] + w["plan_shift"])
-        shares = ops.sigmoid(hidden @ w["plan_head"] + w["plan_prior"]).reshape(
-            len(hidden), len(w["kinds"][0]), -1
-        )
-        is_gain, is_later, dearest = w["kinds"]
-        whole = (HEADROOM * doubt[:, None, None] + 1e-4) * is_gain + dearest
-        return (shares * (whole - (whole * is_later) * ops.detach(shares[:, :1]))).swapaxes(0, 1)
+        weights = self.weights
+        ops = self.ops
+        from_predictor = ops.detach(self.hidden) @ weights["link"]
+        hidden = ops.silu(self.planner_input * self.scale + from_predictor + weights["plan_bias"])
+        hidden = hidden + ops.silu(hidden @ weights["plan_layer"] + weights["plan_shift"])
+
+        is_gain, is_later, highest_cost = weights["kinds"]
+        shares = ops.sigmoid(hidden @ weights["plan_head"] + weights["plan_prior"])
+        shares = shares.reshape(len(hidden), len(is_gain), -1)
+        bound = (HEADROOM * self._uncertainty()[:, None, None] + 1e-4) * is_gain + highest_cost
+        taken_by_item = (bound * is_later) * ops.detach(shares[:, :1])
+        return (shares * (bound - taken_by_item)).swapaxes(0, 1)
+
+    def _normalised(self, outputs: Array) -> Array:
+        if self.task.is_numeric:
+            return outputs
+        if not self.task.is_several:
+            return self.ops.log_softmax(outputs)
+        blocks = self.ops.split(outputs, [part.width for part in self.task.parts])
+        return self.ops.join([self.ops.log_softmax(block) for block in blocks])
+
+    def _uncertainty(self) -> Array:
+        """(cases,): the first member's entropy or variance, as the weighted sum over targets."""
+        outputs = self.ops.detach(self.outputs[0])
+        if self.task.is_numeric:
+            terms = self.ops.exp(outputs[:, 1::2].clip(-20.0, 5.0))
+        else:
+            terms = -self.ops.exp(outputs) * outputs
+        return (terms * self.weights["loss_weights"]).sum(-1)
+
+
+def loss_weights(task: Task) -> Floats:
+    """How much each of the task's outputs counts: the weight of the target that it belongs to."""
+    return task.weights.repeat([part.class_count or 1 for part in task.parts])
 
 
 @dataclass(frozen=True)
@@ -119,7 +164,8 @@ class Network:
 
     @lazy
     def _weights(self) -> Record:
-        return {name: array.astype(float) for name, array in self.stored.items()}
+        weights = {name: array.astype(float) for name, array in self.stored.items()}
+        return weights | {"loss_weights": loss_weights(self.layout.task)}
 
     @lazy
     def _planning_table(self) -> Floats:
@@ -134,12 +180,22 @@ class Network:
 
     def mean(self, values: Floats) -> Floats:
         """`Forward.mean`, for few enough cases at a time to stay in the processor's cache."""
-        starts = range(0, max(len(values), 1), _CACHED)
-        return np.concatenate([self.forward(values[start : start + _CACHED]).mean() for start in starts])
+        starts = range(0, max(len(values), 1), _CASES_IN_CACHE)
+        return np.concatenate(
+            [self.forward(values[start : start + _CASES_IN_CACHE]).mean() for start in starts]
+        )
+
+    def to_record(self) -> Record:
+        return {"grid": self.knots.grid, "weights": self.stored}
+
+    @classmethod
+    def from_record(cls, record: Record, layout: Layout) -> "Network":
+        return cls(layout, Knots(record["grid"], layout.levels), record["weights"])
 
 
 def _summed(table: Floats, bags: Bags) -> Floats:
     rows, starts, weights = bags
-    if len(starts) == 2:
+    cases = len(starts) - 1
+    if cases == 1:
         return (weights @ table[rows])[None]
-    return sparse.csr_array((weights, rows, starts), shape=(len(starts) - 1, len(table))) @ table
+    return sparse.csr_array((weights, rows, starts), shape=(cases, len(table))) @ table

@@ -1,88 +1,112 @@
-"""Sizes and training lengths, from the shape of the problem alone."""
+"""The network's sizes and training lengths. They vary smoothly with the table's shape."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from askwise.models.base import Problem
+from askwise.models.base import Layout, Problem
 
-WIDE = 200
-"""With more items than this, plans are too many to learn, and each has one item."""
+_MOST_PLANS = 800
+"""Items times plan lengths. The planner has an output for each, and more cannot be learned in the time."""
+_LONGEST_PLAN = 4
+_LONGEST_PLAN_IN_TIME = 24
+_FEWEST_ROWS_FOR_TEACHER = 30
+_MOST_TEACHER_WORK = 3e7
+"""Cells times classes."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    teacher: bool
-    taught: bool
-    """Whether the network learns from the teacher. With many classes and rows, that costs too much."""
+    has_teacher: bool
+    teacher_share: float
+    """The teacher's share in the training target. Above 0, it must predict every row out of fold."""
     knots: int
     members: int
     width: int
     layers: int
-    planner: int
-    """The planner's width."""
-    depth: int
+    planner_width: int
+    plan_length: int
     """The most items in a plan."""
     candidates: int
     """Items tried in each training state."""
     steps: int
     batch: int
-    decay: float
+    weight_decay: float
     dropout: float
-    spread: float
-    """The size of the first layer's random start. With many rows to a column it helps to learn fine
-    detail. With few it stays as noise, which looks like gain."""
-    soft: float
-    """The teacher's share in the training target."""
-    wander: float
+    initial_scale: float
+    """Of the first layer's random start. With many rows to a column it helps to learn fine detail.
+    With few it stays as noise, which looks like gain."""
+    exploration: float
     """The mean standard deviation of the noise on the logarithm of a score, in training rollouts."""
-    moved: float
+    moved_share: float
     """The share of training states whose items were chosen for another row."""
-    stray: float
-    """The share whose items are random."""
-    rate: float = 7e-3
+    random_share: float
+    """The share of training states whose items are random."""
+    learning_rate: float = 7e-3
 
     @classmethod
-    def of(cls, problem: Problem) -> "Recipe":
-        layout, rows = problem.layout, len(problem.target)
-        large, wide = rows > 10_000, len(layout.catalog) > WIDE
-        taught = rows >= 30 and (layout.classes <= 4 or rows * layout.classes <= 40_000)
-        recipe = cls(
-            teacher=taught or (rows >= 30 and problem.values.size * layout.classes <= 3e7),
-            taught=taught,
-            knots=3 if wide else 65 if large else 9,
-            members=1 if large or wide else 4,
-            width=192 if large or wide else 96,
-            layers=2 if large else 1,
-            planner=128,
-            depth=_depth(problem),
-            candidates=6 if wide else 4,
-            steps=int(np.clip(0.7 * rows, 800, 3000)),
-            batch=min(256, max(32, 2 * rows)),
-            decay=0.1 if rows > 3000 else 0.5,
-            dropout=0.0 if large and taught else 0.1,
-            spread=float(np.clip(rows / len(layout.levels) / 4000, 0.03, 0.4)),
-            soft=0.3 if large and not layout.classes else 0.8,
-            wander=0.25,
-            moved=0.35,
-            stray=0.15,
+    def of(cls, problem: Problem) -> Self:
+        layout = problem.layout
+        task = layout.task
+        rows, columns = problem.values.shape
+
+        # Each of these runs from 0 to 1.
+        many_rows = ramp(rows, 6000, 15_000)
+        many_items = ramp(len(layout.catalog), 120, 400)
+        many_rows_for_a_column = ramp(rows / columns, 250, 1600)
+        # Trees for many classes take too long to grow in every fold, and the network must learn more itself.
+        hard_labels = ramp(rows * max(task.class_count - 3, 0), 15_000, 40_000)
+        large = max(many_rows, many_items)
+        long_training = many_rows * hard_labels
+        # Long paths through many items are unique to their rows, and would be learned by heart.
+        unique_paths = long_training * many_items
+
+        has_teacher = (
+            rows >= _FEWEST_ROWS_FOR_TEACHER
+            and not task.is_several
+            and (hard_labels < 1 or rows * columns * task.class_count <= _MOST_TEACHER_WORK)
         )
-        if layout.ordered and not large and not wide:
-            # Early steps leave the answer open, so the network can use more detail before it overfits.
-            recipe = replace(recipe, knots=33, decay=0.1, soft=0.3, steps=max(1600, recipe.steps))
-        if large and not taught:
-            recipe = replace(recipe, width=256, steps=3 * recipe.steps)
-        if large and not taught and wide:
-            # Long paths through many items are unique to their rows, and would be learned by heart.
-            recipe = replace(recipe, wander=0.15, moved=0.72, stray=0.07, dropout=0.0)
-            recipe = replace(recipe, width=384, planner=384, batch=1024, steps=min(8000, rows // 6))
-        return replace(recipe, steps=max(24, int(recipe.steps * problem.effort)))
+        teacher_share = between(0.8, 0.3, many_rows * task.is_numeric) * (1 - hard_labels) * has_teacher
+        steps = np.clip(0.7 * rows, 800, 3000) * between(1, 3, long_training)
+        return cls(
+            has_teacher=has_teacher,
+            teacher_share=teacher_share,
+            knots=round(between(between(9, 65, many_rows_for_a_column), 3, many_items)),
+            members=round(between(4, 1, large)),
+            width=_layer_size(between(96, 192, large) + 64 * long_training + 128 * unique_paths),
+            layers=1 + round(many_rows),
+            planner_width=_layer_size(between(128, 384, unique_paths)),
+            plan_length=_plan_length(layout),
+            candidates=round(between(4, 6, many_items)),
+            steps=max(24, int(steps * problem.effort)),
+            batch=_layer_size(min(2 * rows, between(256, 1024, unique_paths))),
+            weight_decay=between(0.5, 0.1, ramp(rows, 2000, 4000)),
+            dropout=0.1 * (1 - many_rows) + 0.1 * (long_training - unique_paths),
+            initial_scale=float(np.clip(rows / columns / 4000, 0.03, 0.4)),
+            exploration=between(0.25, 0.15, unique_paths),
+            moved_share=between(0.35, 0.72, unique_paths),
+            random_share=between(0.15, 0.07, unique_paths),
+        )
 
 
-def _depth(problem: Problem) -> int:
-    layout, catalog = problem.layout, problem.layout.catalog
+def ramp(size: float, low: float, high: float) -> float:
+    """0 up to `low` and 1 from `high`, and straight between them on a logarithmic scale."""
+    return float(np.log(np.clip(size, low, high) / low) / np.log(high / low))
+
+
+def between(start: float, end: float, share: float) -> float:
+    """The point `share` of the way from `start` to `end`, on a logarithmic scale."""
+    return float(start * (end / start) ** share)
+
+
+def _layer_size(size: float) -> int:
+    """The nearest multiple of 32, which processors multiply fastest."""
+    return 32 * max(1, round(size / 32))
+
+
+def _plan_length(layout: Layout) -> int:
+    items = len(layout.catalog)
     if layout.ordered:
-        return min(layout.horizon, 24)
-    if len(catalog) > WIDE:
-        return 1
-    return min(len(catalog), 4)
+        return min(layout.horizon, _LONGEST_PLAN_IN_TIME)
+    return max(1, min(items, _LONGEST_PLAN, _MOST_PLANS // items))

@@ -1,9 +1,4 @@
-"""Trains the predictor on the policy's own states, and the planner on what the predictor then learns.
-
-An item's gain is how far it moves the prediction: KL(f(x_{S+i}) ‖ f(x_S)), or the squared change of the mean.
-On average that is the drop in loss, but it needs no label and is never negative. What 1, 2... further items
-add is learned by Bellman backups: it is the best plan, one item shorter, from the state that the item led to.
-"""
+"""Trains the predictor on the states that its own policy reaches, and the planner beside it."""
 
 from dataclasses import dataclass
 
@@ -13,23 +8,27 @@ from torch import Tensor
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.progress import track
-from askwise.catalog.situation import SLACK, Situation
+from askwise.catalog.situation import Situation
 from askwise.models._nn.knot_layer import summed
 from askwise.models._nn.knots import Knots
 from askwise.models._nn.training import Trainer, mixed_precision
-from askwise.models._trees import boosting
+from askwise.models._planning.ranking import ranked
+from askwise.models.auto.backups import Backups, Batch, TargetNetwork
 from askwise.models.auto.learner import TORCH, Learner
 from askwise.models.auto.network import Forward, Network
-from askwise.models.auto.planning import Partners, Plans, ranked
+from askwise.models.auto.partners import Partners
 from askwise.models.auto.recipe import Recipe
-from askwise.models.auto.states import Rollouts
+from askwise.models.auto.states import Rollouts, random_budgets
 from askwise.models.base import Assessment, Problem
 
-_REFRESH = 60
-"""Steps between rollouts."""
-_DOUBT_AT = 0.3
-_HELD_UNTIL = 0.7
+_STEPS_BETWEEN_ROLLOUTS = 60
+_FIRST_EXPLORATION = 2.0
+_TEACHER_CHECKED_AT = 0.3
+"""The share of training after which the network is compared with the teacher."""
+_VALIDATION_HELD_UNTIL = 0.7
 """The share of training after which validation rows are learned from too."""
+_DROPOUT_BATCHES = 8
+"""Dropout masks are drawn once for this many batches, since drawing them costs as much as a layer."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class Trained:
     early: Network
     """As it was before it saw the validation rows."""
     partners: Partners | None
-    target: Floats
-    """What it was last taught: (rows, classes) of probabilities, or (rows, 1)."""
+    soft_labels: Floats
+    """(rows, outputs): the predictor's last training target."""
 
 
 class Training:
@@ -47,51 +46,53 @@ class Training:
         self,
         problem: Problem,
         recipe: Recipe,
-        taught: Floats | None,
+        from_teacher: Floats | None,
         interest: Floats,
         rng: np.random.Generator,
     ) -> None:
-        """`taught` is the teacher's answer for each row; `interest`, each item's chance of a random try."""
-        self.problem, self.recipe, self.taught, self.interest, self.rng = (
-            problem,
-            recipe,
-            taught,
-            interest,
-            rng,
-        )
-        self.layout = layout = problem.layout
-        self.catalog, self.rows = layout.catalog, problem.train
-        self.knots = Knots.fit(problem.values, layout.levels, recipe.knots)
+        """`from_teacher` has the teacher's outputs by row, and `interest` each item's chance of a try."""
+        self.problem = problem
+        self.layout = problem.layout
+        self.recipe = recipe
+        self.from_teacher = from_teacher
+        self.interest = interest
+        self.rng = rng
+        self.rows = problem.train
+        self.knots = Knots.fit(problem.values, self.layout.levels, recipe.knots)
         self.places = self.knots.places(problem.values)
-        self.recorded = self.catalog.touched(~np.isnan(self.places))
-        labels = np.eye(layout.classes)[problem.target] if layout.classes else problem.target[:, None]
+        self.recorded = self.layout.catalog.touched(~np.isnan(self.places))
+
+        task = problem.task
+        labels = task.outputs(problem.target)
         self.labels = self._tensor(labels)
-        self.target = self.labels if taught is None else self.labels.lerp(self._tensor(taught), recipe.soft)
-        prior = np.log(labels.mean(axis=0) + 1e-6) if layout.classes else np.zeros(2)
-        learner = Learner(layout, self.knots, self.places, recipe, prior).to(problem.device)
-        self.trainer = Trainer(learner, recipe.steps, recipe.rate, recipe.decay)
-        self.keep = (torch.rand(recipe.members, 8 * recipe.batch, recipe.width) >= recipe.dropout).to(
-            problem.device
-        ) / (1 - recipe.dropout)
-        self.synergy = np.zeros((len(self.catalog),) * 2) if recipe.depth > 1 else None
-        self.next_rates = np.zeros(len(self.catalog))
-        self.judged_at = -1
+        self.soft_labels = self.labels
+        if from_teacher is not None:
+            self.soft_labels = self.labels.lerp(self._tensor(from_teacher), recipe.teacher_share)
+
+        prior = np.zeros(task.width) if task.is_numeric else np.log(labels.mean(axis=0) + 1e-6)
+        learner = Learner(self.layout, self.knots, self.places, recipe, prior).to(problem.device)
+        self.trainer = Trainer(learner, recipe.steps, recipe.learning_rate, recipe.weight_decay)
+        self.target_network = TargetNetwork(self.trainer, self.layout)
+        self.backups = Backups(self.target_network, recipe, interest, rng)
+        is_kept = torch.rand(recipe.members, _DROPOUT_BATCHES * recipe.batch, recipe.width) >= recipe.dropout
+        self.dropout_masks = is_kept.to(problem.device) / (1 - recipe.dropout)
 
     def run(self) -> Trained:
-        recipe, steps = self.recipe, self.recipe.steps
+        steps = self.recipe.steps
         for step in track(range(steps), "Learning what to ask"):
-            if step == int(_DOUBT_AT * steps) and self._outgrown():
-                self.target = self.labels
-            if step == int(_HELD_UNTIL * steps):
-                early, self.rows = self._frozen(), np.arange(len(self.places))
-            with mixed_precision(self.problem.device, recipe.width):
-                if step % _REFRESH == 0:
-                    rows, bought = self._pool(first=step == 0)
-                turn = slice(step % _REFRESH, None, _REFRESH)
-                loss = self._loss(rows[turn], bought[turn], planning=step % 2 == 1)
+            if step == int(_TEACHER_CHECKED_AT * steps) and self._beats_teacher():
+                self.soft_labels = self.labels
+            if step == int(_VALIDATION_HELD_UNTIL * steps):
+                early = self._frozen()
+                self.rows = np.arange(len(self.places))
+            with mixed_precision(self.problem.device, self.recipe.width):
+                turn = step % _STEPS_BETWEEN_ROLLOUTS
+                if turn == 0:
+                    rows, bought = self._states(self.recipe.exploration if step else _FIRST_EXPLORATION)
+                chosen = slice(turn, None, _STEPS_BETWEEN_ROLLOUTS)
+                loss = self._loss(rows[chosen], bought[chosen], with_planner=step % 2 == 1)
             self.trainer.step(loss)
-        partners = None if self.synergy is None else Partners.of(self.synergy, self.next_rates)
-        return Trained(self._frozen(), early, partners, self.target.cpu().numpy())
+        return Trained(self._frozen(), early, self.backups.partners(), self.soft_labels.cpu().numpy())
 
     def _tensor(self, array: Floats) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.problem.device)
@@ -99,136 +100,59 @@ class Training:
     def _frozen(self) -> Network:
         return Network(self.layout, self.knots, self.trainer.averaged.to_record())
 
-    def _outgrown(self) -> bool:
-        """Whether the network clearly beats the teacher, which has then missed something."""
-        rows, classes = self.problem.valid, self.layout.classes
-        if self.taught is None or len(rows) < 30:
+    def _beats_teacher(self) -> bool:
+        """Whether the network is clearly better on validation rows, so that the teacher missed something."""
+        problem = self.problem
+        rows = problem.valid
+        if self.from_teacher is None or len(rows) < 30:
             return False
-        own, taught = (
-            boosting.losses(found, self.problem.target[rows], classes)
-            for found in (self._frozen().mean(self.problem.values[rows]), self.taught[rows])
-        )
-        return bool(
-            np.mean(taught - own) > 3 * np.std(taught - own) / len(rows) ** 0.5 + 0.02 * taught.mean()
-        )
+        own_loss = problem.task.loss(self._frozen().mean(problem.values[rows]), problem.target[rows])
+        teacher_loss = problem.task.loss(self.from_teacher[rows], problem.target[rows])
+        lead = teacher_loss - own_loss
+        standard_error = lead.std() / len(rows) ** 0.5
+        return bool(lead.mean() > 3 * standard_error + 0.02 * teacher_loss.mean())
 
-    def _judge(self) -> tuple[Tensor, dict[str, Tensor]]:
-        """The table and weights of the averaged network, which moves every fourth step."""
-        if self.judged_at != self.trainer.taken // 4:
-            averaged, self.judged_at = self.trainer.averaged, self.trainer.taken // 4
-            self.judge = averaged.table().float(), averaged.weights()
-        return self.judge
-
-    def _plans(self, forward: Forward) -> Plans:
-        return Plans.of(forward.plans().detach().float().cpu().numpy(), self.layout)
-
-    def _pool(self, first: bool) -> tuple[Ints, Bools]:
-        """The states for the steps up to the next rollout."""
-        recipe, (table, weights) = self.recipe, self._judge()
-        table = table[:, : table.shape[1] - (recipe.members - 1) * recipe.width].contiguous()
+    def _states(self, exploration: float) -> tuple[Ints, Bools]:
+        """The rows and the items bought, for the steps up to the next rollouts."""
+        recipe = self.recipe
+        layout = self.layout
+        rng = self.rng
+        table = self.target_network.table()
+        first_member = table[:, : table.shape[1] - (recipe.members - 1) * recipe.width].contiguous()
 
         def assess(places: Floats, situation: Situation) -> Assessment:
-            forward = Forward(weights, summed(table, self.knots.bags_of_places(places)), self.layout, TORCH)
-            return ranked(self._plans(forward), situation, self.layout.ordered)
+            first = summed(first_member, self.knots.bags_of_places(places))
+            return ranked(self.target_network.plans(first), situation, layout.ordered)
 
-        count = recipe.batch * _REFRESH
-        rows = self.rng.choice(self.rows, max(recipe.batch, count // (self.layout.horizon + 4)))
-        paths = Rollouts.taken(
-            self.layout, self.places, rows, assess, self.rng, 2.0 if first else recipe.wander
+        count = recipe.batch * _STEPS_BETWEEN_ROLLOUTS
+        rows = rng.choice(self.rows, max(recipe.batch, count // (layout.horizon + 4)))
+        # Without plans, a budget would only cut paths short.
+        budgets = random_budgets(layout, len(rows), rng) if recipe.plan_length > 1 else np.inf
+        paths = Rollouts.taken(layout, self.places, rows, assess, rng, exploration, budgets)
+        return paths.varied_states(
+            count, self.rows, recipe.moved_share, recipe.random_share, self.interest, rng
         )
-        return paths.mixed(count, self.rows, recipe, self.interest, self.rng)
 
-    def _loss(self, rows: Ints, bought: Bools, planning: bool) -> Tensor:
-        learner, start = self.trainer.net, self.rng.integers(7 * self.recipe.batch)
-        bought = bought & self.recorded[rows]
-        known = self.catalog.columns_of(bought)
-        case, column = np.nonzero(known)
-        bags = self._bags(rows, case, column)
-        keep = self.keep[:, start : start + len(rows)]
-        forward = Forward(learner.weights(), summed(learner.table(), bags), self.layout, TORCH, keep)
+    def _loss(self, rows: Ints, bought: Bools, with_planner: bool) -> Tensor:
+        learner = self.trainer.net
+        recorded = self.recorded[rows]
+        batch = Batch.of(self.knots, self.layout.catalog, self.places, rows, bought & recorded, recorded)
+        start = self.rng.integers((_DROPOUT_BATCHES - 1) * self.recipe.batch)
+        mask = self.dropout_masks[:, start : start + len(rows)]
+        forward = Forward(learner.weights(), summed(learner.table(), batch.bags), self.layout, TORCH, mask)
         loss = self._prediction_loss(forward.outputs.float(), rows)
-        return loss + self._planning_loss(forward, bags, rows, known, bought) if planning else loss
-
-    def _bags(self, rows: Ints, case: Ints, column: Ints) -> tuple[Ints, Ints, Floats]:
-        place = self.places[rows[case], column]
-        filled = place == place
-        return self.knots.bags(case[filled], column[filled], place[filled], len(rows))
+        return loss + self.backups.loss(forward, batch) if with_planner else loss
 
     def _prediction_loss(self, outputs: Tensor, rows: Ints) -> Tensor:
-        if self.layout.classes:
-            return -(outputs * self.target[rows]).sum(dim=2).mean()
-        mean, log_error = outputs.unbind(dim=2)
-        error = (mean.detach().mean(dim=0) - self.labels[rows, 0]) ** 2
+        """Cross-entropy, or squared error with a small Gaussian likelihood term that trains the variance."""
+        weights = self.trainer.net.loss_weights
+        if not self.layout.task.is_numeric:
+            return -(outputs * self.soft_labels[rows] * weights).sum(dim=2).mean()
+        mean = outputs[:, :, ::2]
+        log_variance = outputs[:, :, 1::2]
         # Root mean squared error gains most where it is already small.
-        weight = (log_error.detach().mean(dim=0).exp() + 0.01) ** -0.5
-        squares = (mean - self.target[rows, 0]) ** 2 * weight / weight.mean()
-        return (squares + 0.05 * (log_error + (error + 1e-4) * (-log_error).exp())).mean()
-
-    def _planning_loss(
-        self, forward: Forward, bags: tuple[Ints, Ints, Floats], rows: Ints, known: Bools, bought: Bools
-    ) -> Tensor:
-        """The Poisson loss, which is least at the mean and ranks small gains as well as large ones."""
-        heads = forward.plans().float()
-        closed = ~self.recorded[rows]
-        situation = Situation.of(self.catalog, known, bought, closed=closed, ordered=self.layout.ordered)
-        plans = Plans.of(heads.detach().cpu().numpy(), self.layout)
-        case, item = self._candidates(plans, situation)
-        with torch.no_grad():
-            target = self._targets(bags, rows, known, situation, plans, case, item)
-        found = heads[:, case, item].T
-        weight = (found.detach() + 1e-3) ** -0.5
-        if not self.catalog.is_flat:
-            weight[:, self.recipe.depth :] *= 0.1 * self.catalog.typical_cost**-0.5
-        return ((found - target * (found + 1e-20).log()) * weight).sum() / (
-            len(rows) * self.recipe.candidates
-        )
-
-    def _candidates(self, plans: Plans, situation: Situation) -> tuple[Ints, Ints]:
-        """For each state a few items on offer: one by `interest` alone, and the others by a noisy rank."""
-        score = ranked(plans, situation, False).score * situation.offer
-        count, (cases, items) = min(self.recipe.candidates, score.shape[1]), score.shape
-        noise = self.rng.standard_exponential((cases, items), np.float32) + 1e-12
-        relative = score / (score.max(axis=1, keepdims=True) + 1e-30)
-        keys = (relative + 0.01) / noise if self.layout.ordered else (relative**2 + 1e-4) / noise
-        keys[np.arange(cases), self.rng.choice(items, cases, p=self.interest)] = np.inf
-        item = np.argpartition(np.where(situation.offer, -keys, 0.0), count - 1, axis=1)[:, :count].ravel()
-        case = np.arange(cases).repeat(count)
-        offered = situation.offer[case, item]
-        return case[offered], item[offered]
-
-    def _targets(
-        self,
-        bags: tuple[Ints, Ints, Floats],
-        rows: Ints,
-        known: Bools,
-        situation: Situation,
-        plans: Plans,
-        case: Ints,
-        item: Ints,
-    ) -> Tensor:
-        """(tries, heads): what buying each `item` for its `case` brings, under the averaged network."""
-        (table, weights), layout = self._judge(), self.layout
-        tried, column = self.catalog.cells(item)
-        fresh = ~known[case[tried], column]
-        before = summed(table, bags)
-        added = summed(table, self._bags(rows[case], tried[fresh], column[fresh]))
-        then = Forward(weights, before[case] + added, layout, TORCH)
-        old, new = Forward(weights, before, layout, TORCH).mean()[case], then.mean()
-        if layout.classes:
-            gain = (new * ((new + 1e-7) / (old + 1e-7)).log()).sum(dim=1).clamp(min=0)
-        else:
-            gain = (new[:, 0] - old[:, 0]) ** 2
-        if self.synergy is None:
-            return gain[:, None]
-        known, bought = known[case], situation.bought[case]
-        known[tried, column] = bought[np.arange(len(item)), item] = True
-        closed = ~self.recorded[rows[case]]
-        following = Situation.of(self.catalog, known, bought, closed=closed, ordered=layout.ordered)
-        gains, costs, partner = self._plans(then).best(following, layout.ordered)
-        if self.trainer.taken > self.recipe.steps / 2:
-            alone = situation.per_cost(plans.gain * situation.offer)[case, partner[0]]
-            rate = gains[0] / np.maximum(costs[0], SLACK) * (costs[0] > 0)
-            np.add.at(self.synergy, (item, partner[0]), (rate - 1.5 * alone).clip(0))
-            np.add.at(self.next_rates, item, rate)
-        later = gains[:-1] if self.catalog.is_flat else np.r_[gains[:-1], costs[:-1]]
-        return torch.cat([gain[:, None], self._tensor(later.T)], dim=1)
+        emphasis = (log_variance.detach().mean(dim=0).exp() + 0.01) ** -0.5
+        squares = (mean - self.soft_labels[rows]) ** 2 * emphasis / emphasis.mean()
+        real_squares = (mean.detach().mean(dim=0) - self.labels[rows]) ** 2 + 1e-4
+        likelihood = log_variance + real_squares * (-log_variance).exp()
+        return ((squares + 0.05 * likelihood) * weights).sum(dim=2).mean()
