@@ -1,6 +1,6 @@
 """Real prices, on heart and thyroid.
 
-python benchmarks/prices.py DATA thyroid    auto's cheapest way to 99%, beside the panel's
+python benchmarks/prices.py DATA thyroid    auto's cheapest way to 99%, beside the cascade's
 python benchmarks/prices.py DATA heart      auto and the panel at equal cost, by cross-validation
 python benchmarks/prices.py DATA dime       DIME's claims on ranking by gain over cost and on stopping
 """
@@ -11,12 +11,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
-from tables import Table, at_costs, record
+from tables import Table, at_costs, kept, record
 
 MIN_GAINS = 0.1 * 0.7 ** np.arange(30)
 CONFIDENCES = 1 - 0.45 * 0.7 ** np.arange(20)
 COSTS = {"heart": [5, 25, 50, 100, 150, 200], "thyroid": [10, 20, 25, 30, 40]}
 """The mean costs at which policies are compared."""
+THYROID_BUDGETS = [10, 25, 30, 40, 50, 60]
 
 
 def fitted(table, method, seed, rows=slice(None)):
@@ -36,12 +37,22 @@ def sweep(table, model, rule):
 
 
 def thyroid(data, seeds):
+    """The least mean cost of 99% accuracy under each rule, and the accuracy under some budgets."""
     table = Table.read(data, "thyroid")
     for seed in seeds:
-        for method, rule in (("auto", "min_gain"), ("panel", "budget")):
-            points = sweep(table, fitted(table, method, seed), rule)
-            reached = min((point for point in points if point[1] >= 0.99), default=None)
-            record("prices", table="thyroid", method=method, seed=seed, cost_and_accuracy=reached)
+        for method, stops in (("auto", ["min_gain", "confidence"]), ("panel", ["confidence"])):
+            estimator = table.estimator(catalog=table.catalog, horizon=None, method=method, random_state=seed)
+            model = kept(f"thyroid-{method}-{seed}", estimator, table.X, table.y)
+            cheapest = {
+                rule: min((point for point in sweep(table, model, rule) if point[1] >= 0.99), default=None)
+                for rule in stops
+            }
+            by_budget = {
+                cost: table.score(model.replay(table.X_test, budget=cost)) for cost in THYROID_BUDGETS
+            }
+            record(
+                "prices", table="thyroid", method=method, seed=seed, cheapest=cheapest, by_budget=by_budget
+            )
 
 
 def heart(data, seeds, methods):

@@ -55,7 +55,7 @@ def everything_known(table, model):
 
 
 def measure(table, model):
-    """A case may use twice the table's largest budget. Fixed budgets are real replays, since plans heed them."""
+    """A case may use twice the table's largest budget. Each fixed budget is a replay of its own."""
     fitted = model.fitted_
     policy = fitted.policy({"budget": 2 * table.budgets[-1]})
     paths = Trajectories.of(fitted.advisor, [fitted.cases(table.X_test)], policy)

@@ -1,19 +1,18 @@
 """The tables and the plot of docs/benchmarks.md, from what quality.py has recorded.
 
-python benchmarks/summary.py DATA [--plot docs/images/quality.png]
+python benchmarks/summary.py DATA [--method auto] [--plot docs/images/quality.png]
 """
 
 import argparse
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.preprocessing import StandardScaler
-from tables import TEN, Table, latest
+from scipy import optimize
+from tables import SIXTEEN, Table, latest
 
-RIVALS = {"panel": "#d9730d", "tree": "#999999", "dime_authors": "#2a9d5c", "sefa": "#a05cc0"}
-BLUE = "#1f6fb4"
+SIMPLE_RIVALS = ["panel", "cascade", "tree"]
+AT_FIXED_BUDGETS = ["panel", "tree", "dime_authors", "sefa"]
+COLOURS = {"panel": "#d9730d", "cascade": "#c0392b", "tree": "#999999", "ours": "#1f6fb4"}
 
 
 def runs(name, method):
@@ -25,108 +24,115 @@ def mean(results, key):
     return np.mean([result[key] for result in results], axis=0)
 
 
+class Frontier:
+    """The best quality so far against mean cost. Higher is better, so an RMSE is negated."""
+
+    def __init__(self, table, points, prior):
+        self.costs = np.arange(2, table.budgets[-1] + 1)
+        self.spent, scores = np.transpose(sorted([(0.0, prior), *map(tuple, points)]))
+        self.quality = np.maximum.accumulate(-scores if table.numeric else scores)
+
+    def mean(self, scale=1.0):
+        """Over the costs from 2 to the table's largest budget, each multiplied by `scale`."""
+        return np.interp(scale * self.costs, self.spent, self.quality).mean()
+
+
+def frontiers(table, result):
+    """Ours under each stopping rule, and those of the simple rivals."""
+    points = result["adaptive"] | {"budget": list(zip(table.budgets, result["curve"], strict=True))}
+    ours = {rule: Frontier(table, each, result["prior"]) for rule, each in points.items()}
+    rivals = {
+        name: Frontier(table, zip(table.budgets, table.reference[name], strict=True), result["prior"])
+        for name in SIMPLE_RIVALS
+        if name in table.reference
+    }
+    return ours, rivals
+
+
+def best_of(frontiers):
+    return max(frontiers, key=lambda name: frontiers[name].mean())
+
+
+def cost_ratio(table, result):
+    """What we pay for the best simple rival's quality. The better side's costs shrink to a tie."""
+    ours, rival = (each[best_of(each)] for each in frontiers(table, result))
+    worse, better = sorted([ours, rival], key=Frontier.mean)
+    scale = optimize.brentq(lambda scale: better.mean(scale) - worse.mean(), 0.0, 1.0)
+    return scale if better is ours else 1 / scale
+
+
 def lead(table, ours, theirs):
     return f"{1 - ours / theirs:+.1%}" if table.numeric else f"{100 * (ours - theirs):+.2f}"
 
 
 def against_rivals(table, results):
-    rivals = {name: np.mean(table.reference[name]) for name in RIVALS if name in table.reference}
+    ratios = [cost_ratio(table, result) for result in results]
+    rivals = {name: np.mean(table.reference[name]) for name in AT_FIXED_BUDGETS if name in table.reference}
     best = (min if table.numeric else max)(rivals, key=rivals.get)
-    panel = table.reference["panel"]
-    pays = 1 + (np.argmin if table.numeric else np.argmax)(panel)
-    cost = np.median([result["match"]["cost"] if result["match"] else np.inf for result in results])
-    spread = np.std([result["mean"] for result in results], ddof=len(results) > 1)
     return {
-        "Metric": table.task["metric"],
-        "`auto`": f"{mean(results, 'mean'):.4f} ± {spread:.4f}",
-        "Best rival": f"{rivals[best]:.4f} `{best}`",
-        "Lead": lead(table, mean(results, "mean"), rivals[best]),
-        "Items to match the panel": f"{cost:.1f} for {pays} ({cost / pays - 1:+.0%})"
-        if cost < np.inf
-        else "not reached",
-        "Fit, s": f"{min(result['seconds'] for result in results):.0f}",
+        "Metric": {"auroc": "AUROC", "rmse": "RMSE"}.get(table.task["metric"], "accuracy"),
+        "Cost ratio": f"{np.mean(ratios):.2f}",
+        "By seed": f"{min(ratios):.2f} to {max(ratios):.2f}",
+        "Against": f"`{best_of(frontiers(table, results[0])[1])}`",
+        "At fixed budgets": f"{mean(results, 'mean'):.4f}",
+        "Lead": f"{lead(table, mean(results, 'mean'), rivals[best])} over `{best}`",
+        "Fit, s": f"{mean(results, 'cpu_seconds'):.0f}",
     }
 
 
-def linear(table):
-    both = pd.get_dummies(pd.concat([table.X, table.X_test]), dtype=float)
-    train, test = np.split(both.to_numpy(float), [len(table.X)])
-    scaler = StandardScaler().fit(train)
-    train, test = (np.nan_to_num(scaler.transform(part)) for part in (train, test))
-    model = (RidgeCV(np.logspace(-2, 3, 6)) if table.numeric else LogisticRegression(max_iter=300)).fit(
-        train, table.y
-    )
-    frame = pd.DataFrame({"prediction": model.predict(test)})
-    return table.score(frame if table.numeric else frame.assign(p_=model.predict_proba(test)[:, -1]))
-
-
 def with_everything(table, results):
-    best, ours = (
-        (min if table.numeric else max)(table.reference["all_features"], linear(table)),
-        mean(results, "everything"),
-    )
     honesty = mean(results, "honesty")
     return {
-        "`auto`": f"{ours:.4f}",
-        "LightGBM or linear": f"{best:.4f}",
-        "Lead": f"{(best - ours) / table.y_test.std():+.1%} of SD"
-        if table.numeric
-        else lead(table, ours, best),
+        "Ours": f"{mean(results, 'everything'):.4f}",
+        "LightGBM": f"{table.reference['all_features']:.4f}",
         "Calibration error": f"{honesty.max():.3f}" if len(honesty) and not table.numeric else "",
         "90% intervals cover": f"{honesty.min():.1%} to {honesty.max():.1%}" if table.numeric else "",
     }
 
 
-def baselines(table, _):
-    row = {}
-    for ours, theirs in (("dime", "dime_authors"), ("panel", "panel"), ("tree", "tree")):
-        found = mean(runs(table.folder.name, ours), "mean")
-        row[f"`{ours}`"] = f"{found:.4f} ({lead(table, found, np.mean(table.reference[theirs]))})"
-    seconds = mean(runs(table.folder.name, "dime"), "cpu_seconds")
-    return row | {
-        "`dime` fit, processor s": f"{seconds:.0f} for {table.reference['dime_authors_fit_cpu_seconds']}"
-    }
-
-
-def plot(tables, path):
-    figure = Figure(figsize=(14, 6), layout="constrained")
-    for table, axes in zip(tables, figure.subplots(2, 5).flat, strict=True):
-        results = runs(table.folder.name, "auto")
-        for name, colour in RIVALS.items():
+def plot(tables, method, path):
+    figure = Figure(figsize=(13, 11), layout="constrained")
+    for table, axes in zip(tables, figure.subplots(4, 4).flat, strict=False):
+        results = runs(table.folder.name, method)
+        for name in SIMPLE_RIVALS:
             if name in table.reference:
-                axes.plot(table.budgets, table.reference[name], color=colour, linewidth=1.2, label=name)
-        axes.plot(table.budgets, mean(results, "curve"), color=BLUE, linewidth=2.2, label="auto, budget")
+                axes.plot(
+                    table.budgets, table.reference[name], color=COLOURS[name], linewidth=1.2, label=name
+                )
+        colour = COLOURS["ours"]
+        axes.plot(table.budgets, mean(results, "curve"), color=colour, linewidth=2, label=f"{method}, budget")
         costs, scores = np.mean([result["adaptive"]["min_gain"] for result in results], axis=0).T
         shown = (costs >= 1) & (costs <= table.budgets[-1])
-        axes.plot(costs[shown], scores[shown], "--", color=BLUE, linewidth=1.6, label="auto, min_gain")
+        axes.plot(costs[shown], scores[shown], "--", color=colour, linewidth=1.6, label=f"{method}, min_gain")
         metric = table.task["metric"]
-        axes.set(
-            title=table.folder.name,
-            xlabel="mean items",
-            ylabel=metric if metric == "accuracy" else metric.upper(),
-        )
+        axes.set(title=table.folder.name, xlabel="mean items")
+        axes.set_ylabel(metric if metric == "accuracy" else metric.upper())
         axes.xaxis.get_major_locator().set_params(integer=True)
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
-    )
-    figure.savefig(path, dpi=90)
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
+    figure.savefig(path, dpi=80)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
+    parser.add_argument("--method", default="auto")
     parser.add_argument("--plot")
     args = parser.parse_args()
-    tables = [Table.read(args.data, name) for name in TEN]
-    for part in (against_rivals, with_everything, baselines):
-        rows = [
-            {"Table": table.folder.name} | part(table, runs(table.folder.name, "auto")) for table in tables
-        ]
+    results = {name: runs(name, args.method) for name in SIXTEEN if runs(name, args.method)}
+    tables = {name: Table.read(args.data, name) for name in results}
+    for part in (against_rivals, with_everything):
+        rows = [{"Table": f"`{name}`"} | part(tables[name], results[name]) for name in results]
         for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
             print(f"| {' | '.join(cells)} |")
         print()
+    ratios = [np.mean([cost_ratio(tables[name], each) for each in results[name]]) for name in results]
+    seconds = [mean(each, "cpu_seconds") for each in results.values()]
+    print(
+        f"Medians of {len(ratios)} tables: cost ratio {np.median(ratios):.3f}, fit {np.median(seconds):.0f} s"
+    )
     if args.plot:
-        plot(tables, args.plot)
+        plot(tables.values(), args.method, args.plot)
 
 
 if __name__ == "__main__":

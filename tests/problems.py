@@ -55,3 +55,13 @@ def switch(rows, seed=0):
 def answers(row, names):
     """The cells of `row` under `names` that are not empty."""
     return {name: row[name] for name in names if not pd.isna(row[name])}
+
+
+def switchboard(rows, seed=0):
+    """The switch tells nothing about the class. It names the one of five lines that does."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=rows)
+    switch = rng.integers(5, size=rows)
+    lines = rng.normal(size=(rows, 5))
+    lines[np.arange(rows), switch] = 2 * y - 1 + 0.3 * rng.normal(size=rows)
+    return pd.DataFrame(lines).add_prefix("line").assign(switch=np.array(list("abcde"))[switch]), y
