@@ -26,7 +26,10 @@ def test_a_model_saved_by_a_release_gives_the_same_advice(path):
     for case in json.loads(path.with_suffix(".json").read_text()):
         advice = model.advise(case["known"])
         assert advice.item == case["item"]
-        answer = [advice.prediction, advice.std] if advice.proba is None else list(advice.proba.values())
+        fields = [advice.proba] if advice.proba else [advice.prediction, advice.std]
+        answer = [
+            value for field in fields for value in (field.values() if isinstance(field, dict) else [field])
+        ]
         assert answer == pytest.approx(case.get("proba") or case["mean_and_std"], rel=1e-4, abs=1e-4)
         assert {row.item: row.gain for row in advice.ranking} == pytest.approx(case["gains"], abs=1e-4)
 

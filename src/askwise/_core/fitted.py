@@ -73,16 +73,6 @@ class Fitted:
     def layout(self) -> Layout:
         return self.advisor.model.layout
 
-    @property
-    def target(self) -> Task:
-        """Former name, until its callers have moved to `task`."""
-        return self.task
-
-    @property
-    def baseline(self) -> Advisor | None:
-        """Former name, until its callers have moved to `baselines`."""
-        return self.baselines.get("panel")
-
     @lazy
     def id(self) -> str:
         """Twelve hex digits that name this model: the start of its file's checksum. Or "unsaved"."""

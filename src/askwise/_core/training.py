@@ -10,7 +10,6 @@ import numpy as np
 
 from askwise._core.fitted import Fitted, layout_of
 from askwise._core.history import EncodedOutcomes, History, read_history
-from askwise._core.outcomes import recorded_labels as recorded_labels
 from askwise._core.overlap import training_fingerprints
 from askwise._core.parameters import Parameters, find_device
 from askwise._core.time_steps import fit_step_calibration

@@ -47,11 +47,6 @@ def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     return shuffled[np.searchsorted(ends, marks)]
 
 
-def folds_of(target: Any, classes: int, count: int, rng: np.random.Generator) -> Ints:
-    """Former name, until its callers have moved to `Problem.folds`."""
-    return (class_folds if classes else number_folds)(target, count, rng)
-
-
 def _sorted_rows(target: Any, rng: np.random.Generator) -> Ints:
     """The rows in the order of their targets, with ties shuffled."""
     shuffled = rng.permutation(len(target))
