@@ -62,14 +62,17 @@ class Service:
     def _inquiry(self, request: Record, policy: Policy) -> Inquiry:
         known = request.get("known", {})
         _refuse_nan(known)
-        tried = entries_named(policy.catalog, request.get("tried"), "tried")
-        lost = {name for item in tried for name in live.forgone(self.fitted, item)}
+        unavailable = request.get("unavailable")
+        if request.get("tried"):
+            tried = entries_named(policy.catalog, request["tried"], "tried")
+            lost = {name for item in tried for name in live.forgone(self.fitted, item)}
+            unavailable = [*(unavailable or ()), *sorted(lost)]
         return Inquiry.of(
             self.fitted,
             policy,
             self.fitted.schema.case(known),
             bought=request.get("bought"),
-            unavailable=[*request.get("unavailable", ()), *sorted(lost)],
+            unavailable=unavailable,
             free=request.get("free"),
             explain=request.get("explain", False),
             round=request.get("round"),
