@@ -11,7 +11,21 @@ from typing import Annotated, Any
 import typer
 
 from askwise import __version__
-from askwise.cli import answers, ask, calibrate, demo, evaluate, export, fit, graph, info, monitor, next, run, serve
+from askwise.cli import (
+    answers,
+    ask,
+    calibrate,
+    demo,
+    evaluate,
+    export,
+    fit,
+    graph,
+    info,
+    monitor,
+    next,
+    run,
+    serve,
+)
 from askwise.errors import AskwiseError, AskwiseWarning
 
 app = typer.Typer(
