@@ -23,18 +23,6 @@ from askwise.io.writing import write_tables
 
 OUT = Path(__file__).parent / "out" / "scale.jsonl"
 ASKWISE = [sys.executable, "-c", "from askwise.cli import main; main()"]
-READ = """
-import sys
-from askwise.schema.checks import warn_of_suspects
-from askwise.schema.table import TableSchema
-from askwise.io.tables import read_table
-from askwise.tasks.target import Target
-
-frame = read_table(sys.argv[1], expect=["y"])
-y = frame.pop("y")
-schema, target = TableSchema.infer(frame), Target.infer(y, "y", False)
-warn_of_suspects(frame, schema, schema.encode(frame), target, target.encode(y))
-"""
 
 
 def parts(rows, columns, seed):
@@ -94,7 +82,7 @@ def fit(options, folder):
         rows, columns = map(int, shape.split("x"))
         data = written(folder / f"train.{options.format}", rows, columns)
         if options.job == "read":
-            measure([sys.executable, "-c", READ, data], job="read", format=options.format, shape=shape)
+            measure([*ASKWISE, "info", data], job="read", format=options.format, shape=shape)
         else:
             command = fit_command(data, folder / "model.askwise", options.method)
             measure(command, job="fit", method=options.method, format=options.format, shape=shape)
