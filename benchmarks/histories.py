@@ -5,6 +5,7 @@ python benchmarks/histories.py DATA [--method auto] [--effort 1] [--only switch 
 
 import argparse
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,13 +46,16 @@ def log_of(model, X, policy, generation):
     return X.where(bought)
 
 
-def generations(table, settings):
+def generations(table, settings, saved):
     """Generation 0 learns from the complete rows, and each later one from the log of the one before."""
     name = table.folder.name
     policy = POLICIES[name]
     history = table.X
     for generation in range(GENERATIONS + 1):
-        model = table.estimator(catalog=table.catalog, **settings).fit(history, table.y)
+        if generation == 0 and saved:
+            model = askwise.load(saved / f"{name}.askwise")
+        else:
+            model = table.estimator(catalog=table.catalog, **settings).fit(history, table.y)
         replayed = model.replay(table.X_test, **policy)
         record(
             "histories",
@@ -72,6 +76,7 @@ def main():
     parser.add_argument("--method", default="auto")
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--only", nargs="+", default=["switch", *POLICIES])
+    parser.add_argument("--saved", type=Path, help="Take generation 0 from the folder of quality.py --save.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", askwise.AskwiseWarning)
     settings = {"method": arguments.method, "effort": arguments.effort}
@@ -79,7 +84,7 @@ def main():
         if name == "switch":
             gated_switch(settings)
         else:
-            generations(Table.read(arguments.data, name), settings)
+            generations(Table.read(arguments.data, name), settings, arguments.saved)
 
 
 if __name__ == "__main__":
