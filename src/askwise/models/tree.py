@@ -197,7 +197,7 @@ def _fitted_learner(problem: Problem, table: Floats, leaf_size: int) -> Any:
         "min_samples_leaf": leaf_size,
         "random_state": problem.seed % 2**32,
     }
-    if task.classes is not None:
+    if not (task.is_numeric or task.is_several):
         learner = DecisionTreeClassifier(criterion="entropy", **settings)
         return learner.fit(table, problem.target, problem.weights)
     by_target = zip(task.parts, task.split_target(problem.target), task.weights, strict=True)
