@@ -38,10 +38,6 @@ def prediction_fields(prediction: Floats, task: Task, policy: Policy) -> dict[st
     return fields
 
 
-def in_units(prediction: Floats, target: Task) -> tuple[Floats, Floats]:
-    return target.decode(target.decide(prediction)), target.std(prediction)
-
-
 def replay_table(fitted: Fitted, data: Any, policy: Policy, case_id: Any = None) -> pd.DataFrame:
     """One row for each case of `data`. `case_id` is the name of a column of ids, or the ids themselves."""
     names_a_column = isinstance(case_id, str)
