@@ -46,7 +46,8 @@ class Certificate:
 
     @classmethod
     def from_record(cls, record: Record) -> "Certificate":
-        return cls(**record | {"cutoffs": Cutoffs.from_record(record["cutoffs"])})
+        parts: Record = {"cutoffs": Cutoffs.from_record(record["cutoffs"])}
+        return cls(**record | parts)
 
 
 @dataclass(frozen=True)

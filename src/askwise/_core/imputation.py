@@ -62,7 +62,7 @@ def fill_gaps(
         own_scores = scores[donors, column]
         likeness = np.abs(scores[donors].T @ (own_scores - own_scores.mean()))
         predictors = np.union1d(_best(ready, likeness), _best(ready, relevance))
-        link = _by_regime(outcome, gating[column].regime) if column in gating else outcome
+        link = _by_regime(outcome, gating[int(column)].regime) if column in gating else outcome
         features = np.c_[scores[:, predictors], _OUTCOME_SCALE * link]
         filled[empty, column] = _draw(
             values[donors, column], levels[column], features[donors], features[empty], rng

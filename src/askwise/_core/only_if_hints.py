@@ -28,7 +28,7 @@ class _Hint:
 def warn_of_conditions(
     schema: Schema, catalog: Catalog, values: Floats, gating: Mapping[int, Gating]
 ) -> None:
-    lines = {}
+    lines: dict[str, str] = {}
     for column, found in gating.items():
         item = catalog.items[catalog.sources[column][0]]
         if not item.only_if and (condition := _best_condition(schema, values, column, found)) is not None:

@@ -59,7 +59,7 @@ class Tree(Model):
     @classmethod
     def fit(cls, problem: Problem) -> Self:
         most = problem.options.get("max_leaves")
-        if most is not None and not (isinstance(most, Integral) and most >= 2):
+        if most is not None and not (isinstance(most, Integral) and int(most) >= 2):
             raise AskwiseError(f"max_leaves must be a whole number, 2 or more, not {most!r:.40}.")
         train, valid = problem.subset(problem.train), problem.subset(problem.valid)
         predictions = in_threads(lambda size: cls._grown(train, size).predict(valid.values), _LEAF_SIZES)

@@ -50,7 +50,7 @@ class KeyedSum:
         if not len(columns):
             return None
         table = np.ma.masked_invalid(values[np.ix_(sample, columns)])
-        mean = np.ma.average(table, axis=0, weights=weights).data
+        mean = np.ma.getdata(np.ma.average(table, axis=0, weights=weights))
         scale = table.std(axis=0).data
         scores = (table.filled(np.nan) - mean) / scale
         if (terms := _terms(scores, target[sample])) is None:

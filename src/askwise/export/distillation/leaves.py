@@ -97,7 +97,9 @@ class Leaves:
     def mean_cost(self, rows: Ints, route: Route, items: Items) -> float:
         """What buying `items` for `rows` adds to the mean bill."""
         shares = np.zeros(len(self.purchases.catalog))
-        shares[list(items)] = self.sample.weights[rows] @ self.sample.obtainable[np.ix_(rows, list(items))]
+        shares[list(items)] = (
+            self.sample.weights[rows] @ self.sample.obtainable[np.ix_(rows, np.array(items, int))]
+        )
         return self.purchases.cost(route, items, shares)
 
     def _select(self, forward: ForwardSelection, route: Route, items: Items, penalty: float) -> None:

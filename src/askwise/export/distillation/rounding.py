@@ -31,8 +31,8 @@ def round_neighbours(value: float, column_type: str = "number") -> Iterator[floa
         case _:
             leading = math.floor(math.log10(abs(value))) if value else 0
             for exponent in range(leading, leading - _MOST_DIGITS, -1):
-                for unit in (5 * 10.0**exponent, 10.0**exponent):
-                    yield from (round(number, -exponent) + 0.0 for number in _multiples_around(value, unit))
+                for size in (5 * 10.0**exponent, 10.0**exponent):
+                    yield from (round(number, -exponent) + 0.0 for number in _multiples_around(value, size))
 
 
 def roundest(low: float, high: float, column_type: str = "number") -> float:

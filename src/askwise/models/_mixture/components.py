@@ -216,7 +216,8 @@ class Components:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(**record | {"encoding": Encoding(**record["encoding"])})
+        parts: Record = {"encoding": Encoding(**record["encoding"])}
+        return cls(**record | parts)
 
 
 def student_t(distance: Floats, dimensions: Ints | int) -> Floats:

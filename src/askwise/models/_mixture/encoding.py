@@ -59,19 +59,15 @@ class Encoding:
             column_knots = np.arange(categories, dtype=float) if categories else _quantile_knots(seen)
             if column in allowed and _can_be_gaussian(seen, categories, style, outcome is not None):
                 effects = None if outcome is None else outcome[is_known]
-                column_codes = _scores(seen, column_knots, categories, style, effects)
+                codes.append(_scores(seen, column_knots, categories, style, effects))
                 counts.append(0)
             else:
-                column_codes = (
-                    _category_bins(seen, categories) if categories else _bins(seen, column_knots, bins)
-                )
-                counts.append(int(column_codes.max()) + 1)
+                binned = _category_bins(seen, categories) if categories else _bins(seen, column_knots, bins)
+                codes.append(binned.astype(float))
+                counts.append(int(binned.max()) + 1)
             knots.append(column_knots)
-            codes.append(column_codes)
         starts = np.cumsum([0, *map(len, knots)])
-        return cls(
-            starts, np.concatenate(knots), np.concatenate(codes).astype(float), np.array(counts), levels > 0
-        )
+        return cls(starts, np.concatenate(knots), np.concatenate(codes), np.array(counts), levels > 0)
 
     @lazy
     def gaussian(self) -> Ints:

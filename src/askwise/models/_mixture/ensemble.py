@@ -118,7 +118,8 @@ class Ensemble:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(**record | {"mixtures": [Components.from_record(each) for each in record["mixtures"]]})
+        parts: Record = {"mixtures": [Components.from_record(each) for each in record["mixtures"]]}
+        return cls(**record | parts)
 
 
 def one_class_target_each(problem: Problem) -> list[Problem]:

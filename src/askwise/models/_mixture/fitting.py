@@ -126,6 +126,7 @@ def _ensemble(search: Search, choice: Choice, split: int | None, members: int) -
 def _column_paths(model: Model, values: Floats) -> Ints:
     """(rows, steps): the columns that the model's policy learns of each row, in order, then -1."""
     layout = model.layout
+    items: Ints
     if layout.ordered:
         items = np.tile(np.flatnonzero(~layout.catalog.opening)[: layout.horizon], (len(values), 1))
     else:

@@ -122,7 +122,7 @@ def _rest_of_plan(
     """What is left of each case's plan after any of the items that it `starts` with."""
     later_gain = np.maximum(total_gain[:, None] - gain, 0.0)
     later_cost = np.maximum(total_cost[:, None] - situation.price, 0.0)
-    return FollowUp(starts * later_gain, starts * later_cost)
+    return FollowUp(np.where(starts, later_gain, 0.0), np.where(starts, later_cost, 0.0))
 
 
 def _added_cost(situation: Situation, items: Bools) -> Floats:

@@ -68,7 +68,7 @@ class Knots:
     def places(self, values: Floats) -> Floats:
         """Each value as a position among its column's knots, NaN where it is not known."""
         places = values.astype(np.float32)
-        for column in np.flatnonzero(self.levels == 0):
+        for column in np.flatnonzero(self.levels == 0).tolist():
             knots = self.knots_of(column)
             positions = np.interp(values[:, column], knots, np.arange(len(knots)))
             places[:, column] = np.where(np.isnan(places[:, column]), np.nan, positions)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from askwise._utils.arrays import Bools, Floats, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import Situation
 from askwise.errors import AskwiseError
@@ -32,11 +32,11 @@ class Protocol(Model):
         task = self.layout.task
         prediction = np.empty((len(values), task.width))
         known = known_in(values)
-        visits = [(self.root, np.arange(len(values)))]
+        visits: list[tuple[Node, Ints]] = [(self.root, np.arange(len(values)))]
         while visits:
             node, rows = visits.pop()
             prediction[rows] = node.estimate
-            rows = rows[known[np.ix_(rows, node.evidence)].any(axis=1)]
+            rows = rows[known[rows][:, node.evidence].any(axis=1)]
             if not len(rows):
                 continue
             if node.scores:
@@ -59,14 +59,14 @@ class Protocol(Model):
         score = np.zeros(situation.offer.shape)
         gain = np.zeros(situation.offer.shape)
 
-        visits = [(self.root, np.arange(len(values)))]
+        visits: list[tuple[Node, Ints]] = [(self.root, np.arange(len(values)))]
         while visits:
             node, rows = visits.pop()
             if node.items:
                 due = _due(node, catalog, known[rows], obtainable[rows], situation.remaining[rows])
                 position = due.cumsum(axis=1)
                 asked = due & (position <= (self.per_round or len(node.items)))
-                cells = np.ix_(rows, node.items)
+                cells = np.ix_(rows, np.array(node.items))
                 score[cells] = asked / np.maximum(position, 1)
                 gain[cells] = asked * self._gain_of(node) / len(node.items)
                 rows = rows[~due.any(axis=1)]

@@ -35,7 +35,8 @@ class Term:
 
     @classmethod
     def from_record(cls, record: Record) -> "Term":
-        return cls(**record | {"test": record["test"] and Clause.from_record(record["test"])})
+        parts: Record = {"test": record["test"] and Clause.from_record(record["test"])}
+        return cls(**record | parts)
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Score(ABC):
     @staticmethod
     def from_record(record: Record) -> "Score":
         kind = ClassScore if "bands" in record else NumberScore
-        return kind(**record | {"terms": tuple(map(Term.from_record, record["terms"]))})
+        parts: Record = {"terms": tuple(map(Term.from_record, record["terms"]))}
+        return kind(**record | parts)
 
 
 @dataclass(frozen=True)

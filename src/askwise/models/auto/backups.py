@@ -35,7 +35,7 @@ _CLEAR_RISE = 1.5
 
 
 @dataclass(frozen=True)
-class Batch:
+class TrainingBatch:
     """Training states."""
 
     knots: Knots
@@ -99,7 +99,7 @@ class Backups:
     def partners(self) -> Partners | None:
         return Partners.of(self._raised, self._next_rates) if self.recipe.plan_length > 1 else None
 
-    def loss(self, forward: Forward, batch: Batch) -> Tensor:
+    def loss(self, forward: Forward, batch: TrainingBatch) -> Tensor:
         """The Poisson loss, which is least at the mean and ranks small gains as well as large ones."""
         heads = forward.plans().float()
         plans = _as_plans(heads, self.layout)
@@ -132,7 +132,9 @@ class Backups:
         is_offered = situation.offer[case, item]
         return case[is_offered], item[is_offered]
 
-    def _targets(self, batch: Batch, situation: Situation, plans: Plans, case: Ints, item: Ints) -> Tensor:
+    def _targets(
+        self, batch: TrainingBatch, situation: Situation, plans: Plans, case: Ints, item: Ints
+    ) -> Tensor:
         """(tries, heads): what buying each `item` for its `case` brings, under the target network."""
         table = self.network.table()
         tried, column = self.catalog.cells(item)

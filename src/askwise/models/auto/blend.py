@@ -47,7 +47,7 @@ class Blend:
         if task.is_numeric:
             prediction = self._with_deviations(pooled)
         else:
-            prediction = sharpened(task, pooled, np.interp(size_of(values), *self.sharpness))
+            prediction = sharpened(task, pooled, _height(self.sharpness, size_of(values)))
 
         if self.teacher is not None:
             readiness = self.teacher.readiness(values)
@@ -61,18 +61,18 @@ class Blend:
         size = size_of(values)
         pooled = self.network.mean(values) if from_network is None else from_network.copy()
         if self.trees is not None:
-            share = np.interp(size, *self.tree_share) * self.trees.readiness(values)
+            share = _height(self.tree_share, size) * self.trees.readiness(values)
             _move_towards(self.trees, share, pooled, values)
         if self.mixture is not None:
             from_mixture = as_network_output(self.network.layout.task, self.mixture.predict(values))
-            pooled += np.interp(size, *self.mixture_share)[:, None] * (from_mixture - pooled)
+            pooled += _height(self.mixture_share, size)[:, None] * (from_mixture - pooled)
         return pooled
 
     def _with_deviations(self, pooled: Floats) -> Floats:
         """Turn each log-variance into a corrected standard deviation, in place."""
         log_std = pooled[:, 1::2].clip(-20, 5) / 2
         for target, correction in enumerate(self.std_corrections):
-            log_std[:, target] += np.interp(log_std[:, target], *correction)
+            log_std[:, target] += _height(correction, log_std[:, target])
         pooled[:, 1::2] = np.exp(log_std)
         return pooled
 
@@ -112,6 +112,10 @@ def sharpened(task: Task, proba: Floats, sharpness: Floats) -> Floats:
     for block in task.split(powers):
         block /= block.sum(axis=1, keepdims=True)
     return powers
+
+
+def _height(curve: Curve, at: Floats) -> Floats:
+    return np.interp(at, curve[0], curve[1])
 
 
 def _move_towards(other: Trees | Teacher, share: Floats, pooled: Floats, values: Floats) -> None:

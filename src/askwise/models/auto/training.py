@@ -13,7 +13,7 @@ from askwise.models._nn.knot_layer import summed
 from askwise.models._nn.knots import Knots
 from askwise.models._nn.training import Trainer, mixed_precision
 from askwise.models._planning.ranking import ranked
-from askwise.models.auto.backups import Backups, Batch, TargetNetwork
+from askwise.models.auto.backups import Backups, TargetNetwork, TrainingBatch
 from askwise.models.auto.learner import TORCH, Learner
 from askwise.models.auto.network import Forward, Network
 from askwise.models.auto.partners import Partners
@@ -136,7 +136,9 @@ class Training:
     def _loss(self, rows: Ints, bought: Bools, with_planner: bool) -> Tensor:
         learner = self.trainer.net
         recorded = self.recorded[rows]
-        batch = Batch.of(self.knots, self.layout.catalog, self.places, rows, bought & recorded, recorded)
+        batch = TrainingBatch.of(
+            self.knots, self.layout.catalog, self.places, rows, bought & recorded, recorded
+        )
         start = self.rng.integers((_DROPOUT_BATCHES - 1) * self.recipe.batch)
         mask = self.dropout_masks[:, start : start + len(rows)]
         forward = Forward(learner.weights(), summed(learner.table(), batch.bags), self.layout, TORCH, mask)

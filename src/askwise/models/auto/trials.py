@@ -25,7 +25,7 @@ _MOST_LOSS = 7.0
 
 
 @dataclass(frozen=True)
-class Trial:
+class PolicyTrial:
     """One policy on the validation rows."""
 
     model: Auto
@@ -66,9 +66,9 @@ class Trial:
         return np.minimum(losses, _MOST_LOSS).mean(axis=0)
 
 
-def best_trial(model: Auto, problem: Problem) -> Trial:
+def best_trial(model: Auto, problem: Problem) -> PolicyTrial:
     """By default the mixture has half the say in the gains if it has about that in the prediction."""
-    of_network = Trial.of(model, problem, problem.valid)
+    of_network = PolicyTrial.of(model, problem, problem.valid)
     in_prediction = np.mean(of_network.model.blend.mixture_share[1])
     default = 0.5 if in_prediction >= 0.4 else 0.0
     has_contexts = model.blend.mixture is not None and model.blend.mixture.has_contexts
@@ -79,7 +79,9 @@ def best_trial(model: Auto, problem: Problem) -> Trial:
     rows = problem.valid[:_COMPARED_ROWS]
     # Only the mixture's own policy follows its contexts. Otherwise the mean of both is as a rule better.
     shares = [0.5] * bool(in_prediction) + [1.0] * bool(has_contexts or in_prediction > 0.6)
-    trials = {share: Trial.of(replace(model, mixture_gain_share=share), problem, rows) for share in shares}
+    trials = {
+        share: PolicyTrial.of(replace(model, mixture_gain_share=share), problem, rows) for share in shares
+    }
     trials[0.0] = of_network
     losses = {share: trial.losses(problem) for share, trial in trials.items()}
 
