@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/askwise demo
 
+# Many tests start a new process, which is quicker with the bytecode at hand.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/installed-dev

@@ -10,13 +10,12 @@ import argparse
 import time
 from pathlib import Path
 
-from tables import TEN, Table, kept, record
+from tables import SIXTEEN, Table, kept, record
 
 import askwise
 from askwise.export import Flowchart
 from askwise.export.recorded import Labelled
 
-SIXTEEN = [*TEN, "dermatology", "credit", "cells", "support", "compactiv", "texture"]
 LEAVES = 64
 PERSONALITY_ITEMS = 8
 FLOWCHART = Path(__file__).parent.parent / "docs" / "images" / "thyroid-protocol.svg"

@@ -24,6 +24,11 @@ def mean(results, key):
     return np.mean([result[key] for result in results], axis=0)
 
 
+def fit_seconds(results):
+    """Of the runs that fitted the baselines too, if there are any."""
+    return mean([result for result in results if result["baseline"]] or results, "cpu_seconds")
+
+
 class Frontier:
     """The best quality so far against mean cost. Higher is better, so an RMSE is negated."""
 
@@ -76,7 +81,7 @@ def against_rivals(table, results):
         "Against": f"`{best_of(frontiers(table, results[0])[1])}`",
         "At fixed budgets": f"{mean(results, 'mean'):.4f}",
         "Lead": f"{lead(table, mean(results, 'mean'), rivals[best])} over `{best}`",
-        "Fit, s": f"{mean(results, 'cpu_seconds'):.0f}",
+        "Fit, s": f"{fit_seconds(results):.0f}",
     }
 
 
@@ -127,7 +132,7 @@ def main():
             print(f"| {' | '.join(cells)} |")
         print()
     ratios = [np.mean([cost_ratio(tables[name], each) for each in results[name]]) for name in results]
-    seconds = [mean(each, "cpu_seconds") for each in results.values()]
+    seconds = [fit_seconds(each) for each in results.values()]
     print(
         f"Medians of {len(ratios)} tables: cost ratio {np.median(ratios):.3f}, fit {np.median(seconds):.0f} s"
     )

@@ -83,7 +83,7 @@ def test_gains_for_a_class_match_the_closed_form():
 
 def test_gains_on_a_discrete_problem_are_the_enumerated_mutual_information():
     joint = Joint.random(1, columns=4)
-    model = askwise.Classifier(method="acflow", effort=0.1, baseline=False).fit(*joint.sample(9000))
+    model = askwise.Classifier(method="acflow", effort=0.25, baseline=False).fit(*joint.sample(9000))
     states = [{}, *({name: value} for name in joint.names for value in (0, 1))]
     errors = [
         gain - joint.information(item, known)

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from problems import clinic
+from problems import clinic, switchboard
 from truth import Joint
 
 import askwise
+from askwise.catalog.items import Catalog
 from askwise.models._nn.knot_layer import summed
 from askwise.models.auto.learner import TORCH
 from askwise.models.auto.network import Forward
+from askwise.models.auto.recipe import Recipe
+from askwise.models.base import Layout, Problem
 
 pytestmark = pytest.mark.slow
 
@@ -141,3 +144,27 @@ def test_the_numpy_path_equals_the_training_path(fitted, numeric):
     np.testing.assert_allclose(used.plans(), trained.plans(), rtol=1e-3)
     np.testing.assert_allclose(network.forward(values, planning=True).plans(), used.plans(), atol=1e-12)
     np.testing.assert_allclose(network.forward(values[:1]).mean(), used.mean()[:1], atol=1e-12)
+
+
+def test_it_buys_a_context_that_tells_nothing_alone():
+    X, y = switchboard(1500)
+    replayed = auto(X[:1000], y[:1000], effort=0.2).replay(X[1000:], budget=2)
+    assert replayed["items"].str.startswith("switch|").all()
+    # The right line alone is wrong in 0.04% of cases, and two lines at random in about 30%.
+    assert (replayed["prediction"] == y[1000:]).mean() > 0.97
+
+
+def recipe_for(rows, columns, classes):
+    layout = Layout(np.zeros(columns, int), classes, Catalog.uniform(list(map(str, range(columns)))), 4)
+    values = np.broadcast_to(0.0, (rows, columns))
+    return Recipe.of(Problem(layout, values, np.zeros(rows, int), np.arange(rows), np.arange(1)))
+
+
+@pytest.mark.parametrize(("columns", "classes"), [(10, 2), (40, 0), (16, 26), (300, 10)])
+def test_the_recipe_has_no_jump_as_rows_are_added(columns, classes):
+    """With 1% more rows, a count may rise by a step of its own, and any other setting by a few per cent."""
+    steps = {"knots": 1, "members": 1, "layers": 1, "width": 32, "planner_width": 32, "batch": 32}
+    recipes = [vars(recipe_for(round(100 * 1.01**power), columns, classes)) for power in range(700)]
+    for name in recipes[0].keys() - {"has_teacher"}:
+        values = np.array([recipe[name] for recipe in recipes], float)
+        assert abs(np.diff(values)).max() <= max(steps.get(name, 0), 0.04 * values.max()), name

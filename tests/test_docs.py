@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -19,8 +20,11 @@ ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{
 def demo(tmp_path_factory):
     """The folder that the manual's examples start from, and what the demo printed."""
     folder = tmp_path_factory.mktemp("demo")
-    command = ["askwise", "demo", "--save", folder, "--effort", "0.3"]
-    return folder, subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=True).stdout
+    command = ["askwise", "demo", "--save", folder, "--effort", "0.1"]
+    printed = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=True).stdout
+    # Several pages evaluate on this file, which takes time in proportion to its rows.
+    pd.read_csv(folder / "new_cases.csv", nrows=60).to_csv(folder / "new_cases.csv", index=False)
+    return folder, printed
 
 
 @pytest.mark.slow

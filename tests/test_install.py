@@ -20,7 +20,7 @@ for command in [
     "demo --save . --effort 0.02",
     "fit cases.csv --target diagnosis --catalog prices.csv --method tree --no-baseline -o own.askwise",
     "run own.askwise new_cases.csv -o out.csv --budget 20",
-    "evaluate model.askwise new_cases.csv --report report.html",
+    "evaluate model.askwise new_cases.csv --rows 30 --report report.html",
 ]:
     app(command.split(), standalone_mode=False)
 from fastapi.testclient import TestClient

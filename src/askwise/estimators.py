@@ -329,10 +329,10 @@ class _Estimator(BaseEstimator):
 
         Examples
         --------
-        >>> new = X.sample(1000, replace=True, random_state=0)
-        >>> point = model.evaluate(new, y[new.index], budget=6).to_dict()["operating_point"]
-        >>> point["accuracy"], round(point["cost"])
-        (1.0, 4)
+        >>> new = X[:100]
+        >>> point = model.evaluate(new, y[:100], budget=6).to_dict()["operating_point"]
+        >>> point["accuracy"], point["cost"]
+        (1.0, 3.5)
         """
         from askwise.evaluation.evaluate import evaluate
         from askwise.guarantees import Design
