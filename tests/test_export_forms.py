@@ -209,6 +209,19 @@ def test_the_flowchart_is_one_page_of_plain_text(export):
     assert text.count("Mean cost") + text.count("No case") == len(leaves) + 1
 
 
+def test_the_flowchart_names_a_fee_beside_the_item_that_needs_it(tmp_path):
+    X = pd.DataFrame({"crp": np.arange(60.0)})
+    catalog = [
+        {"item": "draw", "cost": 30, "question": "Blood draw"},
+        {"item": "crp", "cost": 2, "requires": "draw"},
+    ]
+    model = askwise.Classifier(catalog, "tree", effort=0.01, baseline=False).fit(X, X["crp"] > 29)
+    model.export(X, X["crp"] > 29, tmp_path / "p.svg")
+    text = " ".join(" ".join(ElementTree.parse(tmp_path / "p.svg").getroot().itertext()).split())
+    assert "crp [2 + Blood draw]" in text
+    assert "The fee for Blood draw is 30, paid only once." in text
+
+
 def test_a_protocol_that_asks_nothing_still_answers(tmp_path):
     X, classes, _ = awkward(60)
     model = askwise.Classifier(method="tree", effort=0.01, baseline=False).fit(X, classes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
 from askwise.export.flowchart.formulas import has_points, score_lines, score_range
-from askwise.export.flowchart.vocabulary import Line, Vocabulary, joined, percent, spelled
+from askwise.export.flowchart.vocabulary import Line, Vocabulary, percent, spelled
 from askwise.export.forms.document import steps_in
 
 
@@ -56,10 +56,8 @@ class Phrases:
         return [*guarantee, Line(origin, "note"), Line(""), Line(f"Approved by {'_' * 36} Date {'_' * 16}")]
 
     def _fee(self, fee: Record) -> str:
-        items = [item["item"] for item in self.document["items"] if fee["item"] in item["fees"]]
-        title = fee["question"] or fee["item"]
-        how_often = "in each round" if fee["each_round"] else "once"
-        return f"{title} [{amount(fee['cost'])}] is paid {how_often} with {joined(items, 'or')}."
+        how_often = "once in each round that needs it" if fee["each_round"] else "only once"
+        return f"The fee for {self.words.fees[fee['item']]} is {amount(fee['cost'])}, paid {how_often}."
 
     # The boxes
 

@@ -28,6 +28,7 @@ class Vocabulary:
     def __init__(self, document: Record) -> None:
         self.targets = document["targets"]
         self.items = {item["item"]: item for item in document["items"]}
+        self.fees = {fee["item"]: fee["question"] or fee["item"] for fee in document["fees"]}
         self.columns = {column["name"]: column for column in document["columns"]}
         self.questions = {name: column["question"] or name for name, column in self.columns.items()}
         for item in self.items.values():
@@ -54,7 +55,9 @@ class Vocabulary:
             title = self.questions[column] if title == column else title
             if self.label(column) != title:
                 title += f" ({self.label(column)})"
-        parts = [f"{title} [{amount(item['cost']) if item['cost'] else 'free'}]"]
+        prices = [amount(item["cost"])] if item["cost"] else []
+        prices += [self.fees[fee] for fee in item["fees"]]
+        parts = [f"{title} [{' + '.join(prices) or 'free'}]"]
         if item["requires"]:
             parts.append(f"needs {joined(item['requires'], 'and')}")
         if item["only_if"]:
