@@ -135,3 +135,12 @@ def test_a_fit_on_the_cpu_does_not_start_cuda():
         "assert not torch.cuda.is_initialized()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_methods_that_train_no_network_do_not_load_pytorch():
+    script = (
+        "import askwise, numpy, sys; X = numpy.random.default_rng(0).normal(size=(60, 3)); "
+        "askwise.Classifier(method='mixture', effort=0.01).fit(X, X[:, 0] > 0); "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

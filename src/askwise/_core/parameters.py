@@ -13,6 +13,7 @@ from askwise._utils.arrays import Record
 from askwise._utils.limits import check_effort, check_seed
 from askwise.errors import AskwiseError, suggestion
 from askwise.models import Method, method_named, name_of
+from askwise.models.base import Model
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,13 @@ class Parameters:
         return min(items, 30, max(10, round(math.sqrt(items))))
 
 
-def find_device(asked: str) -> str:
+def find_device(asked: str, method: type[Model]) -> str:
     """The PyTorch device that `asked` means on this machine."""
     kind = str(asked).partition(":")[0]
     if kind not in ("auto", "cpu", "cuda", "mps"):
         raise AskwiseError(f"There is no device {asked!r}. Choose from 'auto', 'cpu', 'cuda' and 'mps'.")
-    if kind == "cpu" or (kind == "auto" and importlib.util.find_spec("torch") is None):
+    may_use_gpu = method.uses_device and importlib.util.find_spec("torch") is not None
+    if kind == "cpu" or (kind == "auto" and not may_use_gpu):
         return "cpu"
 
     import torch

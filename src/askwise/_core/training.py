@@ -62,7 +62,7 @@ def fit(
         ordered=bool(parameters.ordered),
         effort=float(parameters.effort),
         seed=parameters.draw_seed(),
-        device=find_device(parameters.device),
+        device=find_device(parameters.device, method),
         options=parameters.options_over(method.options | ({} if history.is_table else ImageSchema.OPTIONS)),
         baselines=_baseline_names(parameters) if parameters.baseline and history.is_table else [],
     )
@@ -85,14 +85,15 @@ def refit(
         weights = weights[kept] / weights[kept].mean()
         groups = None if groups is None else groups[kept]
     outcomes = EncodedOutcomes(fitted.task, target, weights, groups)
+    method = method_named(fitted.method)
     plan = _Plan(
         method=fitted.method,
         horizon=fitted.layout.horizon,
         ordered=fitted.layout.ordered,
         effort=effort or fitted.settings["effort"],
         seed=fitted.settings["seed"],
-        device=find_device("auto"),
-        options=method_named(fitted.method).options | fitted.settings["options"],
+        device=find_device("auto", method),
+        options=method.options | fitted.settings["options"],
         baselines=[name for name, advisor in fitted.baselines.items() if advisor is not fitted.advisor],
     )
     return _fit(History(fitted.schema, fitted.layout.catalog, values, outcomes), plan)

@@ -154,6 +154,8 @@ class Model(ABC):
     """Whether it uses `Problem.weights`. Other methods get rows that are resampled by their weights."""
     takes_several: ClassVar[bool] = False
     """Whether it can predict several targets at once."""
+    uses_device: ClassVar[bool] = True
+    """Whether it trains on `Problem.device`. If not, PyTorch is not loaded to look for a GPU."""
     default_patch: ClassVar[int | None] = None
     batch: ClassVar[int] = 4096
     """The most cases that it should be given at once."""

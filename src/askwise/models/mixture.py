@@ -34,6 +34,7 @@ _MOST_CELLS = 2_000_000
 class Mixture(Model):
     plans = True
     takes_weights = True
+    uses_device = False
     takes_several = True
     batch = 512
 

@@ -42,6 +42,7 @@ class Tree(Model):
     options: ClassVar[Record] = {"max_leaves": None}
     takes_ordered = False
     takes_weights = True
+    uses_device = False
     takes_several = True
 
     layout: Layout

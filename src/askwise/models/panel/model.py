@@ -27,6 +27,7 @@ class Panel(Model):
     is_fixed = True
     takes_ordered = False
     takes_weights = True
+    uses_device = False
     takes_several = True
 
     layout: Layout
