@@ -47,9 +47,11 @@ def evenly(table, model, count):
     return model.score(table.X_test.assign(**dict.fromkeys(hidden, np.nan)), table.y_test)
 
 
-def measure(table, name, method, effort):
-    estimator = table.estimator(catalog=table.catalog, method=method, ordered=True, effort=effort)
-    model = kept(f"{name}-{method}-{effort:g}", estimator, table.X, table.y)
+def measure(table, name, method, effort, seed):
+    estimator = table.estimator(
+        catalog=table.catalog, method=method, ordered=True, effort=effort, random_state=seed
+    )
+    model = kept(f"{name}-{method}-{effort:g}-{seed}", estimator, table.X, table.y)
     found = {"earliest": earliest(table, model)}
     if method == "auto":
         stops = [{"confidence": c} for c in (0.6, 0.7, 0.8, 0.9, 0.95, 0.99)]
@@ -69,7 +71,7 @@ def measure(table, name, method, effort):
         for order in orders
     }
     readings["even"] = [evenly(table, model, count) for count in READINGS[name]]
-    record("ordered", table=name, method=method, effort=effort, **found, readings=readings)
+    record("ordered", table=name, method=method, effort=effort, seed=seed, **found, readings=readings)
 
 
 def teaser(table, name):
@@ -120,6 +122,7 @@ def main():
     parser.add_argument("--tables", nargs="+", default=list(CHANNELS))
     parser.add_argument("--methods", nargs="+", default=["auto", "acflow", "eddi", "teaser"])
     parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", help="draw the results so far, and measure nothing")
     args = parser.parse_args()
     if args.plot:
@@ -128,7 +131,10 @@ def main():
     for name in args.tables:
         table = Table.read(args.data, name)
         for method in args.methods:
-            teaser(table, name) if method == "teaser" else measure(table, name, method, args.effort)
+            if method == "teaser":
+                teaser(table, name)
+            else:
+                measure(table, name, method, args.effort, args.seed)
 
 
 if __name__ == "__main__":
