@@ -1,6 +1,7 @@
 """Every form of a protocol gives the answers of the exported model."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -220,6 +221,15 @@ def test_the_flowchart_names_a_fee_beside_the_item_that_needs_it(tmp_path):
     text = " ".join(" ".join(ElementTree.parse(tmp_path / "p.svg").getroot().itertext()).split())
     assert "crp [2 + Blood draw]" in text
     assert "The fee for Blood draw is 30, paid only once." in text
+
+
+def test_an_ending_on_a_column_of_zeros_and_ones_reads_as_a_condition(tmp_path):
+    X = pd.DataFrame({"surgery": np.arange(200) % 2})
+    y = pd.Series(np.where(X["surgery"], "ill", "well"), name="state")
+    model = askwise.Classifier(method="tree", effort=0.01, baseline=False).fit(X, y)
+    model.export(X, y, tmp_path / "p.svg", max_leaves=1)
+    text = " ".join(" ".join(ElementTree.parse(tmp_path / "p.svg").getroot().itertext()).split())
+    assert re.search(r"state, if surgery is 1: ill \(.*?\); otherwise: well", text)
 
 
 def test_a_protocol_that_asks_nothing_still_answers(tmp_path):

@@ -42,12 +42,12 @@ def _banded(words: Vocabulary, target: Record, score: Record, known: set[str]) -
     if has_points(words, score):
         return [Line(f"Score:{_sum(words, terms, known)}"), Line(f"{name}, by score:\n{bands}", "strong")]
     [term] = terms
-    if "test" in term:
-        failing, passing = answers
-        return [
-            Line(f"{name},\nif {words.condition(term['test'])}: {passing};\notherwise: {failing}", "strong")
-        ]
-    return [Line(f"{name}, by {words.quantity(term['column'])}:\n{bands}", "strong")]
+    if len(answers) > 2:
+        return [Line(f"{name}, by {words.quantity(term['column'])}:\n{bands}", "strong")]
+    failing, passing = answers
+    cut = {"column": term["column"], "operator": ">=", "value": score["bands"][1]["from"]}
+    condition = words.condition(term.get("test", cut))
+    return [Line(f"{name},\nif {condition}: {passing};\notherwise: {failing}", "strong")]
 
 
 def _sum(words: Vocabulary, terms: list[Record], known: set[str]) -> str:
