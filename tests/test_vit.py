@@ -15,10 +15,12 @@ from torch.nn import functional
 import askwise
 from askwise.catalog.patches import patch_catalog
 from askwise.errors import AskwiseError
-from askwise.models._nn.training import seeded
+from askwise.models._nn.training import Trainer, seeded
 from askwise.models.base import Layout, Problem
 from askwise.models.vit.augmentation import are_aligned, transformed
 from askwise.models.vit.episodes import Episodes
+from askwise.models.vit.fitting import _Student
+from askwise.models.vit.predictor import Predictor
 from askwise.models.vit.pretrained import pretrained
 from askwise.schema.image_grid import Grid
 from askwise.schema.images import ImageSchema, open_images
@@ -122,6 +124,19 @@ def test_the_overview_is_taken_free_and_is_used(backbone):
     assert (replayed["prediction"] == NEW_Y).mean() > 0.9
     advice = model.acquire(lambda item: NEW[0][model.box(item)], budget=1)
     assert advice.bought == model.replay(NEW[:1], budget=1)["items"][0].split("|")
+
+
+def test_earlier_layers_learn_more_slowly(backbone):
+    """Adam's first step moves each weight by its own learning rate, whatever the size of its gradient."""
+    predictor = Predictor(pretrained(backbone, Grid(3, 3, 8, 3), None), classes=2).double()
+    student = _Student(predictor).double().requires_grad_(True)
+    first, last = predictor.backbone.blocks
+    weights = [predictor.backbone.embed.weight, first.qkv.weight, last.qkv.weight, predictor.last.weight]
+    before = [weight.detach().clone() for weight in weights]
+    trainer = Trainer(student, steps=10, rate=0.1, rate_shares=student.rate_shares())
+    trainer.step(sum(weight.sum() for weight in weights))
+    moves = np.array([(old - new.detach()).mean() for old, new in zip(before, weights, strict=True)])
+    assert moves / moves[-1] == pytest.approx([0.49, 0.7, 1, 1])
 
 
 @pytest.mark.parametrize("layers", [0, 1, 2])

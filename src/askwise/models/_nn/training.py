@@ -3,7 +3,7 @@
 import copy
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
@@ -55,9 +55,18 @@ class Trainer(Generic[Net]):
     """AdamW over one cycle of the learning rate, with a moving average of the weights in `averaged`.
 
     `rate` is the peak learning rate, `decay` the weight decay, and `clip` the largest norm of a gradient.
+    `rate_shares` holds the weights that learn more slowly or quickly, each with its multiple of `rate`.
     """
 
-    def __init__(self, net: Net, steps: int, rate: float, decay: float = 0.0, clip: float | None = None):
+    def __init__(
+        self,
+        net: Net,
+        steps: int,
+        rate: float,
+        decay: float = 0.0,
+        clip: float | None = None,
+        rate_shares: Mapping[nn.Parameter, float] | None = None,
+    ) -> None:
         self.net = net
         self.steps = steps
         self.rate = rate
@@ -66,7 +75,10 @@ class Trainer(Generic[Net]):
         self.best_step = steps
         """The step after which `run` kept the network that it returns."""
         self._trained = [weight for weight in net.parameters() if weight.requires_grad]
-        self._optimiser = _AdamW(self._trained, decay)
+        by_share: dict[float, list[nn.Parameter]] = {}
+        for weight in self._trained:
+            by_share.setdefault((rate_shares or {}).get(weight, 1.0), []).append(weight)
+        self._optimisers = {share: _AdamW(weights, decay) for share, weights in by_share.items()}
         self._average = AveragedModel(net, multi_avg_fn=partial(_moving_average, steps))
         self.averaged = cast(Net, self._average.module).eval().requires_grad_(False)
 
@@ -81,7 +93,8 @@ class Trainer(Generic[Net]):
         loss.backward()
         if self.clip is not None:
             nn.utils.clip_grad_norm_(self._trained, self.clip)
-        self._optimiser.step(rate)
+        for share, optimiser in self._optimisers.items():
+            optimiser.step(share * rate)
         if self.taken % _AVERAGE_EVERY == 0 or self.taken >= self.steps:
             self._average.update_parameters(self.net)
 

@@ -17,7 +17,10 @@ from askwise.models.vit.head_losses import minimise, value_loss
 from askwise.models.vit.predictor import FEATURE_SCALE, Encoded, Predictor
 from askwise.models.vit.valuer import Valuer
 
-_RATE = 5e-5
+_RATE = 3e-5
+_LAYER_DECAY = 0.7
+"""Each block learns at this share of the rate of the next. At one rate for all, the pretraining is lost."""
+_GUESS_RATE_SHARE = 10.0
 _TEACHER_WEIGHT = 1.0
 _COHORTS = 16
 """So many are under way at once that a case is not seen again until the network has forgotten it."""
@@ -39,6 +42,16 @@ class _Student(nn.Module):
         distance = 1 - functional.cosine_similarity(self.guess(encoding.summary), whole)
         return self.predictor.loss(encoding.outputs, target) + _TEACHER_WEIGHT * distance
 
+    def rate_shares(self) -> dict[nn.Parameter, float]:
+        """Layer-wise decay of the learning rate. The guess is not pretrained, and learns faster."""
+        backbone = self.predictor.backbone
+        inputs = [backbone.leading, backbone.positions, *backbone.embed.parameters()]
+        layers = [inputs, *(list(block.parameters()) for block in backbone.blocks)]
+        shares = dict.fromkeys(self.guess.parameters(), _GUESS_RATE_SHARE)
+        for depth, weights in enumerate(reversed(layers)):
+            shares |= dict.fromkeys(weights, _LAYER_DECAY**depth)
+        return shares
+
 
 def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int) -> tuple[Predictor, Valuer]:
     """Train the last `layers` blocks of the backbone and both heads, and return them on the CPU."""
@@ -53,7 +66,8 @@ def train(predictor: Predictor, valuer: Valuer, episodes: Episodes, layers: int)
     unfrozen = predictor.backbone if layers == len(blocks) else blocks[len(blocks) - layers :]
     unfrozen.requires_grad_(True)
     predictor.last.requires_grad_(True)
-    predicting = Trainer(_Student(predictor).to(problem.device), steps, _RATE, decay=0.05, clip=5.0)
+    student = _Student(predictor).to(problem.device)
+    predicting = Trainer(student, steps, _RATE, decay=0.05, clip=5.0, rate_shares=student.rate_shares())
     # At this rate, noise moves the value head equally far in a short run and in a long one.
     valuing = Trainer(valuer, steps, min(0.01, 0.08 / steps**0.5), decay=0.05, clip=1.0)
     _train_on_rollouts(predicting, valuing, episodes, wholes)
