@@ -1,7 +1,7 @@
 """The ACFlow paper's figures 3 to 5: acflow and eddi, dynamic and static, beside one tree.
 
 python benchmarks/acflow_ranking.py DATA --tables gate housing wine spambase physionet mnist
-python benchmarks/acflow_ranking.py DATA --plot docs/images/acflow.png
+python benchmarks/acflow_ranking.py DATA --plot acflow.png
 """
 
 import argparse
