@@ -1,7 +1,7 @@
 """Time series: early stopping, its calibration, and accuracy by number of readings.
 
 python benchmarks/ordered.py DATA [--tables pendigits pedestrian] [--methods auto acflow eddi teaser]
-python benchmarks/ordered.py DATA --plot docs/images/ordered.png
+python benchmarks/ordered.py DATA --plot ordered.png
 
 teaser needs aeon: pip install aeon.
 """
