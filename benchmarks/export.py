@@ -17,7 +17,6 @@ from askwise.export import Flowchart
 from askwise.export.recorded import Labelled
 
 LEAVES = 64
-PERSONALITY_ITEMS = 8
 FLOWCHART = Path(__file__).parent.parent / "docs" / "images" / "thyroid-protocol.svg"
 
 
@@ -41,19 +40,18 @@ def thyroid(data, models):
 
 
 def against_the_tree(name, table, model):
-    """At the table's largest budget, and for `personality` also at eight items."""
-    largest = table.task["max_budget"]
-    for budget in [largest, *[PERSONALITY_ITEMS] * (name == "personality")]:
-        tree = table.estimator(method="tree", horizon=budget, options={"max_leaves": LEAVES})
-        protocol = model.export(table.X, table.y, budget=budget, max_leaves=LEAVES)
-        scores = {
-            "protocol": table.score(protocol.replay(table.X_test)),
-            "tree": table.score(tree.fit(table.X, table.y).replay(table.X_test, budget=budget)),
-            "model": table.score(model.replay(table.X_test, budget=budget)),
-        }
-        is_ahead = not table.reaches(scores["tree"], scores["protocol"])
-        leaves = protocol.fitted_.advisor.model.root.leaf_count
-        record("export", table=name, budget=budget, leaves=leaves, ahead=is_ahead, **scores)
+    """At the table's largest budget."""
+    budget = table.task["max_budget"]
+    tree = table.estimator(method="tree", horizon=budget, options={"max_leaves": LEAVES})
+    protocol = model.export(table.X, table.y, budget=budget, max_leaves=LEAVES)
+    scores = {
+        "protocol": table.score(protocol.replay(table.X_test)),
+        "tree": table.score(tree.fit(table.X, table.y).replay(table.X_test, budget=budget)),
+        "model": table.score(model.replay(table.X_test, budget=budget)),
+    }
+    is_ahead = not table.reaches(scores["tree"], scores["protocol"])
+    leaves = protocol.fitted_.advisor.model.root.leaf_count
+    record("export", table=name, budget=budget, leaves=leaves, ahead=is_ahead, **scores)
 
 
 def cpu_seconds(work):
