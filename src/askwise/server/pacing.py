@@ -16,7 +16,7 @@ _SMALLEST_BATCH = 4
 _LARGEST_BATCH = 32
 
 
-@dataclass
+@dataclass(eq=False)
 class _Request:
     body: bytes
     reply: bytes | None = None
@@ -32,6 +32,11 @@ class _Queue:
         batch = self.waiting[:_LARGEST_BATCH]
         del self.waiting[:_LARGEST_BATCH]
         return batch
+
+    def drop_up_to(self, request: _Request) -> None:
+        """Those before it have had their turn or were cancelled. Those after it may still share a batch."""
+        if request in self.waiting:
+            del self.waiting[: self.waiting.index(request) + 1]
 
 
 class Pacer:
@@ -61,11 +66,12 @@ class Pacer:
             queue.waiting.append(request)
             await asyncio.sleep(0)  # Lets in the requests that came with this one.
         async with queue.turn:
-            batch = queue.next_batch()
             is_quick = is_small and self._slowest < _QUICK_SECONDS
-            if is_quick and self._may_batch and len(batch) >= _SMALLEST_BATCH:
+            is_crowded = request.reply is None and len(queue.waiting) >= _SMALLEST_BATCH
+            if is_quick and is_crowded and self._may_batch:
                 with suppress(Exception):  # Each then goes alone, and the one at fault gets its own error.
-                    self._answer(batch)
+                    self._answer(queue.next_batch())
+            queue.drop_up_to(request)
             if request.reply is None and is_quick:
                 self._answer([request])
             elif request.reply is None:
