@@ -15,7 +15,7 @@ from askwise.catalog.items import Catalog
 from askwise.models import method_named
 from askwise.models._generative.conditioning import Conditioning
 from askwise.models._generative.quadrature import quasi_uniform
-from askwise.models.acflow.information import Hypotheses, information
+from askwise.models.acflow.information import Hypotheses, information, predicted_information
 from askwise.models.acflow.latent import Gaussian
 from askwise.models.base import Layout, Problem
 
@@ -55,6 +55,32 @@ def test_the_estimate_of_information_is_close_given_the_true_densities(spread):
     x = y[drawn, 0] + spread * torch.special.ndtri(noise[:, 2:])
     found = information(-0.5 * ((x[:, None] - y) / spread) ** 2, target.prior, drawn)
     assert float(found) == pytest.approx(0.5 * np.log1p(spread**-2), rel=0.06)
+
+
+@pytest.mark.parametrize("rare", [0.5, 0.02])
+def test_the_estimate_of_information_is_close_given_the_true_posterior(rare):
+    prior = torch.tensor([[1 - rare], [rare]], dtype=torch.float64)
+    noise = quasi_uniform(256, 3, 0)
+    drawn = Hypotheses(prior, prior).drawn(noise[:, 0])
+    x = 2 * drawn + torch.special.ndtri(noise[:, 2:])
+    posterior = (prior.log() - (x[:, None] - torch.tensor([[0], [2]])) ** 2 / 2).softmax(1)
+
+    def entropy_after(x):
+        joint = stats.norm.pdf(x, [0, 2]) * [1 - rare, rare]
+        return joint.sum() * stats.entropy(joint)
+
+    expected = stats.entropy([1 - rare, rare]) - integrate.quad(entropy_after, -6, 8)[0]
+    assert float(predicted_information(posterior, prior, drawn)) == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_the_cells_of_a_case_add_up_to_its_summary(fitted, numeric):
+    held = fitted("acflow", numeric).fitted_
+    model = held.advisor.model
+    z, known = model._state(held.schema.encode(clinic(50, seed=3, empty=0.3)[0]).values)
+    z[0], z[1] = -6, 6
+    cells = model.net.encoder.of_cells(z, torch.arange(z.shape[1]))
+    torch.testing.assert_close((cells * known[..., None]).sum(1), model.net.encoder(z, known))
 
 
 def test_gains_for_a_number_match_the_closed_form():

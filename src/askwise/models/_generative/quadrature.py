@@ -35,10 +35,17 @@ class TargetGrid:
 
     def strata(self, cdf: Tensor, count: int) -> Tensor:
         """(cases, count): the mean score in each of `count` equally likely strata."""
-        shares = ((torch.arange(8 * count, dtype=cdf.dtype) + 0.5) / (8 * count)).repeat(len(cdf), 1)
+        shares = (torch.arange(8 * count, dtype=cdf.dtype) + 0.5) / (8 * count)
+        return self._quantiles(cdf, shares).view(len(cdf), count, 8).mean(2)
+
+    def borders(self, cdf: Tensor, count: int) -> Tensor:
+        """(cases, count - 1): the scores between those strata."""
+        return self._quantiles(cdf, torch.arange(1, count, dtype=cdf.dtype) / count)
+
+    def _quantiles(self, cdf: Tensor, shares: Tensor) -> Tensor:
+        shares = shares.repeat(len(cdf), 1)
         cell = (torch.searchsorted(cdf.contiguous(), shares) - 1).clamp(0, len(self._values) - 1)
         low = cdf.gather(1, cell)
         high = cdf.gather(1, cell + 1)
         edges = self.edges.clamp(-4, 4)
-        quantiles = torch.lerp(edges[cell], edges[cell + 1], (shares - low) / (high - low))
-        return quantiles.view(len(cdf), count, 8).mean(2)
+        return torch.lerp(edges[cell], edges[cell + 1], (shares - low) / (high - low))

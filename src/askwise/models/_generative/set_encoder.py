@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from askwise._utils.arrays import Ints
 from askwise.models._generative.normal_scores import NormalScores
@@ -62,6 +63,23 @@ class SetEncoder(nn.Module):
         scores = scores[..., None]
         straight = scores.clamp(-4, 4) * self.linear[0, -1] + self.linear[1, -1]
         return straight + self._bumps(torch.special.ndtr(scores), self._target_bumps)
+
+    def of_cells(self, scores: Tensor, columns: Tensor) -> Tensor:
+        """(..., width): what each cell adds to the sum, where `columns` numbers the last axis of `scores`.
+
+        A cell reaches only the bumps on either side of it.
+        """
+        ranks = torch.special.ndtr(scores).contiguous()
+        # Spaced two apart, the bumps of all columns lie in order on one line.
+        line = 2 * self.owner + self.centre
+        above = torch.searchsorted(line, 2 * columns + ranks).clamp(1, len(line) - 1)
+        near = torch.stack([above - 1, above], dim=-1)
+        distance = (ranks[..., None] - self.centre[near]).abs() / self.reach[near]
+        heights = (1 - distance).relu() * self.height[near] * (self.owner[near] == columns[:, None])
+        pairs = near.view(-1, 2)
+        bumps = embedding_bag(pairs, self.bumps, mode="sum", per_sample_weights=heights.view_as(pairs))
+        straight = scores[..., None].clamp(-4, 4) * self.linear[0, columns] + self.linear[1, columns]
+        return straight + bumps.view_as(straight)
 
     def _bumps(self, ranks: Tensor, used: Tensor | slice) -> Tensor:
         """The sum of the bumps `used`, where `ranks` holds the rank of each one's cell."""

@@ -1,7 +1,11 @@
 """Conditional mutual information from the flow: equations 4 and 6 of Li and Oliva 2020.
 
-Both are I(x; y | x_o) = E KL[P(y | x, x_o) || P(y | x_o)], where Bayes' rule gives the posterior from
-p(x | y, x_o). A class target takes its classes as hypotheses; a numeric one, equally likely strata.
+Both are I(x; y | x_o) = E KL[P(y | x, x_o) || P(y | x_o)], over draws of x. A class target takes its
+classes as hypotheses; a numeric one, equally likely strata.
+
+The flow has two ways to the posterior: Bayes' rule from p(x | y, x_o), and its direct prediction of y.
+The first misses much of the gain of an item that only says how to read another. The second does not,
+and their errors differ, so the gain is the mean of the two.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +23,32 @@ _CHUNK = 2**16
 
 
 @dataclass(frozen=True)
+class Direct:
+    """The direct prediction of the hypotheses, for each case."""
+
+    flow: Flow
+    """In single precision, which is enough once the draws are made, and twice as fast."""
+    summary: Tensor
+    """(cases, width): the encoder's view of x_o."""
+    borders: Tensor | None
+    """(hypotheses - 1, cases): the scores between the strata of a numeric target."""
+
+    def __getitem__(self, cases: Tensor) -> "Direct":
+        borders = None if self.borders is None else self.borders[:, cases]
+        return Direct(self.flow, self.summary[cases], borders)
+
+    def after(self, drawn_cells: Tensor) -> Tensor:
+        """(draws, hypotheses, cases): P(y | x, x_o), where `drawn_cells` is the encoder's view of x."""
+        summary = self.summary.float() + drawn_cells.float()
+        if self.borders is None:
+            return self.flow.classify(summary).exp().mT
+        target = self.flow.lone(summary, slice(-1, None))
+        below = target.cdf(self.borders.float()[:, None, :, None])[..., 0]
+        ends = torch.ones_like(below[:1])
+        return below.diff(dim=0, prepend=0 * ends, append=ends).movedim(0, 1)
+
+
+@dataclass(frozen=True)
 class Hypotheses:
     """The values that the target may have, for each case."""
 
@@ -26,6 +56,11 @@ class Hypotheses:
     """(hypotheses, cases): P(y | x_o)."""
     summary: Tensor
     """(hypotheses, cases, width): the encoder's view of x_o with that y."""
+    direct: Direct | None = None
+    """Without it, gains are by Bayes' rule alone."""
+
+    def __getitem__(self, cases: Tensor) -> "Hypotheses":
+        return Hypotheses(self.prior[:, cases], self.summary[:, cases], self.direct and self.direct[cases])
 
     def drawn(self, shares: Tensor) -> Tensor:
         """(draws, cases): y for each draw, by the square root of its probability, so that rare ones occur."""
@@ -49,6 +84,17 @@ def information(log_density: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
     return (divergence * prior).sum(0).clamp(min=0)
 
 
+def predicted_information(posterior: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
+    """As `information`, from the `posterior` that is predicted after each draw, (draws, hypotheses, n)."""
+    counts = torch.zeros_like(prior).scatter_add_(0, drawn, prior.new_ones(drawn.shape))
+    weight = (prior / counts.clamp(min=1)).gather(0, drawn)
+    weight = weight / weight.sum(0)
+    posterior = posterior.clamp(min=1e-12)
+    marginal = (weight[:, None] * posterior).sum(0)
+    divergence = (posterior * (posterior / marginal).log()).sum(1)
+    return (weight * divergence).sum(0).clamp(min=0)
+
+
 def of_columns(flow: Flow, scores: NormalScores, target: Hypotheses, wanted: Tensor, noise: Tensor) -> Tensor:
     """(cases, columns): the gain of each `wanted` column by itself.
 
@@ -66,13 +112,20 @@ def of_columns(flow: Flow, scores: NormalScores, target: Hypotheses, wanted: Ten
 
     def of_pairs(chunk: Tensor) -> Tensor:
         pair = pairs[chunk]
-        hypothesis = drawn[:, cases[chunk]]
+        case = cases[chunk]
+        column = columns[places[chunk]]
+        hypothesis = drawn[:, case]
         lone = flows.map(lambda part: part[..., pair])
         z = lone.map(lambda part: _under(hypothesis, part)).sample(pick, normal)
-        z = scores.snapped(z, columns[places[chunk]])
+        z = scores.snapped(z, column)
         if lone.stretch is not None:  # All hypotheses share the bins, so each draw's bin is found once.
             lone = replace(lone, stretch=Stretch(lone.stretch.before[:1], lone.stretch.after))
-        return information(lone.log_prob(z[:, None]), prior[:, cases[chunk]], hypothesis)
+        by_bayes_rule = information(lone.log_prob(z[:, None]), prior[:, case], hypothesis)
+        if target.direct is None:
+            return by_bayes_rule
+        half = slice(len(z) // 2)  # The first half of the draws is evenly spread too.
+        posterior = target.direct[case].after(target.direct.flow.encoder.of_cells(z[half], column))
+        return (by_bayes_rule + predicted_information(posterior, prior[:, case], hypothesis[half])) / 2
 
     chunks = torch.arange(len(pairs)).split(max(1, _CHUNK // (len(noise) * len(prior))))
     gains = torch.zeros(wanted.shape)
@@ -105,5 +158,9 @@ def of_panel(
         z = flow.sample(pick, normal.expand(-1, len(case), -1), as_drawn)
         z = scores.snapped(z, columns)
         under_each = flow.query(target.summary[:, case], queried[case], columns)
-        gains.append(information(flow.log_prob(z[:, None], under_each), target.prior[:, case], hypothesis))
+        gain = information(flow.log_prob(z[:, None], under_each), target.prior[:, case], hypothesis)
+        if target.direct is not None:
+            posterior = target.direct[case].after(flow.encoder(z, queried[case].expand_as(z), columns))
+            gain = (gain + predicted_information(posterior, target.prior[:, case], hypothesis)) / 2
+        gains.append(gain)
     return torch.cat(gains)

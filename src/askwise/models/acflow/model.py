@@ -1,5 +1,7 @@
 """The flow as a method: what it predicts, and the gain of each item."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -30,6 +32,8 @@ class ACFlow(FlowDistribution):
         - `most_bins` and `even_bins` are those of `NormalScores.cuts`.
         - `direct_share` is the weight of the direct estimate of a class, against Bayes' rule.
         - `joint_share` is the share of a batch that trains the densities. All of it trains that estimate.
+        - `direct_gains` lets the direct estimate share in the gains. It takes a pass for each draw of each
+          column, which is too many on a wide table.
         """
         columns = len(problem.layout.levels)
         most_bins = int(np.clip(2048 // columns, 2, 32))
@@ -38,6 +42,7 @@ class ACFlow(FlowDistribution):
             "even_bins": int(np.clip(len(problem.train) // 500, 1, most_bins)),
             "direct_share": 0.5,
             "joint_share": 1.0,
+            "direct_gains": columns <= WIDE,
         }
         if columns > WIDE and not problem.task.is_numeric:
             # Couplings over a Gaussian are too crude for Bayes' rule, which would take most of the time.
@@ -95,6 +100,10 @@ class ACFlow(FlowDistribution):
 
         self.settings["direct_share"] = min((0.0, 0.25, 0.5, 0.75, 1.0), key=log_loss)
 
+    def _adopt(self, net: Flow) -> None:
+        super()._adopt(net)
+        self._single_net = copy.deepcopy(self.net).float()
+
     @lazy
     def _noise(self) -> Tensor:
         """For each draw, a share that picks y and two for each column. Every candidate uses the same."""
@@ -117,13 +126,19 @@ class ACFlow(FlowDistribution):
         summary = self.net.encoder(z, known)
         if self.layout.task.is_numeric:
             count = int(np.clip(self.settings["samples"] // 2, 2, 64))
-            strata = self.grid.strata(self._target_cdf(summary), count)
+            cdf = self._target_cdf(summary)
+            strata = self.grid.strata(cdf, count)
             targets = self.scores.snapped(strata.T[..., None], torch.tensor([-1]))[..., 0]
             prior = torch.full_like(targets, 1 / count)
+            borders = self.grid.borders(cdf, count).T
         else:
             targets = self.codes[:, None]
             prior = self.log_posterior(z, known).exp().T
-        return information.Hypotheses(prior, summary + self.net.encoder.of_target(targets))
+            borders = None
+        direct = None
+        if self.settings.get("direct_gains"):  # Models of format 1 have no such setting.
+            direct = information.Direct(self._single_net, summary, borders)
+        return information.Hypotheses(prior, summary + self.net.encoder.of_target(targets), direct)
 
     def gains(self, values: Floats, offer: Bools) -> Floats:
         found = np.zeros(offer.shape)
@@ -138,7 +153,7 @@ class ACFlow(FlowDistribution):
             columns = self._columns[item]
             rows = np.flatnonzero(offer[:, item] & unknown[:, columns].any(1).numpy())
             if len(rows):
-                part = information.Hypotheses(target.prior[:, rows], target.summary[:, rows])
+                part = target[torch.tensor(rows)]
                 queried = unknown[rows][:, columns]
                 found[rows, item] = information.of_panel(
                     self.net, self.scores, part, queried, columns, self._noise
