@@ -76,8 +76,7 @@ def information(log_density: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
     then the outputs of a proper channel, whose information lies between 0 and the entropy of `prior`.
     """
     density = (log_density - log_density.amax(1, keepdim=True)).clamp(min=-30).exp()
-    counts = torch.zeros_like(prior).scatter_add_(0, drawn, prior.new_ones(drawn.shape))
-    weight = density / (density * counts).sum(1, keepdim=True)
+    weight = density / (density * _counts(drawn, prior)).sum(1, keepdim=True)
     channel = weight / weight.sum(0)
     marginal = (channel * prior).sum(1, keepdim=True)
     divergence = (channel * (channel / marginal).log()).sum(0)
@@ -86,13 +85,17 @@ def information(log_density: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
 
 def predicted_information(posterior: Tensor, prior: Tensor, drawn: Tensor) -> Tensor:
     """As `information`, from the `posterior` that is predicted after each draw, (draws, hypotheses, n)."""
-    counts = torch.zeros_like(prior).scatter_add_(0, drawn, prior.new_ones(drawn.shape))
-    weight = (prior / counts.clamp(min=1)).gather(0, drawn)
+    weight = (prior / _counts(drawn, prior).clamp(min=1)).gather(0, drawn)
     weight = weight / weight.sum(0)
     posterior = posterior.clamp(min=1e-12)
     marginal = (weight[:, None] * posterior).sum(0)
     divergence = (posterior * (posterior / marginal).log()).sum(1)
     return (weight * divergence).sum(0).clamp(min=0)
+
+
+def _counts(drawn: Tensor, prior: Tensor) -> Tensor:
+    """(hypotheses, n): how many draws were made under each hypothesis."""
+    return torch.zeros_like(prior).scatter_add_(0, drawn, prior.new_ones(drawn.shape))
 
 
 def of_columns(flow: Flow, scores: NormalScores, target: Hypotheses, wanted: Tensor, noise: Tensor) -> Tensor:
@@ -157,10 +160,11 @@ def of_panel(
         as_drawn = flow.query(target.summary[hypothesis, case], queried[case], columns)
         z = flow.sample(pick, normal.expand(-1, len(case), -1), as_drawn)
         z = scores.snapped(z, columns)
-        under_each = flow.query(target.summary[:, case], queried[case], columns)
-        gain = information(flow.log_prob(z[:, None], under_each), target.prior[:, case], hypothesis)
-        if target.direct is not None:
-            posterior = target.direct[case].after(flow.encoder(z, queried[case].expand_as(z), columns))
-            gain = (gain + predicted_information(posterior, target.prior[:, case], hypothesis)) / 2
+        part = target[case]
+        under_each = flow.query(part.summary, queried[case], columns)
+        gain = information(flow.log_prob(z[:, None], under_each), part.prior, hypothesis)
+        if part.direct is not None:
+            posterior = part.direct.after(flow.encoder(z, queried[case].expand_as(z), columns))
+            gain = (gain + predicted_information(posterior, part.prior, hypothesis)) / 2
         gains.append(gain)
     return torch.cat(gains)

@@ -102,7 +102,8 @@ class ACFlow(FlowDistribution):
 
     def _adopt(self, net: Flow) -> None:
         super()._adopt(net)
-        self._single_net = copy.deepcopy(self.net).float()
+        has_direct_gains = self.settings.get("direct_gains")  # Models of format 1 have no such setting.
+        self._direct_net = copy.deepcopy(self.net).float() if has_direct_gains else None
 
     @lazy
     def _noise(self) -> Tensor:
@@ -135,9 +136,7 @@ class ACFlow(FlowDistribution):
             targets = self.codes[:, None]
             prior = self.log_posterior(z, known).exp().T
             borders = None
-        direct = None
-        if self.settings.get("direct_gains"):  # Models of format 1 have no such setting.
-            direct = information.Direct(self._single_net, summary, borders)
+        direct = None if self._direct_net is None else information.Direct(self._direct_net, summary, borders)
         return information.Hypotheses(prior, summary + self.net.encoder.of_target(targets), direct)
 
     def gains(self, values: Floats, offer: Bools) -> Floats:
