@@ -60,9 +60,8 @@ class SetEncoder(nn.Module):
 
     def of_target(self, scores: Tensor) -> Tensor:
         """What the last column adds to the sum."""
-        scores = scores[..., None]
-        straight = scores.clamp(-4, 4) * self.linear[0, -1] + self.linear[1, -1]
-        return straight + self._bumps(torch.special.ndtr(scores), self._target_bumps)
+        ranks = torch.special.ndtr(scores[..., None])
+        return self._straight(scores, -1) + self._bumps(ranks, self._target_bumps)
 
     def of_cells(self, scores: Tensor, columns: Tensor) -> Tensor:
         """(..., width): what each cell adds to the sum, where `columns` numbers the last axis of `scores`.
@@ -74,14 +73,21 @@ class SetEncoder(nn.Module):
         line = 2 * self.owner + self.centre
         above = torch.searchsorted(line, 2 * columns + ranks).clamp(1, len(line) - 1)
         near = torch.stack([above - 1, above], dim=-1)
-        distance = (ranks[..., None] - self.centre[near]).abs() / self.reach[near]
-        heights = (1 - distance).relu() * self.height[near] * (self.owner[near] == columns[:, None])
+        heights = self._heights(ranks[..., None], near) * (self.owner[near] == columns[:, None])
         pairs = near.view(-1, 2)
         bumps = embedding_bag(pairs, self.bumps, mode="sum", per_sample_weights=heights.view_as(pairs))
-        straight = scores[..., None].clamp(-4, 4) * self.linear[0, columns] + self.linear[1, columns]
+        straight = self._straight(scores, columns)
         return straight + bumps.view_as(straight)
+
+    def _straight(self, scores: Tensor, columns: Tensor | int) -> Tensor:
+        """(..., width): the part of each cell's function that is a straight line."""
+        return scores[..., None].clamp(-4, 4) * self.linear[0, columns] + self.linear[1, columns]
 
     def _bumps(self, ranks: Tensor, used: Tensor | slice) -> Tensor:
         """The sum of the bumps `used`, where `ranks` holds the rank of each one's cell."""
+        return self._heights(ranks, used) @ self.bumps[used]
+
+    def _heights(self, ranks: Tensor, used: Tensor | slice) -> Tensor:
+        """How high each of the bumps `used` stands at its rank in `ranks`."""
         distance = (ranks - self.centre[used]).abs() / self.reach[used]
-        return ((1 - distance).relu() * self.height[used]) @ self.bumps[used]
+        return (1 - distance).relu() * self.height[used]
