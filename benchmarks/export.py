@@ -8,13 +8,14 @@ python benchmarks/export.py DATA [thyroid] [tables] [time] [--models FOLDER] [--
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tables import SIXTEEN, Table, kept, record
 
 import askwise
 from askwise.export import Flowchart
-from askwise.export.recorded import Labelled
+from askwise.tasks.labelled import LabelledCases
 
 LEAVES = 64
 FLOWCHART = Path(__file__).parent.parent / "docs" / "images" / "thyroid-protocol.svg"
@@ -33,7 +34,8 @@ def thyroid(data, models):
     protocol = model.export(table.X, table.y, min_gain=0.001, max_leaves=12, test=test)
     print(protocol.losses_)
     fitted = protocol.fitted_
-    cases = Labelled.of(fitted.cases(table.X_test), fitted.task.encode(table.y_test))
+    cases = LabelledCases.read(fitted.schema, fitted.task, table.X_test, table.y_test)
+    cases = replace(cases, data=fitted.cases(cases.data))
     FLOWCHART.write_text(Flowchart.of(fitted, cases).svg, encoding="utf-8")
     replayed = protocol.replay(table.X_test)
     record("export", table="thyroid", accuracy=table.score(replayed), cost=replayed["cost"].mean())

@@ -15,7 +15,7 @@ import numpy as np
 from tables import kept, record
 
 import askwise
-from askwise.models.vit.predictor import slots
+from askwise.models.vit.networks import slots
 from askwise.schema.images import open_images
 
 ORDERS = ["dynamic", "central", "random"]

@@ -9,7 +9,7 @@ import time
 import warnings
 from pathlib import Path
 
-from askwise.io.tables import read_table
+from askwise.data.tables import read_table
 from askwise.schema.table import TableSchema
 
 LIVE_CASES = 200

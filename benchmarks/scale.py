@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from askwise.io.writing import write_tables
+from askwise.data.writing import write_tables
 
 OUT = Path(__file__).parent / "out" / "scale.jsonl"
 ASKWISE = [sys.executable, "-c", "from askwise.cli import main; main()"]

@@ -1,6 +1,6 @@
 """Writing files as other programs do, and reading them as `fit` does."""
 
-from askwise.io.tables import Reading, read_table
+from askwise.data.tables import Reading, read_table
 from askwise.schema.table import TableSchema
 
 

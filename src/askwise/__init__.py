@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from askwise.errors import AskwiseError, AskwiseWarning
 
 if TYPE_CHECKING:
-    from askwise._core.fetching import NO_RESULT
+    from askwise._live.acquisition import NO_RESULT
+    from askwise._live.advice import Advice
     from askwise.discovery import learn_graph
     from askwise.estimators import Classifier, Regressor, load
     from askwise.model_selection import scorer
-    from askwise.policy.advice import Advice
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,8 +27,8 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts at once.
 _HOMES = {
-    "NO_RESULT": "_core.fetching",
-    "Advice": "policy.advice",
+    "NO_RESULT": "_live.acquisition",
+    "Advice": "_live.advice",
     "Classifier": "estimators",
     "Regressor": "estimators",
     "learn_graph": "discovery",

@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise._core.density import generative
-from askwise._core.fitted import Fitted, layout_of
-from askwise._core.outcomes import recorded_labels
-from askwise._core.overlap import share_trained_on
+from askwise._store.fitted import Fitted, layout_of
+from askwise._store.overlap import share_trained_on
 from askwise._utils.arrays import Floats, Ints
 from askwise._utils.limits import check_effort, check_seed
 from askwise.catalog.items import Catalog
+from askwise.density import generative
 from askwise.errors import AskwiseError, listing, suggestion, warn
 from askwise.models._generative.interface import Conditionals
 from askwise.models.base import Problem
 from askwise.schema.table import TableSchema, as_frame
-from askwise.structure.grow_shrink import grow_shrink, with_useful_columns
-from askwise.structure.independence import flow_test, gaussian_test
+from askwise.structure.grow_shrink import flow_test, gaussian_test, grow_shrink, with_useful_columns
 from askwise.tasks import Task, has_several, infer_task, looks_numeric
+from askwise.tasks.labelled import recorded_labels
 
 MOST_COLUMNS: Mapping[str, int] = {"flow": 80, "gaussian": 400}
 _LEAST_ROWS = 30

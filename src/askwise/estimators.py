@@ -11,22 +11,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from askwise._core import acquisition, live, model_file, training
-from askwise._core.description import catalog_rows, describe
-from askwise._core.fitted import Fitted
-from askwise._core.labelled import LabelledRows
-from askwise._core.parameters import Parameters
-from askwise._core.results import replay_table
+from askwise._fit import training
+from askwise._fit.parameters import Parameters
+from askwise._live import acquisition, advising
+from askwise._live.advice import Advice
+from askwise._output.description import catalog_rows, describe
+from askwise._output.results import replay_table
+from askwise._store.fitted import Fitted, read_model, write_model
 from askwise._utils.arrays import Floats
 from askwise.errors import AskwiseError
 from askwise.models import Method
 from askwise.models.base import Model
-from askwise.policy.advice import Advice
 from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
+from askwise.tasks.labelled import LabelledCases
 
 if TYPE_CHECKING:
-    from askwise._core.density import Density
+    from askwise.density import Density
     from askwise.evaluation.report import Report
     from askwise.monitoring import MonitorReport
 
@@ -167,7 +168,7 @@ class _Estimator(BaseEstimator):
         """
         fitted = self._fitted
         case = (known, bought, unavailable, free, explain, round, case_id)
-        return live.advise(fitted, fitted.policy(policy), *case)
+        return advising.advise(fitted, fitted.policy(policy), *case)
 
     def acquire(
         self,
@@ -335,14 +336,12 @@ class _Estimator(BaseEstimator):
         (1.0, 3.5)
         """
         from askwise.evaluation.evaluate import evaluate
-        from askwise.guarantees import Design
 
         fitted = self._fitted
-        cases = LabelledRows.read(fitted.schema, X, y, sample_weight, groups)
-        subgroups = cases.name_or_cells(by, "subgroup")
-        ids = cases.name_or_cells(case_id, "id")
-        design = Design(cases.weights, cases.groups)
-        return evaluate(fitted, cases.data, cases.labels, policy, subgroups, metric, rows, design, cv, ids)
+        cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight, groups)
+        subgroups = cases.beside(by, "subgroup")
+        ids = cases.beside(case_id, "id")
+        return evaluate(fitted, cases, policy, subgroups, metric, rows, cv, ids)
 
     def calibrate(
         self,
@@ -403,7 +402,7 @@ class _Estimator(BaseEstimator):
         >>> certified.info()["guarantee"]["max_error"]
         0.05
         """
-        from askwise.guarantees import Design, Goal, calibrate
+        from askwise.guarantees import Goal, calibrate
 
         goal = Goal(
             max_error=max_error,
@@ -418,10 +417,9 @@ class _Estimator(BaseEstimator):
             level=level,
         )
         fitted = self._fitted
-        cases = LabelledRows.read(fitted.schema, X, y, sample_weight, groups)
-        design = Design(cases.weights, cases.groups)
+        cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight, groups)
         certified = copy.copy(self)
-        certified.fitted_ = calibrate(fitted, cases.data, cases.labels, goal, policy, design)
+        certified.fitted_ = calibrate(fitted, cases, goal, policy)
         return certified
 
     def monitor(self, log: Any, y: Any = None, *, case_id: Any = None, **policy: Any) -> "MonitorReport":
@@ -549,7 +547,7 @@ class _Estimator(BaseEstimator):
         >>> flow.density().log_prob(X[:3], columns=["fever"]).shape
         (3,)
         """
-        from askwise._core.density import Density
+        from askwise.density import Density
 
         return Density(self._fitted)
 
@@ -595,7 +593,7 @@ class _Estimator(BaseEstimator):
         >>> askwise.load("flu.askwise").advise({}).item
         'fever'
         """
-        model_file.save(self._fitted, path)
+        write_model(self._fitted, path)
 
     @property
     def _fitted(self) -> Fitted:
@@ -779,7 +777,7 @@ def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Cla
     >>> askwise.load("switch.askwise").predict([[1]]).tolist()
     ['yes']
     """
-    return estimator_of(model_file.load(path, method))
+    return estimator_of(read_model(path, method))
 
 
 def estimator_of(fitted: Fitted) -> Classifier | Regressor:

@@ -5,15 +5,14 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from askwise._core.labelled import LabelledRows
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.estimators import Classifier, Regressor
 from askwise.evaluation.metrics import METRICS, Scorer
-from askwise.guarantees import Design
 from askwise.policy.option_schema import checked
 from askwise.policy.options import Policy
 from askwise.policy.replay import replay
 from askwise.tasks import Task
+from askwise.tasks.labelled import LabelledCases
 
 _SIGNS = {name: metric.sign for name, metric in METRICS.items()} | {"cost": -1}
 
@@ -64,7 +63,7 @@ class PolicyScorer:
             raise AskwiseError(f"askwise.scorer scores the policy of an askwise model, and this is a {kind}.")
         fitted = estimator._fitted
         policy = fitted.policy(self.policy)
-        cases = LabelledRows.read(fitted.schema, X, y, sample_weight)
+        cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight)
         measure = self._measure(fitted.task, cases, policy)
         outcome = replay(
             fitted.advisor, fitted.schema.batches(cases.data, fitted.advisor.model.batch), policy
@@ -72,9 +71,8 @@ class PolicyScorer:
         (value,) = measure(outcome.prediction, outcome.cost)[self.metric]
         return _SIGNS[self.metric] * float(value)
 
-    def _measure(self, task: Task, cases: LabelledRows, policy: Policy) -> Scorer:
-        truth = task.encode(cases.labels)
-        measure = Scorer.on(truth, task, policy, Design(cases.weights), metric=None, resamples=0)
+    def _measure(self, task: Task, cases: LabelledCases, policy: Policy) -> Scorer:
+        measure = Scorer.on(cases, task, policy, metric=None, resamples=0)
         if self.metric == "auroc" and task.labels and not measure.positives:
             # A report leaves it out for several classes of like size, but it is still defined.
             return replace(measure, names=["auroc"], positives=list(range(1, task.class_count)))

@@ -1,1 +1,1 @@
-"""The fitted model: how it is trained, how it advises, and how it is stored."""
+"""Pickles of format 2 name a module in this package."""

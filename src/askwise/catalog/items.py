@@ -1,18 +1,80 @@
 """What can be bought: items, the columns that they reveal, their fees, prerequisites and conditions."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.catalog.conditions import Clause, Conditions
-from askwise.catalog.entry import Entry
 from askwise.catalog.incidence import Incidence
-from askwise.catalog.requirements import in_order, required_names
+from askwise.errors import AskwiseError
 from askwise.schema.cases import Schema
+
+# One row of a catalog.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An item, or a fee if it reveals no column."""
+
+    name: str
+    cost: float
+    columns: tuple[int, ...] = ()
+    requires: tuple[str, ...] = ()
+    question: str = ""
+    only_if: str = ""
+    """The condition as the user wrote it."""
+    clauses: tuple[Clause, ...] = ()
+    """The same condition, parsed."""
+    always: bool = False
+    delay: float | None = None
+    """How long the result takes. An item with a delay of 0 uses no round."""
+    each_round: bool = False
+    """For a fee: whether it is paid in every round that needs it."""
+
+    def to_record(self) -> Record:
+        return vars(self) | {"clauses": [clause.to_record() for clause in self.clauses]}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Entry":
+        sequences: Record = {
+            "columns": tuple(record["columns"]),
+            "requires": tuple(record["requires"]),
+            "clauses": tuple(map(Clause.from_record, record.get("clauses", ()))),
+        }
+        return cls(**record | sequences)
+
+
+# What each item needs before it can be bought, worked out from the rows of a catalog.
+
+
+def required_names(entries: Sequence[Entry]) -> dict[str, list[str]]:
+    """The fees and items that each entry requires. What a fee requires passes to those that need it."""
+    direct = {entry.name: entry.requires for entry in entries}
+    fees = {entry.name for entry in entries if not entry.columns}
+    required: dict[str, list[str]] = {}
+    for name in in_order(direct, "Remove one of these from the 'requires' column."):
+        names = []
+        for other in direct[name]:
+            names += [*required[other], other] if other in fees else [other]
+        required[name] = list(dict.fromkeys(names))
+    return required
+
+
+def in_order(needs: Mapping[str, Sequence[str]], remedy: str) -> list[str]:
+    """The names, each after those that it needs."""
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        cycle = " -> ".join(error.args[1])
+        raise AskwiseError(f"The catalog's prerequisites form a cycle: {cycle}. {remedy}") from None
+
+
+# What can be bought: items, the columns that they reveal, their fees, prerequisites and conditions.
 
 
 class Catalog:

@@ -11,21 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from askwise import __version__
-from askwise.cli import (
-    answers,
-    ask,
-    calibrate,
-    demo,
-    evaluate,
-    export,
-    fit,
-    graph,
-    info,
-    monitor,
-    next,
-    run,
-    serve,
-)
+from askwise.cli import ask, calibrate, demo, evaluate, export, fit, graph, info, monitor, run, serve
 from askwise.errors import AskwiseError, AskwiseWarning
 
 app = typer.Typer(
@@ -39,7 +25,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "fit": fit.fit,
     "info": info.info,
-    "next": next.next_step,
+    "next": ask.next_step,
     "ask": ask.ask,
     "run": run.run,
     "evaluate": evaluate.evaluate,
@@ -48,7 +34,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "export": export.export,
     "graph": graph.graph,
     "serve": serve.serve,
-    "answers": answers.answers,
+    "answers": serve.answers,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

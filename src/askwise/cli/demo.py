@@ -50,8 +50,8 @@ def _two_unlike_cases(replayed: Any) -> list[int]:
 
 
 def _write(folder: Path, tables: dict[str, Any]) -> None:
+    from askwise.data.writing import write_table
     from askwise.errors import AskwiseError
-    from askwise.io.writing import write_table
 
     if taken := [name for name in [*tables, "model.askwise"] if (folder / name).exists()]:
         raise AskwiseError(f"{folder / taken[0]} is already there. Give --save a new folder.")

@@ -47,12 +47,12 @@ def export(
     for path in output:
         check_output(path, model, data, test, *policy.files)
 
-    from askwise._core.model_file import load
+    from askwise._store.fitted import read_model
     from askwise.cli.inputs import labelled, priced
     from askwise.export import exporting
     from askwise.export.losses import leaf_count
 
-    fitted = load(model)
+    fitted = read_model(model)
     exporting.refuse_images(fitted)
     exported = exporting.export(
         fitted,

@@ -14,7 +14,7 @@ from askwise.cli.printing import say
 from askwise.errors import AskwiseError
 
 if TYPE_CHECKING:
-    from askwise._core.fitted import Fitted
+    from askwise._store.fitted import Fitted
     from askwise.cli.inputs import TrainingTable
 
 Targets = Annotated[
@@ -83,8 +83,8 @@ def fit(
 
     from askwise.catalog.price_list import read_prices
     from askwise.cli.inputs import Roles, TrainingTable
+    from askwise.data.tables import find_column
     from askwise.estimators import Classifier, Regressor
-    from askwise.io.tables import find_column
     from askwise.schema.images import is_images, open_images
 
     roles = Roles(target or (), ignore or (), weight, group)

@@ -29,8 +29,8 @@ def graph(
 ) -> None:
     """Learn a Bayesian network over the columns and the target, for --graph to prune by."""
     from askwise._utils.files import check_output
-    from askwise.io.tables import find_column, read_table
-    from askwise.io.writing import write_table
+    from askwise.data.tables import find_column, read_table
+    from askwise.data.writing import write_table
 
     for path in filter(None, (output, picture)):
         check_output(path, data, model)

@@ -36,15 +36,15 @@ def info(
     categorical: Categorical = None,
 ) -> None:
     """Describe a model, or show how `fit` would read a table."""
-    from askwise._core import model_file
-    from askwise._core.description import describe
+    from askwise._output.description import describe
+    from askwise._store.fitted import read_model
     from askwise.cli.inputs import Roles, TrainingTable
-    from askwise.io.tables import is_named_as_table
+    from askwise.data.tables import is_named_as_table
     from askwise.schema.images import is_images
 
     check_task(task)
     try:
-        facts = describe(model_file.load(file))
+        facts = describe(read_model(file))
         show = _say_model
     except AskwiseError:
         if is_images(file):
@@ -63,10 +63,10 @@ def info(
 
 def _describe_table(table: "TrainingTable", task: str | None) -> "Record":
     """As in `fit`, the columns are described from the rows that have a target."""
-    from askwise._core.outcomes import recorded_labels
     from askwise.cli.summary import describe_targets
     from askwise.schema.table import TableSchema
     from askwise.tasks import infer_task
+    from askwise.tasks.labelled import recorded_labels
 
     cases = table.cases
     targets = []

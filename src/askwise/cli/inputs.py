@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise.catalog.price_list import read_prices
+from askwise.data.codes import need_text
+from askwise.data.reading import Reading
+from askwise.data.shapes import warn_of_shape
+from askwise.data.tables import find_column, read_table
 from askwise.errors import AskwiseError, listing
-from askwise.io.codes import need_text
-from askwise.io.reading import Reading
-from askwise.io.shape_hints import warn_of_shape
-from askwise.io.tables import find_column, read_table
 from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.images import is_images, open_images
 from askwise.schema.table import TableSchema

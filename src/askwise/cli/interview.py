@@ -2,16 +2,56 @@
 
 from typing import Any
 
-from askwise._core.acquisition import Acquisition
-from askwise._core.fetching import NO_RESULT
-from askwise._core.fitted import Fitted
-from askwise._core.inquiry import as_mapping
+from askwise._live.acquisition import NO_RESULT, Acquisition
+from askwise._live.advice import Advice
+from askwise._live.case import as_mapping
+from askwise._store.fitted import Fitted
+from askwise._utils.arrays import Record
 from askwise._utils.text import amount
 from askwise.cli.printing import of_target, say, say_table, verdict
-from askwise.cli.prompts import prompts_of
 from askwise.errors import AskwiseError
-from askwise.policy.advice import Advice
 from askwise.schema.table import TableSchema
+
+# What a person is shown when asked for a column in the terminal.
+
+_MOST_CHOICES = 12
+
+
+def prompts_of(schema: TableSchema) -> dict[str, str]:
+    """For each column of the user's table, its name with the answers or the unit that it takes."""
+    described = schema.describe()
+    prompts = {}
+    for source, columns in schema.sources.items():
+        if (compound := schema.compounds.get(source)) is None:
+            hint = _hint(described[columns[0]])
+        elif compound.choices:
+            hint = (
+                f" [none, or any of {_listed(compound.labels or compound.choices, compound.separator + ' ')}]"
+            )
+        else:
+            hint = " [two numbers, as in 120/80]"
+        prompts[source] = "".join(filter(str.isprintable, f"{source}{hint}: "))
+    return prompts
+
+
+def _hint(column: Record) -> str:
+    choices = [str(choice) for choice in column.get("categories") or column.get("declined") or []]
+    for position, code in enumerate(column.get("codes", [])):
+        if not choices[position].startswith(str(code)):
+            choices[position] = f"{code}={choices[position]}"
+    unit = f" ({column['unit']})" if "unit" in column else ""
+    if not choices:
+        return unit
+    other_than_a_value = "" if "categories" in column else "or "
+    return f"{unit} [{other_than_a_value}{_listed(choices, ' / ')}]"
+
+
+def _listed(choices: list[str], separator: str) -> str:
+    more = ["..."] if len(choices) > _MOST_CHOICES else []
+    return separator.join(choices[:_MOST_CHOICES] + more)
+
+
+# One case, question by question, in the terminal.
 
 REASONS = {
     "confident": "the prediction is sure enough",

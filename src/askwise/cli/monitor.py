@@ -34,8 +34,8 @@ def monitor(
         check_output(report, model, log, *policy.files)
 
     from askwise.cli.inputs import labelled, later_table, priced
+    from askwise.data.spelling import fold
     from askwise.estimators import load
-    from askwise.io.spelling import fold
 
     estimator = load(model)
     fitted = estimator.fitted_

@@ -96,7 +96,7 @@ def _policy(**options: Any) -> PolicyFlags:
 
 
 def _reading(**options: Any) -> Any:
-    from askwise.io.reading import Reading
+    from askwise.data.reading import Reading
 
     return Reading(**options)
 

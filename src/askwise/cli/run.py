@@ -41,12 +41,12 @@ def run(
 
     check_output(output, model, data, *policy.files)
 
-    from askwise._core import model_file
+    from askwise._store.fitted import read_model
     from askwise.cli.inputs import priced
     from askwise.jobs.cutting import Handling
     from askwise.jobs.run import run_file
 
-    fitted = model_file.load(model)
+    fitted = read_model(model)
     chosen = fitted.policy(priced(policy, reading))
     handling = Handling(keep or (), case_id, skips_errors=on_error == OnError.skip)
     tally = run_file(fitted, data, output, chosen, reading, handling, scheduler)

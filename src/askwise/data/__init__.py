@@ -1,1 +1,1 @@
-"""The documented import path of the table reader. The code is in `askwise.io`."""
+"""Files to tables and back. This package knows nothing of models."""

@@ -5,33 +5,31 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise.evaluation import behaviour, predictions
+from askwise.evaluation.behaviour import common_paths
 from askwise.evaluation.examples import examples
 from askwise.evaluation.held_out import HeldOut
 from askwise.evaluation.incomplete import incomplete_history
 from askwise.evaluation.metrics import Scorer, estimates
-from askwise.evaluation.paths import common_paths
-from askwise.evaluation.report import Report, headline, notes
+from askwise.evaluation.predictions import by_group, column_of
+from askwise.evaluation.report import Report, sentences
 from askwise.evaluation.rivals import Comparison
-from askwise.evaluation.subgroups import by_group, column_of
-from askwise.guarantees import Design
 from askwise.guarantees.check import check_guarantee
 from askwise.policy.options import STOPPING_RULES, Policy
 from askwise.schema.cases import Cases
 from askwise.schema.images import ImageSchema
+from askwise.tasks.labelled import LabelledCases
 
 
 def evaluate(
     fitted: Fitted,
-    data: Any,
-    labels: Any,
+    labelled: LabelledCases,
     options: Mapping[str, Any],
     by: Any = None,
     metric: str | None = None,
     rows: int | None = None,
-    design: Design = Design(),  # noqa: B008
     cv: int | None = None,
     case_id: Any = None,
 ) -> Report:
@@ -42,10 +40,10 @@ def evaluate(
     policy = fitted.policy(options)
     source = _source(fitted, options, policy)
     is_table = not isinstance(fitted.schema, ImageSchema)
-    subgroups = None if by is None else column_of(by, data, is_table, "by")
-    ids = None if case_id is None else column_of(case_id, data, is_table, "case_id")
-    cases = HeldOut.of(fitted, data, labels, design, rows, cv, ids)
-    scorer = Scorer.on(cases.truth, fitted.task, policy, cases.design, metric)
+    subgroups = None if by is None else column_of(by, labelled.data, is_table, "by")
+    ids = None if case_id is None else column_of(case_id, labelled.data, is_table, "case_id")
+    cases = HeldOut.of(fitted, labelled, rows, cv, ids)
+    scorer = Scorer.on(cases.labelled, fitted.task, policy, metric)
     comparison = Comparison.of(cases, scorer, policy, pick=source == "picked")
     policy = comparison.policy
     outcome = comparison.outcome
@@ -59,16 +57,15 @@ def evaluate(
         "rows": len(cases),
         "rows_given": cases.given,
         "folds": cv and int(cv),
-        "weighted": design.weights is not None,
-        "grouped": design.groups is not None,
+        "weighted": labelled.weights is not None,
+        "grouped": labelled.groups is not None,
         "metrics": scorer.names,
         "rare_class": scorer.has_rare_class,
         "positive": [fitted.task.labels[number] for number in scorer.positives],
         "operating_point": {"source": source, "options": _options(policy, options, fitted)}
         | estimates(scorer(outcome.prediction, outcome.cost)),
         "guarantee": certificate and certificate.sentence,
-        "guarantee_check": certificate
-        and check_guarantee(fitted, policy, outcome, cases.truth, cases.design),
+        "guarantee_check": certificate and check_guarantee(fitted, policy, outcome, cases.labelled),
         "saving": comparison.saving,
         "panel": comparison.panel(),
         "curves": [
@@ -90,12 +87,12 @@ def evaluate(
         "groups": None if subgroups is None else by_group(subgroups.iloc[cases.rows], outcome, scorer),
         "incomplete": incomplete_history(outcome, cases, policy.catalog, scorer),
     }
-    sentences = {
-        "headline": headline.headline(facts),
-        "summary": headline.summary(facts),
-        "notes": notes.notes(facts, cases, comparison),
+    words = {
+        "headline": sentences.headline(facts),
+        "summary": sentences.summary(facts),
+        "notes": sentences.notes(facts, cases, comparison),
     }
-    return Report(sentences | facts, strips, partial(_flowchart, cases, replace(policy, audit=None)))
+    return Report(words | facts, strips, partial(_flowchart, cases, replace(policy, audit=None)))
 
 
 def _source(fitted: Fitted, options: Mapping[str, Any], policy: Policy) -> str:
@@ -123,5 +120,5 @@ def _flowchart(cases: HeldOut, policy: Policy) -> str | None:
     if not cases.is_table:
         return None
     table = Cases(cases.cells, cases.answered)
-    chart = sketch(cases.fitted, table, cases.truth, cases.design.weights, policy)
+    chart = sketch(cases.fitted, replace(cases.labelled, data=table), policy)
     return None if chart is None else chart.svg

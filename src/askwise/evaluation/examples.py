@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from askwise._core.results import prediction_fields
+from askwise._output.results import prediction_fields
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise.evaluation.held_out import HeldOut
+from askwise.guarantees.sample import mistakes
 from askwise.guarantees.sweep import Trajectories
-from askwise.guarantees.trial import mistakes
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
 from askwise.policy.step import STOPS
@@ -32,7 +32,7 @@ def examples(cases: HeldOut, outcome: Outcome, policy: Policy) -> tuple[list[Rec
         records.append(
             {
                 "title": title,
-                "case": int(cases.rows[number]) + 1,
+                "case": int(cases.labelled.rows[number]) + 1,
                 "truth": truth,
                 "stop": STOPS[outcome.stop[number]],
                 "not_recorded": [

@@ -8,20 +8,74 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise._core.fitted import Fitted
-from askwise._core.outcomes import take
+from askwise._fit.training import refit
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
+from askwise._utils.progress import track
 from askwise.errors import AskwiseError
-from askwise.evaluation.folds import Fold, cross_validation
-from askwise.guarantees import Design
 from askwise.guarantees.sweep import Trajectories
-from askwise.policy.case_ids import is_audited
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
+from askwise.policy.state import is_audited
 from askwise.policy.step import Advisor
 from askwise.schema.cases import Cases
 from askwise.schema.images import NUMBERS_IN_MEMORY, ImageSchema
+from askwise.tasks.labelled import LabelledCases, take
+
+# A model with the cases that it has not seen: a test set, or one fold of a cross-validation.
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A model, and cases that it was not fitted on."""
+
+    fitted: Fitted
+    source: Any
+    """`Cases`, or images that are too many to keep in memory."""
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def advisor(self, baseline: str | None) -> Advisor:
+        """One of the model's baselines, or with None the model itself."""
+        return self.fitted.advisor if baseline is None else self.fitted.baselines[baseline]
+
+    def batches(self, baseline: str | None = None) -> Iterable[Cases]:
+        size = self.advisor(baseline).model.batch
+        if isinstance(self.source, Cases):
+            return (self.source[start : start + size] for start in range(0, len(self), size))
+        return self.fitted.schema.batches(self.source, size)
+
+
+def cross_validation(fitted: Fitted, cases: LabelledCases, rows: Ints, count: int) -> tuple[list[Fold], Ints]:
+    """For each fold, a model with the same settings fitted on all other rows. Then `rows` in that order."""
+    if isinstance(fitted.schema, ImageSchema) or fitted.advisor.model.is_protocol:
+        raise AskwiseError(
+            "cv is for models that were fitted on a table, not for images or an exported protocol. "
+            "Give cases that the model has not seen, and leave cv out.",
+            ("cv",),
+        )
+    units = "cases" if cases.groups is None else "groups"
+    available = cases.independent_count
+    if available < 2 * count:
+        raise AskwiseError(
+            f"{count} folds need at least {2 * count} {units}, and there are {available}.", ("cv",)
+        )
+    table = fitted.cases(cases.data)
+    fold_of = fitted.task.folds(cases.target, count, np.random.default_rng(0), cases.groups)
+    folds = []
+    order = []
+    for number in track(np.unique(fold_of[rows]), "Fitting each fold"):
+        train = np.flatnonzero(fold_of != number)
+        test = rows[fold_of[rows] == number]
+        model = refit(fitted, replace(cases, data=table)[train])
+        folds.append(Fold(model, table[test]))
+        order.append(test)
+    return folds, np.concatenate(order)
+
+
+# The labelled cases that a report is made from, and the models that did not see them.
 
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 300
@@ -43,9 +97,9 @@ class HeldOut:
     """The model that the report is about."""
     folds: list[Fold]
     rows: Ints
-    """Each case's position in the user's table."""
-    truth: Any
-    design: Design
+    """Each case's position among the labelled cases that were given."""
+    labelled: LabelledCases
+    """Their outcomes, weights and groups. The folds hold their data."""
     given: int
     """How many cases the user gave. If sweeps over them all would take long, these are a random sample."""
     ids: Any
@@ -56,39 +110,38 @@ class HeldOut:
     def of(
         cls,
         fitted: Fitted,
-        data: Any,
-        labels: Any,
-        design: Design,
+        cases: LabelledCases,
         most: int | None,
         cv: int | None,
         ids: Any,
     ) -> "HeldOut":
         _check_count("rows", most, least=1)
         _check_count("cv", cv, least=2)
-        if not len(labels):
-            raise AskwiseError(f"No case has its {fitted.task.name!r} filled in, so none can be scored.")
-        truth = fitted.task.encode(labels)
-        counted = np.arange(len(truth)) if design.weights is None else np.flatnonzero(design.weights)
-        if not len(counted):
-            raise AskwiseError("Every case that has a target has a weight of zero, so none can be scored.")
-        rows = np.sort(np.random.default_rng(0).permutation(counted)[: most or affordable_rows(fitted)])
+        data = cases.data
+        rows: Ints = np.sort(
+            np.random.default_rng(0).permutation(len(cases))[: most or affordable_rows(fitted)]
+        )
         if cv is None:
-            folds = [Fold(fitted, _source(fitted, data if len(rows) == len(truth) else take(data, rows)))]
+            folds = [Fold(fitted, _source(fitted, data if len(rows) == len(cases) else take(data, rows)))]
         else:
-            folds, rows = cross_validation(fitted, data, truth, design, rows, cv)
-        labels_of_rows = data.index if isinstance(data, pd.DataFrame) else range(len(truth))
+            folds, rows = cross_validation(fitted, cases, rows, cv)
+        labels_of_rows = data.index if isinstance(data, pd.DataFrame) else range(len(cases))
         all_ids = np.array(list(labels_of_rows if ids is None else ids), dtype=object)
         return cls(
-            fitted, folds, rows, truth[rows], design[rows], len(counted), all_ids[rows], ids is not None
+            fitted, folds, rows, replace(cases, data=None)[rows], len(cases), all_ids[rows], ids is not None
         )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
+    def truth(self) -> Any:
+        return self.labelled.target
+
+    @property
     def independent(self) -> int:
         """The number of groups, or without groups that of the cases."""
-        return len(self if self.design.groups is None else np.unique(self.design.groups))
+        return self.labelled.independent_count
 
     def subset(self, kept: Bools) -> "HeldOut":
         folds = [
@@ -101,8 +154,7 @@ class HeldOut:
             self,
             folds=folds,
             rows=self.rows[rows],
-            truth=self.truth[rows],
-            design=self.design[rows],
+            labelled=self.labelled[rows],
             ids=self.ids[rows],
         )
 
@@ -120,8 +172,7 @@ class HeldOut:
     @lazy
     def weights(self) -> Floats:
         """(cases,), with a mean of 1."""
-        weights = self.design.weights
-        return np.ones(len(self)) if weights is None else weights / weights.mean()
+        return self.labelled.relative_weights
 
     def batches(self) -> Iterable[Cases]:
         return (batch for fold in self.folds for batch in fold.batches())

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeRegressor
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.catalog.items import Catalog
 from askwise.evaluation.held_out import HeldOut

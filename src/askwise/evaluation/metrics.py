@@ -8,10 +8,10 @@ from scipy import sparse
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.errors import AskwiseError, listing
-from askwise.guarantees import Design
 from askwise.policy.options import Policy
 from askwise.policy.thresholds import decide
 from askwise.tasks import Task
+from askwise.tasks.labelled import LabelledCases
 
 RESAMPLES = 500
 LEVEL = 0.95
@@ -63,10 +63,9 @@ class Scorer:
     @classmethod
     def on(
         cls,
-        truth: Any,
+        cases: LabelledCases,
         task: Task,
         policy: Policy,
-        design: Design,
         metric: str | None,
         resamples: int = RESAMPLES,
     ) -> "Scorer":
@@ -74,7 +73,7 @@ class Scorer:
             names = ["relative_rmse"] if task.is_several else ["rmse", "mae"]
         else:
             names = ["accuracy"]
-        scorer = cls(truth, task, policy, _resamples(len(truth), design, resamples), names, positives=[])
+        scorer = cls(cases.target, task, policy, _resamples(cases, resamples), names, positives=[])
         if not task.is_numeric and not task.is_several:
             scorer = scorer._with_class_metrics()
         return scorer if metric is None else scorer._compared_by(metric)
@@ -182,15 +181,15 @@ def auroc(score: Floats, positive: Bools, weights: Floats) -> Floats:
     return pairs_won / (weights[positive].sum(axis=0) * negative_weight.sum(axis=0))
 
 
-def _resamples(count: int, design: Design, resamples: int) -> Floats:
+def _resamples(cases: LabelledCases, resamples: int) -> Floats:
     """(cases, 1 + resamples): each case's weight, times how often it or its whole group is drawn."""
-    group = np.arange(count) if design.groups is None else np.unique(design.groups, return_inverse=True)[1]
+    group = np.arange(len(cases)) if cases.groups is None else np.unique(cases.groups, return_inverse=True)[1]
     groups = group.max() + 1
     rng = np.random.default_rng(0)
-    draws = np.ones((count, 1 + resamples))
+    draws = np.ones((len(cases), 1 + resamples))
     for column in draws.T[1:]:
         column[:] = np.bincount(rng.integers(groups, size=groups), minlength=groups)[group]
-    return draws if design.weights is None else draws * design.weights[:, None]
+    return draws if cases.weights is None else draws * cases.weights[:, None]
 
 
 def estimate(name: str, values: Floats) -> Record:

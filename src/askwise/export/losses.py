@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from askwise._core.fitted import Fitted
-from askwise._core.overlap import share_trained_on
-from askwise._core.training import refit
+from askwise._fit.training import refit
+from askwise._store.fitted import Fitted
+from askwise._store.overlap import share_trained_on
 from askwise._utils.arrays import Floats
 from askwise._utils.progress import track
 from askwise._utils.text import amount, printable, table
 from askwise.export.distillation import distil
-from askwise.export.recorded import Labelled, followed
+from askwise.export.recorded import followed
 from askwise.models._protocol import Protocol
 from askwise.policy.options import Policy
 from askwise.policy.thresholds import decide
 from askwise.tasks import Task
+from askwise.tasks.labelled import LabelledCases
 
 _FOLDS = 4
 _ENOUGH_CASES = 1000
@@ -35,7 +36,7 @@ class _Run(NamedTuple):
     """The model and then each protocol, and cases that none of them has seen."""
 
     models: Sequence[Fitted]
-    cases: Labelled
+    cases: LabelledCases
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Losses:
 
 
 @dataclass(frozen=True)
-class Contest:
+class SizeComparison:
     """A model, and its protocol for each of `sizes`."""
 
     fitted: Fitted
@@ -74,19 +75,18 @@ class Contest:
     sizes: list[int]
     protocols: list[Fitted]
 
-    def on_test_cases(self, test: Labelled, chosen: int) -> Losses:
+    def on_test_cases(self, test: LabelledCases, chosen: int) -> Losses:
         test = test.at_most(_MOST_CASES)
         run = _Run([self.fitted, *self.protocols], test)
         return Losses(self._table([run]), f"On {len(test):,} test cases.", chosen)
 
-    def cross_validated(self, data: Labelled, chosen: int) -> Losses | None:
+    def cross_validated(self, data: LabelledCases, chosen: int) -> Losses | None:
         """None if the cases are too few. A model that has seen them is fitted again in each fold."""
-        units = len(data) if data.groups is None else len(np.unique(data.groups))
+        units = data.independent_count
         if units < 2 * _FOLDS:
             return None
         has_seen = (
-            share_trained_on(self.fitted, [data.cases.values]) > 0
-            or len(data) == self.fitted.settings["rows"]
+            share_trained_on(self.fitted, [data.data.values]) > 0 or len(data) == self.fitted.settings["rows"]
         )
         fold = self.fitted.task.folds(data.target, _FOLDS, np.random.default_rng(0), data.groups)
         held_out_before = np.bincount(fold).cumsum() - np.bincount(fold)
@@ -101,20 +101,19 @@ class Contest:
             method += "\nThe model was fitted again with less effort, so every row is a little pessimistic."
         return Losses(self._table(runs), method, chosen)
 
-    def _refitted(self, train: Labelled) -> Fitted:
+    def _refitted(self, train: LabelledCases) -> Fitted:
         alone = replace(self.fitted, baselines={})
-        weights = train.weights if np.ptp(train.weights) else None
         effort = _FOLD_EFFORT * self.fitted.settings["effort"]
-        return refit(alone, train.cases.values, train.target, weights, train.groups, effort)
+        return refit(alone, train, effort)
 
     def _table(self, runs: list[_Run]) -> pd.DataFrame:
         truth = np.concatenate([run.cases.target for run in runs])
-        weights = np.concatenate([run.cases.weights for run in runs])
+        weights = np.concatenate([run.cases.relative_weights for run in runs])
         rows = []
         for number, size in enumerate([None, *self.sizes]):
             # A protocol follows its own options, so a calibrated model's thresholds are not laid over it.
             policy = self.policy if size is None else self.protocols[number - 1].policy({})
-            outcomes = [followed(run.models[number], run.cases.cases, policy) for run in runs]
+            outcomes = [followed(run.models[number], run.cases.data, policy) for run in runs]
             prediction = np.concatenate([outcome.prediction for outcome in outcomes])
             cost = np.average(np.concatenate([outcome.cost for outcome in outcomes]), weights=weights)
             quality = _quality(self.fitted.task, policy, prediction, truth, weights)

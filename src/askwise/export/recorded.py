@@ -1,47 +1,17 @@
-"""Recorded cases with their outcomes, and what a policy does with them."""
+"""What a policy does with recorded cases."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from askwise._core.fitted import Fitted
-from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._store.fitted import Fitted
+from askwise._utils.arrays import Bools
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 from askwise.schema.cases import Cases
 
 _MOST_HORIZONS = 3
-
-
-@dataclass(frozen=True)
-class Labelled:
-    cases: Cases
-    target: Any
-    """As the task encodes it."""
-    weights: Floats
-    """(rows,), all above 0."""
-    groups: Ints | None = None
-
-    @classmethod
-    def of(
-        cls, cases: Cases, target: Any, weights: Floats | None = None, groups: Ints | None = None
-    ) -> "Labelled":
-        """Without the rows whose weight is 0."""
-        weights = np.ones(len(cases)) if weights is None else weights
-        return cls(cases, target, weights, groups)[np.flatnonzero(weights > 0)]
-
-    def __len__(self) -> int:
-        return len(self.cases)
-
-    def __getitem__(self, rows: Ints) -> "Labelled":
-        groups = None if self.groups is None else self.groups[rows]
-        return Labelled(self.cases[rows], self.target[rows], self.weights[rows], groups)
-
-    def at_most(self, count: int) -> "Labelled":
-        """A random sample in random order, which is the same each time."""
-        return self[np.random.default_rng(0).permutation(len(self))[:count]]
 
 
 def followed(fitted: Fitted, cases: Cases, policy: Policy) -> Outcome:

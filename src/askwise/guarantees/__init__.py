@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from askwise._core.fitted import Certificate, Fitted
-from askwise._core.outcomes import take
-from askwise._core.overlap import share_trained_on
+from askwise._store.fitted import Certificate, Fitted
+from askwise._store.overlap import share_trained_on
 from askwise._utils.text import amount
 from askwise.errors import AskwiseError, warn
 from askwise.guarantees import coverage, error_rate, mean_cost, sensitivity, zones
 from askwise.guarantees.goal import Goal
-from askwise.guarantees.sampling import Design
-from askwise.guarantees.trial import Promise, Trial, percent
+from askwise.guarantees.sample import CalibrationSample, Promise, percent
 from askwise.policy.options import Policy
 from askwise.schema.cases import Cases
 from askwise.schema.images import ImageSchema
+from askwise.tasks.labelled import LabelledCases, take
 
-__all__ = ["Design", "Goal", "calibrate"]
+__all__ = ["Goal", "calibrate"]
 
 _CERTIFY = {
     "max_error": error_rate.certify,
@@ -38,31 +37,29 @@ _INCOMPLETE = 0.05
 
 def calibrate(
     fitted: Fitted,
-    data: Any,
-    labels: Any,
+    cases: LabelledCases,
     goal: Goal,
     options: Mapping[str, Any],
-    design: Design = Design(),  # noqa: B008
 ) -> Fitted:
     """`fitted` with the cheapest policy that is proven to meet `goal`. `options` become part of it."""
     policy = _starting_policy(fitted, goal, options)
-    if not len(labels):
-        raise AskwiseError("No row has a target. Calibration needs cases whose outcome is known.")
-    truth = fitted.task.encode(labels)
-    rows, weights = design.independent_rows(len(truth), policy.seed, truth if goal.is_per_class else None)
+    truth = cases.target
+    rows, weights = cases.independent_rows(policy.seed, truth if goal.is_per_class else None)
     if not len(rows):
         raise AskwiseError("The weights leave no row to calibrate on. Give more rows, or more even weights.")
-    parts = _parts(fitted, data if len(rows) == len(truth) else take(data, rows))
-    trial = Trial(fitted.advisor, fitted.task, parts, truth[rows], replace(policy, audit=None), goal)
+    parts = _parts(fitted, cases.data if len(rows) == len(truth) else take(cases.data, rows))
+    sample = CalibrationSample(
+        fitted.advisor, fitted.task, parts, truth[rows], replace(policy, audit=None), goal
+    )
 
-    caveats = _sampling_caveats(design, len(rows), len(truth))
+    caveats = _sampling_caveats(cases, len(rows), len(truth))
     if trained := share_trained_on(fitted, (part.values for part in parts())):
         warn(
             f"The model was trained on about {trained:.0%} of these rows, so the guarantee may not hold. "
             "Calibrate on rows that were kept out of fitting."
         )
     try:
-        promise = _CERTIFY[goal.kind](trial)
+        promise = _CERTIFY[goal.kind](sample)
     except AskwiseError as refusal:
         raise AskwiseError(" ".join([str(refusal), *caveats]), refusal.field) from None
     if policy.audit:
@@ -76,7 +73,7 @@ def calibrate(
         "kind": goal.kind,
         **goal.to_record(),
         **(promise.bounds or {}),
-        "rows": len(trial),
+        "rows": len(sample),
         "budget": certified.budget if math.isfinite(certified.budget) else None,
         "measured": promise.measured | {"mean_cost": cost},
     }
@@ -88,7 +85,7 @@ def calibrate(
             "rule_out": certified.rule_out,
             "rule_in": certified.rule_in,
         }
-    sentence = " ".join([_sentence(trial, promise, cost), *caveats])
+    sentence = " ".join([_sentence(sample, promise, cost), *caveats])
     return replace(
         fitted, certificate=Certificate(certified.to_options(), certified.cutoffs, sentence, facts)
     )
@@ -140,9 +137,9 @@ def _widest(fitted: Fitted, policy: Policy) -> float:
     return float(max(items * catalog.costs.mean(), catalog.costs.max()) + catalog.fee_costs.sum())
 
 
-def _sampling_caveats(design: Design, used: int, given: int) -> list[str]:
-    if design.groups is not None:
-        weighted = "" if design.weights is None else ", kept with a chance in proportion to its weight"
+def _sampling_caveats(cases: LabelledCases, used: int, given: int) -> list[str]:
+    if cases.groups is not None:
+        weighted = "" if cases.weights is None else ", kept with a chance in proportion to its weight"
         return [
             f"Rows of one group are not independent, so each group gave one at random{weighted}: "
             f"{used:,} of {given:,} rows. The guarantee is for one case from each new group."
@@ -152,10 +149,10 @@ def _sampling_caveats(design: Design, used: int, given: int) -> list[str]:
     return []
 
 
-def _sentence(trial: Trial, promise: Promise, cost: float) -> str:
+def _sentence(sample: CalibrationSample, promise: Promise, cost: float) -> str:
     sentences = [
-        f"With {percent(trial.goal.level)} confidence, {promise.claim}, for cases like the "
-        f"{len(trial):,} rows that it was calibrated on.",
+        f"With {percent(sample.goal.level)} confidence, {promise.claim}, for cases like the "
+        f"{len(sample):,} rows that it was calibrated on.",
         f"On those it {', '.join(promise.observed)} and spent {amount(cost)} a case.",
         promise.caveat,
     ]

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.text import amount
 from askwise.guarantees import bounds, coverage, zones
-from askwise.guarantees.sampling import Design
-from askwise.guarantees.trial import mistakes, percent
+from askwise.guarantees.sample import mistakes, percent
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
 from askwise.policy.thresholds import decide
+from askwise.tasks.labelled import LabelledCases
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,19 @@ class _Claim:
 
 
 def check_guarantee(
-    fitted: Fitted, policy: Policy, outcome: Outcome, truth: Any, design: Design, risk: float = 0.05
+    fitted: Fitted, policy: Policy, outcome: Outcome, cases: LabelledCases, risk: float = 0.05
 ) -> Record | None:
     """Whether these cases contradict the model's guarantee, or None if there is none that they can test.
 
-    A guarantee that is true is called contradicted with a chance of at most `risk`. Without `truth`, only a
+    A guarantee that is true is called contradicted with a chance of at most `risk`. Without a target, only a
     guarantee on the mean cost can be tested. Audited cases are outside every guarantee.
     """
     if fitted.certificate is None or policy.void:
         return None
-    claims = list(_claims(fitted, policy, outcome, truth))
+    claims = list(_claims(fitted, policy, outcome, cases.target))
     if not claims:
         return None
-    tests = [_tested(claim, design, ~outcome.audited & claim.members) for claim in claims]
+    tests = [_tested(claim, cases, ~outcome.audited & claim.members) for claim in claims]
     tests = sorted((test for test in tests if test["cases"]), key=lambda test: test["p_value"])
     if not tests:
         return None
@@ -89,10 +89,10 @@ def _claims(fitted: Fitted, policy: Policy, outcome: Outcome, truth: Any) -> Ite
             yield _Claim(name, facts[side.limit], side.holds(prediction, policy), side.members(is_positive))
 
 
-def _tested(claim: _Claim, design: Design, members: Bools) -> Record:
+def _tested(claim: _Claim, labelled: LabelledCases, members: Bools) -> Record:
     """An exact binomial test for a share, and Student's t-test for the mean cost."""
     rows = np.flatnonzero(members)
-    independent, _ = design[rows].independent_rows(len(rows), seed=0)
+    independent, _ = labelled[rows].independent_rows(seed=0)
     values = claim.values[rows[independent]]
     cases = len(values)
     is_share = values.dtype == bool

@@ -19,7 +19,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.text import amount
 from askwise.errors import AskwiseError, listing
 from askwise.guarantees import bounds
-from askwise.guarantees.trial import Promise, Trial, at_least, percent
+from askwise.guarantees.sample import CalibrationSample, Promise, at_least, percent
 from askwise.policy.cutoffs import Cutoffs
 from askwise.tasks import Task
 
@@ -34,27 +34,27 @@ _BADLY = 0.1
 """A class is badly covered if it falls this far below the goal, and by more than chance."""
 
 
-def certify(trial: Trial) -> Promise:
-    goal = trial.goal
-    choosing, testing = _split(trial)
-    tested = _part_sizes(trial, testing)
-    misses = np.array([bounds.most_failures(rows, 1 - goal.amount, _risk(trial)) for rows in tested])
+def certify(sample: CalibrationSample) -> Promise:
+    goal = sample.goal
+    choosing, testing = _split(sample)
+    tested = _part_sizes(sample, testing)
+    misses = np.array([bounds.most_failures(rows, 1 - goal.amount, _risk(sample)) for rows in tested])
     cutoffs = Cutoffs()
     if len(choosing):
-        cutoffs = _cheapest(trial, choosing, (misses + 1) / (tested + 1))
+        cutoffs = _cheapest(sample, choosing, (misses + 1) / (tested + 1))
 
-    outcome = trial.replay(trial.policy_with(cutoffs))
-    scores = _scores_by_part(trial, outcome.prediction[testing], trial.truth[testing])
+    outcome = sample.replay(sample.policy_with(cutoffs))
+    scores = _scores_by_part(sample, outcome.prediction[testing], sample.truth[testing])
     limits = [
         np.sort(part)[-1 - allowed] if allowed >= 0 else 0.0  # A limit of 0 puts a class in every set.
         for part, allowed in zip(scores, misses, strict=True)
     ]
-    cutoffs = _with_limits(trial, cutoffs, limits)
+    cutoffs = _with_limits(sample, cutoffs, limits)
 
-    inside = covered(outcome.prediction, trial.truth, trial.task, cutoffs)
+    inside = covered(outcome.prediction, sample.truth, sample.task, cutoffs)
     coverage = float(inside.mean(axis=0).min())
-    size = _mean_size(outcome.prediction, trial.task, cutoffs)
-    if trial.task.is_numeric:
+    size = _mean_size(outcome.prediction, sample.task, cutoffs)
+    if sample.task.is_numeric:
         kind = "intervals"
         observed = f"covered {coverage:.1%} with intervals {amount(size)} wide on average"
         measured = {"coverage": coverage, "width": size}
@@ -62,12 +62,12 @@ def certify(trial: Trial) -> Promise:
         kind = "sets"
         observed = f"covered {coverage:.1%} with sets of {size:.2f} classes on average"
         measured = {"coverage": coverage, "set_size": size}
-    truth = "value of each target" if trial.task.is_several else trial.task.name
+    truth = "value of each target" if sample.task.is_several else sample.task.name
     claim = f"at least {percent(goal.amount)} of its prediction {kind} hold the true {truth}"
     if goal.by_class:
         claim += " in each class"
-    caveat = _always_included(trial, misses) if goal.by_class else _badly_covered(trial, inside)
-    return Promise(trial.policy_with(cutoffs), outcome, claim, [observed], measured, caveat)
+    caveat = _always_included(sample, misses) if goal.by_class else _badly_covered(sample, inside)
+    return Promise(sample.policy_with(cutoffs), outcome, claim, [observed], measured, caveat)
 
 
 def covered(prediction: Floats, truth: Any, task: Task, cutoffs: Cutoffs) -> Bools:
@@ -87,51 +87,51 @@ def _deviations(cutoffs: Cutoffs) -> float:
     return cutoffs.set_at
 
 
-def _risk(trial: Trial) -> float:
+def _risk(sample: CalibrationSample) -> float:
     """The risk of each part's test."""
-    return trial.goal.risk / (trial.task.class_count if trial.goal.by_class else 1)
+    return sample.goal.risk / (sample.task.class_count if sample.goal.by_class else 1)
 
 
-def _part_sizes(trial: Trial, rows: Ints) -> Ints:
+def _part_sizes(sample: CalibrationSample, rows: Ints) -> Ints:
     """(parts,): how many of `rows` count for each class, or for each target."""
-    if trial.goal.by_class:
-        return np.bincount(trial.truth[rows], minlength=trial.task.class_count)
-    return np.full(len(trial.task.parts), len(rows))
+    if sample.goal.by_class:
+        return np.bincount(sample.truth[rows], minlength=sample.task.class_count)
+    return np.full(len(sample.task.parts), len(rows))
 
 
-def _split(trial: Trial) -> tuple[Ints, Ints]:
+def _split(sample: CalibrationSample) -> tuple[Ints, Ints]:
     """The rows that choose the stopping rule, and those that size the sets, which have the first claim."""
-    rows = np.arange(len(trial))
-    needed = bounds.rows_needed(1 - trial.goal.amount, _risk(trial))
+    rows = np.arange(len(sample))
+    needed = bounds.rows_needed(1 - sample.goal.amount, _risk(sample))
     parts = [rows]
-    if trial.goal.by_class:
-        parts = [rows[trial.truth == number] for number in range(trial.task.class_count)]
+    if sample.goal.by_class:
+        parts = [rows[sample.truth == number] for number in range(sample.task.class_count)]
     if (largest := max(map(len, parts))) < needed:
-        raise _refusal(trial, largest, needed)
+        raise _refusal(sample, largest, needed)
     counts = [np.clip(len(part) - needed, 0, min(len(part) * 2 // 5, _MOST_CHOOSING)) for part in parts]
-    if sum(counts) < _FEWEST_CHOOSING or trial.is_protocol:
+    if sum(counts) < _FEWEST_CHOOSING or sample.is_protocol:
         return rows[:0], rows
-    choosing, testing = zip(*map(trial.split, parts, counts), strict=True)
+    choosing, testing = zip(*map(sample.split, parts, counts), strict=True)
     return np.concatenate(choosing), np.concatenate(testing)
 
 
-def _cheapest(trial: Trial, rows: Ints, miss_rates: Floats) -> Cutoffs:
+def _cheapest(sample: CalibrationSample, rows: Ints, miss_rates: Floats) -> Cutoffs:
     """The last rule, going from expensive to cheap, before sets of the same coverage grow too large."""
-    sweep = trial.sweep(Cutoffs())[rows]
-    counts = _part_sizes(trial, rows) + 1
+    sweep = sample.sweep(Cutoffs())[rows]
+    counts = _part_sizes(sample, rows) + 1
     # One order statistic of a few rows is noisy, so the size is averaged over ten likely ones.
     chances = np.linspace(0.05, 0.95, 10)[:, None]
     quantiles = special.betaincinv(counts * (1 - miss_rates), counts * miss_rates, chances).T
 
     def mean_size(index: int) -> float:
         prediction = sweep.predictions(index)
-        scores = _scores_by_part(trial, prediction, trial.truth[rows])
+        scores = _scores_by_part(sample, prediction, sample.truth[rows])
         limits = [
             np.quantile(part, at, method="inverted_cdf") if len(part) else np.zeros(len(at))
             for part, at in zip(scores, quantiles, strict=True)
         ]
-        candidates = [_with_limits(trial, Cutoffs(), one_each) for one_each in np.transpose(limits)]
-        return float(np.mean([_mean_size(prediction, trial.task, cutoffs) for cutoffs in candidates]))
+        candidates = [_with_limits(sample, Cutoffs(), one_each) for one_each in np.transpose(limits)]
+        return float(np.mean([_mean_size(prediction, sample.task, cutoffs) for cutoffs in candidates]))
 
     indices = sweep.spaced(_THRESHOLDS_TRIED)
     largest = _LARGER * mean_size(indices[0])
@@ -139,11 +139,11 @@ def _cheapest(trial: Trial, rows: Ints, miss_rates: Floats) -> Cutoffs:
     return sweep.at(indices[passed - 1])
 
 
-def _scores_by_part(trial: Trial, prediction: Floats, truth: Any) -> list[Floats]:
-    task = trial.task
+def _scores_by_part(sample: CalibrationSample, prediction: Floats, truth: Any) -> list[Floats]:
+    task = sample.task
     pairs = zip(task.split(prediction), task.split_target(truth), strict=True)
     scores = [_nonconformity(block, column, task) for block, column in pairs]
-    if trial.goal.by_class:
+    if sample.goal.by_class:
         return [scores[0][truth == number] for number in range(task.class_count)]
     return scores
 
@@ -159,12 +159,12 @@ def _nonconformity(prediction: Floats, truth: Any, task: Task) -> Floats:
     return np.where(proba == prediction.max(axis=1), -1.0, -proba)
 
 
-def _with_limits(trial: Trial, cutoffs: Cutoffs, limits: Sequence[float]) -> Cutoffs:
+def _with_limits(sample: CalibrationSample, cutoffs: Cutoffs, limits: Sequence[float]) -> Cutoffs:
     """`cutoffs` with sets that take in each part's scores up to its limit."""
-    if trial.task.is_numeric:
+    if sample.task.is_numeric:
         return replace(cutoffs, set_at=float(max(limits)) * (1 + _MARGIN))
     thresholds = tuple(abs(float(limit)) * (1 - _MARGIN) for limit in limits)
-    return replace(cutoffs, set_at=thresholds if trial.goal.by_class else min(thresholds))
+    return replace(cutoffs, set_at=thresholds if sample.goal.by_class else min(thresholds))
 
 
 def _mean_size(prediction: Floats, task: Task, cutoffs: Cutoffs) -> float:
@@ -176,12 +176,12 @@ def _mean_size(prediction: Floats, task: Task, cutoffs: Cutoffs) -> float:
     return float(np.mean([cutoffs.sets(block).sum(axis=1) for block in blocks]))
 
 
-def _badly_covered(trial: Trial, inside: Bools) -> str:
+def _badly_covered(sample: CalibrationSample, inside: Bools) -> str:
     """A sentence that names the classes which coverage over all cases leaves far short of the goal."""
-    task = trial.task
-    goal = trial.goal
+    task = sample.task
+    goal = sample.goal
     named = []
-    for part, column, is_inside in zip(task.parts, task.split_target(trial.truth), inside.T, strict=True):
+    for part, column, is_inside in zip(task.parts, task.split_target(sample.truth), inside.T, strict=True):
         for number, label in enumerate(part.labels):
             cases = int((column == number).sum())
             hits = int(is_inside[column == number].sum())
@@ -197,21 +197,21 @@ def _badly_covered(trial: Trial, inside: Bools) -> str:
     return f"This does not hold in each class: the sets covered only {', '.join(worst)}{others}.{advice}"
 
 
-def _always_included(trial: Trial, misses: Ints) -> str:
-    rare = [label for label, allowed in zip(trial.task.labels, misses, strict=True) if allowed < 0]
+def _always_included(sample: CalibrationSample, misses: Ints) -> str:
+    rare = [label for label, allowed in zip(sample.task.labels, misses, strict=True) if allowed < 0]
     if not rare:
         return ""
-    needed = bounds.rows_needed(1 - trial.goal.amount, _risk(trial))
+    needed = bounds.rows_needed(1 - sample.goal.amount, _risk(sample))
     return (
         f"Every set includes {listing(rare)}, since a class needs {needed:,} rows before it can be left out."
     )
 
 
-def _refusal(trial: Trial, rows: int, needed: int) -> AskwiseError:
-    best = at_least(1 - bounds.proven_rate(0, rows, _risk(trial)))
-    each = " of each class" if trial.goal.by_class else ""
-    return trial.refusal(
-        f"a coverage of {percent(trial.goal.amount)}{each}",
+def _refusal(sample: CalibrationSample, rows: int, needed: int) -> AskwiseError:
+    best = at_least(1 - bounds.proven_rate(0, rows, _risk(sample)))
+    each = " of each class" if sample.goal.by_class else ""
+    return sample.refusal(
+        f"a coverage of {percent(sample.goal.amount)}{each}",
         f"The best that {rows:,} rows can certify is {best}. "
         f"Ask for that, or give more rows: at least {needed:,}{each} are needed.",
     )

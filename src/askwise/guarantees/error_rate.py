@@ -10,8 +10,8 @@ from scipy import special
 from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError
 from askwise.guarantees import bounds
+from askwise.guarantees.sample import CalibrationSample, Promise, at_most, mistakes, percent
 from askwise.guarantees.sweep import THRESHOLDS, Sweep
-from askwise.guarantees.trial import Promise, Trial, at_most, mistakes, percent
 from askwise.policy.cutoffs import Cutoffs
 
 _RESTARTS = 10.0 ** np.arange(-6, 0)
@@ -20,53 +20,53 @@ _RESERVE = 0.2
 """The share of the risk that is kept for those restarts."""
 
 
-def certify(trial: Trial) -> Promise:
-    goal = trial.goal
-    sweep = trial.sweep(Cutoffs())
-    errors = _errors(trial, sweep)
-    risks = _risks(trial)
-    index = bounds.last_passed(special.bdtr(errors, len(trial), goal.amount), risks)
+def certify(sample: CalibrationSample) -> Promise:
+    goal = sample.goal
+    sweep = sample.sweep(Cutoffs())
+    errors = _errors(sample, sweep)
+    risks = _risks(sample)
+    index = bounds.last_passed(special.bdtr(errors, len(sample), goal.amount), risks)
     if index is None:
-        raise _refusal(trial, errors, risks)
+        raise _refusal(sample, errors, risks)
 
-    policy = trial.policy_with(sweep.at(index))
-    outcome = trial.replay(policy)
-    error = float(mistakes(outcome.prediction, trial.truth, trial.task, policy).mean(axis=0).max())
+    policy = sample.policy_with(sweep.at(index))
+    outcome = sample.replay(policy)
+    error = float(mistakes(outcome.prediction, sample.truth, sample.task, policy).mean(axis=0).max())
     claim = f"at most {percent(goal.amount)} of its predictions are wrong"
     observed = f"got {error:.1%} wrong"
-    if trial.task.is_several:
+    if sample.task.is_several:
         claim += " for each target"
         observed += " for the worst target"
     return Promise(policy, outcome, claim, [observed], {"error": error})
 
 
-def _errors(trial: Trial, sweep: Sweep) -> Ints:
+def _errors(sample: CalibrationSample, sweep: Sweep) -> Ints:
     """(thresholds,): the number of wrong predictions, for the target that has most."""
     states = sweep.prediction.swapaxes(0, 1)
-    wrong = np.stack([mistakes(state, trial.truth, trial.task, trial.policy) for state in states], axis=1)
+    wrong = np.stack([mistakes(state, sample.truth, sample.task, sample.policy) for state in states], axis=1)
     by_target = [sweep.totals(wrong[:, :, target]) for target in range(wrong.shape[2])]
     return np.max(by_target, axis=0).astype(int)
 
 
-def _risks(trial: Trial) -> Floats:
+def _risks(sample: CalibrationSample) -> Floats:
     """(thresholds,): each one's own share of the risk.
 
     A model may do better with a few items than with all, so that the first test fails where later ones
     would pass. Some risk is kept for restarts, if there are enough rows for those ever to pass.
     """
     risks = np.zeros(len(THRESHOLDS))
-    costs = trial.policy.catalog.costs
-    each = trial.goal.risk * _RESERVE / len(_RESTARTS)
-    if costs.any() and not trial.is_protocol and len(trial) >= bounds.rows_needed(trial.goal.amount, each):
+    costs = sample.policy.catalog.costs
+    each = sample.goal.risk * _RESERVE / len(_RESTARTS)
+    if costs.any() and not sample.is_protocol and len(sample) >= bounds.rows_needed(sample.goal.amount, each):
         restarts = np.searchsorted(THRESHOLDS[:-1], _RESTARTS / np.median(costs[costs > 0]))
         np.add.at(risks, restarts, each)
-    risks[0] += trial.goal.risk - risks.sum()
+    risks[0] += sample.goal.risk - risks.sum()
     return risks
 
 
-def _refusal(trial: Trial, errors: Ints, risks: Floats) -> AskwiseError:
-    goal = trial.goal
-    rows = len(trial)
+def _refusal(sample: CalibrationSample, errors: Ints, risks: Floats) -> AskwiseError:
+    goal = sample.goal
+    rows = len(sample)
     starts = [(int(errors[index]), float(risks[index])) for index in np.flatnonzero(risks)]
     # Asking for the best bound must succeed, though a looser goal may bring the reserve into use.
     surely_available = goal.risk * (1 - _RESERVE)
@@ -82,11 +82,11 @@ def _refusal(trial: Trial, errors: Ints, risks: Floats) -> AskwiseError:
     else:
         remedy = (
             "export a protocol with more leaves or a larger budget"
-            if trial.is_protocol
+            if sample.is_protocol
             else "fit a better model"
         )
         reasons += (
             f"Ask for that, or {remedy}: at this error rate no number of rows is enough, and "
             f"even a model that never errs needs {bounds.rows_needed(goal.amount, goal.risk):,} rows."
         )
-    return trial.refusal(f"at most {percent(goal.amount)} errors", reasons)
+    return sample.refusal(f"at most {percent(goal.amount)} errors", reasons)

@@ -1,7 +1,8 @@
 """A floor on sensitivity: rules are put in order on the negative cases and tested on the positive ones."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -9,11 +10,94 @@ from scipy import special
 from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError, warn
 from askwise.guarantees import bounds
-from askwise.guarantees.flagging import FLAG_AT, Rules, unflagged
+from askwise.guarantees.sample import CalibrationSample, Promise, at_least, at_most, percent
 from askwise.guarantees.sweep import THRESHOLDS, Sweep
-from askwise.guarantees.trial import Promise, Trial, at_least, at_most, percent
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.thresholds import decide
+
+# Candidate rules for flagging one class, judged on the cases that are not of that class.
+#
+# The test of sensitivity reads only positive cases, so the negative ones are free for choosing rules. They
+# also estimate how many positives a rule would miss. For each negative case left unflagged at probability p,
+# a calibrated model expects p / (1 - p) positives to be left unflagged too. There are two choices of p, and
+# each can be too low: p where the case stopped, if it stopped on a chance dip, and p after buying everything,
+# if that separates the classes. So the larger of the two sums is used. These estimates only put the rules in
+# order, and the guarantee does not depend on them.
+
+FLAG_AT = np.r_[0.0, special.expit(np.arange(-16.01, 16, 0.03)), 2.0]
+"""The values of `Cutoffs.flag_at`, from flagging everyone to no one. They do not depend on the rows."""
+_THRESHOLDS_PER_PIVOT = 36
+_MOST_ODDS = 20
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Stopping rules, of which the first never stops early."""
+
+    cutoffs: list[Cutoffs]
+    cost: Floats
+    """(rules,)."""
+    false_alarms: Floats
+    """(rules, `FLAG_AT`)."""
+    misses: Floats
+    """(rules, `FLAG_AT`): the expected number of missed positives for each negative case."""
+
+    @classmethod
+    def on(cls, negatives: Iterable[Sweep], positive: int) -> "Rules":
+        """From a sweep over the negative cases for each pivot."""
+        cutoffs = []
+        costs = []
+        false_alarms = []
+        misses = []
+        for sweep in negatives:
+            odds = _odds(sweep.prediction[:, :, positive])
+            # A negative case pays for itself, and stands for the positives that would be in the same state.
+            prices = np.diff(sweep.spent, axis=1) * (1 + odds[:, :-1])
+            totals = sweep.totals(np.c_[np.zeros(len(odds)), prices.cumsum(axis=1)])
+            for index in sweep.spaced(_THRESHOLDS_PER_PIVOT):
+                proba = sweep.predictions(index)[:, positive]
+                cleared, *expected = unflagged(proba, None, _odds(proba), odds[:, -1]) / len(proba)
+                cutoffs.append(sweep.at(index))
+                costs.append(totals[index])
+                false_alarms.append(1 - cleared)
+                misses.append(np.maximum(*expected))
+        return cls(cutoffs, np.array(costs), np.array(false_alarms), np.array(misses))
+
+    def within(self, margin: float, levels: Floats) -> list[Cutoffs]:
+        """At each level of misses, the cheapest rule whose false alarms are within `margin` of the first."""
+        highest_flag = np.array([np.searchsorted(row, levels, side="right") - 1 for row in self.misses])
+        false_alarms = np.take_along_axis(self.false_alarms, highest_flag, axis=1)  # (rules, levels)
+        cost = np.where(false_alarms <= false_alarms[0] + margin, self.cost[:, None], np.inf)
+        rules = np.where(cost == cost.min(axis=0), false_alarms, np.inf).argmin(axis=0)
+        shares = false_alarms[rules, np.arange(len(levels))]
+        chosen = []
+        for rule, share in dict.fromkeys(zip(rules, shares, strict=True)):
+            # The lowest threshold with the same false alarms can only find more positives.
+            lowest = np.argmax(self.false_alarms[rule] <= share)
+            chosen.append(replace(self.cutoffs[rule], flag_at=float(FLAG_AT[lowest])))
+        return chosen
+
+    def under(self, cap: float, count: int) -> list[Cutoffs]:
+        """For up to `count` falling costs, the rule that misses least with its false alarms at `cap`."""
+        lowest_flag = (self.false_alarms <= cap).argmax(axis=1)
+        misses = self.misses[np.arange(len(self.cost)), lowest_flag]
+        limits = self.cost.min() + np.ptp(self.cost) * np.linspace(0.8, 0, count) ** 2.5
+        best = [np.lexsort((-self.cost, misses, self.cost > limit))[0] for limit in limits]
+        return list(dict.fromkeys(self.cutoffs[rule] for rule in best))
+
+
+def unflagged(proba: Floats, *weightings: Floats | None) -> Floats:
+    """(weightings, `FLAG_AT`): the weight of the cases below each threshold. None counts them."""
+    first = np.searchsorted(FLAG_AT, proba, side="right")
+    return np.cumsum([np.bincount(first, weights, len(FLAG_AT)) for weights in weightings], axis=1)
+
+
+def _odds(proba: Floats) -> Floats:
+    """p / (1 - p), with a limit so that no single case decides."""
+    return np.maximum(proba, 1e-9) / np.maximum(1 - proba, 1 / _MOST_ODDS)
+
+
+# A floor on sensitivity: rules are put in order on the negative cases and tested on the positive ones.
 
 _MORE_ALARMS = 0.02
 """With no cap: how many more false alarms are accepted than from buying everything."""
@@ -27,22 +111,22 @@ Sweeps = dict[float, Sweep]
 """For some of the cases, a sweep for each `Cutoffs.pivot`."""
 
 
-def certify(trial: Trial) -> Promise:
-    goal = trial.goal
-    positive = trial.task.class_number(goal.positive)
-    positives = np.flatnonzero(trial.truth == positive)
-    negatives = np.flatnonzero(trial.truth != positive)
-    name = repr(trial.task.labels[positive])
+def certify(sample: CalibrationSample) -> Promise:
+    goal = sample.goal
+    positive = sample.task.class_number(goal.positive)
+    positives = np.flatnonzero(sample.truth == positive)
+    negatives = np.flatnonzero(sample.truth != positive)
+    name = repr(sample.task.labels[positive])
     if not len(positives) or not len(negatives):
         raise _refusal(
-            trial,
+            sample,
             f"{'Every' if len(positives) else 'No'} row is of the class {name}. Give rows of both kinds, "
             f"with at least {bounds.rows_needed(1 - goal.amount, goal.risk):,} of that class.",
         )
 
     choose = _uncapped if goal.max_false_alarms is None else _capped
-    policy = trial.policy_with(choose(trial, positive, positives, negatives))
-    outcome = trial.replay(policy)
+    policy = sample.policy_with(choose(sample, positive, positives, negatives))
+    outcome = sample.replay(policy)
     flagged = decide(outcome.prediction, policy) == positive
     if flagged.all():
         warn(
@@ -51,7 +135,7 @@ def certify(trial: Trial) -> Promise:
 
     found = float(flagged[positives].mean())
     false_alarms = float(flagged[negatives].mean())
-    claim = f"it finds at least {percent(goal.amount)} of the cases whose {trial.task.name} is {name}"
+    claim = f"it finds at least {percent(goal.amount)} of the cases whose {sample.task.name} is {name}"
     if goal.max_false_alarms is not None:
         claim += f" and flags at most {percent(goal.max_false_alarms)} of the others"
     observed = [
@@ -60,7 +144,7 @@ def certify(trial: Trial) -> Promise:
     ]
     measured = {"sensitivity": found, "false_alarms": false_alarms, "positives": len(positives)}
     caveat = ""
-    if trial.is_protocol:
+    if sample.is_protocol:
         caveat = (
             f"The protocol's paths are unchanged, and an ending now answers {name} "
             f"if its probability of that is at least {policy.cutoffs.flag_at:.3g}."
@@ -68,14 +152,14 @@ def certify(trial: Trial) -> Promise:
     return Promise(policy, outcome, claim, observed, measured, caveat)
 
 
-def _uncapped(trial: Trial, positive: int, positives: Ints, negatives: Ints) -> Cutoffs:
+def _uncapped(sample: CalibrationSample, positive: int, positives: Ints, negatives: Ints) -> Cutoffs:
     """The sequence of rules starts by flagging everyone, and allows ever more misses."""
-    goal = trial.goal
+    goal = sample.goal
     allowed = bounds.most_failures(len(positives), 1 - goal.amount, goal.risk)
     if allowed < 0:
-        raise _too_few_found(trial, 0, len(positives), goal.risk)
-    sweeps = _sweeps(trial, positive)
-    choosing, _ = trial.split(negatives, _MOST_CHOOSING)
+        raise _too_few_found(sample, 0, len(positives), goal.risk)
+    sweeps = _sweeps(sample, positive)
+    choosing, _ = sample.split(negatives, _MOST_CHOOSING)
     rules = Rules.on(_of(sweeps, choosing).values(), positive)
     levels = np.r_[0.0, rules.misses.max() * np.geomspace(1e-7, 1, 500)]
     everyone = Cutoffs(float(THRESHOLDS[-1]), positive, flag_at=0.0)
@@ -83,23 +167,23 @@ def _uncapped(trial: Trial, positive: int, positives: Ints, negatives: Ints) -> 
     return sequence[_passed(_of(sweeps, positives), sequence, allowed) - 1]
 
 
-def _capped(trial: Trial, positive: int, positives: Ints, negatives: Ints) -> Cutoffs:
+def _capped(sample: CalibrationSample, positive: int, positives: Ints, negatives: Ints) -> Cutoffs:
     """The sequence starts by buying everything, and each rule flags as many as the cap is proven to allow.
 
     The risk is shared between sensitivity and the cap. Half of the cap's share goes to the first rule, and
     half to the others together.
     """
-    goal = trial.goal
+    goal = sample.goal
     assert goal.max_false_alarms is not None
-    cap_risk = goal.risk * float(np.clip(len(positives) / len(trial), 0.1, 0.5))
+    cap_risk = goal.risk * float(np.clip(len(positives) / len(sample), 0.1, 0.5))
     miss_risk = goal.risk - cap_risk
-    choosing, testing = trial.split(negatives, min(math.ceil(len(negatives) / 5), _MOST_CHOOSING))
+    choosing, testing = sample.split(negatives, min(math.ceil(len(negatives) / 5), _MOST_CHOOSING))
     first_alarms = bounds.most_failures(len(testing), goal.max_false_alarms, cap_risk / 2)
     later_alarms = bounds.most_failures(len(testing), goal.max_false_alarms, cap_risk / 2 / _CAPPED_RULES)
     if first_alarms < 0:
-        raise _too_few_negatives(trial, len(negatives), len(testing), cap_risk / 2)
+        raise _too_few_negatives(sample, len(negatives), len(testing), cap_risk / 2)
 
-    sweeps = _sweeps(trial, positive)
+    sweeps = _sweeps(sample, positive)
     found = _of(sweeps, positives)
     tested = _of(sweeps, testing)
     sequence = [_flagging(tested, Cutoffs(flagged=positive), first_alarms)]
@@ -111,13 +195,13 @@ def _capped(trial: Trial, positive: int, positives: Ints, negatives: Ints) -> Cu
     allowed = bounds.most_failures(len(positives), 1 - goal.amount, miss_risk)
     passed = _passed(found, sequence, allowed)
     if not passed:
-        raise _too_few_found(trial, _missed(found, sequence[0]), len(positives), miss_risk)
+        raise _too_few_found(sample, _missed(found, sequence[0]), len(positives), miss_risk)
     return sequence[passed - 1]
 
 
-def _sweeps(trial: Trial, positive: int) -> Sweeps:
-    pivots = (_FEW_PIVOTS if trial.needs_replays else _PIVOTS).tolist()
-    return {pivot: trial.sweep(Cutoffs(flagged=positive, pivot=pivot)) for pivot in pivots}
+def _sweeps(sample: CalibrationSample, positive: int) -> Sweeps:
+    pivots = (_FEW_PIVOTS if sample.needs_replays else _PIVOTS).tolist()
+    return {pivot: sample.sweep(Cutoffs(flagged=positive, pivot=pivot)) for pivot in pivots}
 
 
 def _of(sweeps: Sweeps, rows: Ints) -> Sweeps:
@@ -145,8 +229,8 @@ def _final_proba(sweeps: Sweeps, cutoffs: Cutoffs) -> Floats:
     return sweep.predictions(sweep.index_of(cutoffs))[:, cutoffs.flagged]
 
 
-def _too_few_found(trial: Trial, missed: int, positives: int, risk: float) -> AskwiseError:
-    miss_rate = 1 - trial.goal.amount
+def _too_few_found(sample: CalibrationSample, missed: int, positives: int, risk: float) -> AskwiseError:
+    miss_rate = 1 - sample.goal.amount
     best = at_least(1 - bounds.proven_rate(missed, positives, risk))
     reasons = f"These rows hold {positives:,} positive cases"
     if missed:
@@ -156,24 +240,24 @@ def _too_few_found(trial: Trial, missed: int, positives: int, risk: float) -> As
         reasons += "Ask for that, or allow more false alarms: more rows alone are unlikely to be enough."
     else:
         needed = bounds.rows_needed(miss_rate, risk, missed / positives)
-        rows = math.ceil(needed * len(trial) / positives)
+        rows = math.ceil(needed * len(sample) / positives)
         reasons += (
             f"Ask for that, or give more rows: {needed:,} positives are needed, or about {rows:,} rows."
         )
-    return _refusal(trial, reasons)
+    return _refusal(sample, reasons)
 
 
-def _too_few_negatives(trial: Trial, negatives: int, tested: int, risk: float) -> AskwiseError:
-    needed = math.ceil(1.25 * bounds.rows_needed(trial.goal.max_false_alarms or 0.0, risk)) + 1
+def _too_few_negatives(sample: CalibrationSample, negatives: int, tested: int, risk: float) -> AskwiseError:
+    needed = math.ceil(1.25 * bounds.rows_needed(sample.goal.max_false_alarms or 0.0, risk)) + 1
     return _refusal(
-        trial,
+        sample,
         f"These rows hold {negatives:,} negative cases, so the lowest cap that can be certified is "
         f"{at_most(bounds.proven_rate(0, tested, risk))}. Raise the cap, or give more rows: at least "
-        f"{needed:,} negatives are needed, or about {math.ceil(needed * len(trial) / negatives):,} rows.",
+        f"{needed:,} negatives are needed, or about {math.ceil(needed * len(sample) / negatives):,} rows.",
     )
 
 
-def _refusal(trial: Trial, reasons: str) -> AskwiseError:
-    cap = trial.goal.max_false_alarms
+def _refusal(sample: CalibrationSample, reasons: str) -> AskwiseError:
+    cap = sample.goal.max_false_alarms
     capped = "" if cap is None else f" and at most {percent(cap)} false alarms"
-    return trial.refusal(f"a sensitivity of {percent(trial.goal.amount)}{capped}", reasons)
+    return sample.refusal(f"a sensitivity of {percent(sample.goal.amount)}{capped}", reasons)

@@ -17,7 +17,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats
 from askwise.errors import AskwiseError
 from askwise.guarantees import bounds
-from askwise.guarantees.trial import Promise, Trial, at_most, percent, rounded_up
+from askwise.guarantees.sample import CalibrationSample, Promise, at_most, percent, rounded_up
 from askwise.policy.options import Policy
 from askwise.policy.thresholds import ZONES, zones
 
@@ -49,21 +49,21 @@ LOW = Side("low", "rule_out", "max_positives_low", "positive cases")
 HIGH = Side("high", "rule_in", "max_negatives_high", "negative cases")
 
 
-def certify(trial: Trial) -> Promise:
-    goal = trial.goal
+def certify(sample: CalibrationSample) -> Promise:
+    goal = sample.goal
     sides = [
         side
         for side in (LOW, HIGH)
-        if getattr(goal, side.limit) is not None or getattr(trial.policy, side.option) is not None
+        if getattr(goal, side.limit) is not None or getattr(sample.policy, side.option) is not None
     ]
     risk = goal.risk / len(sides)
-    is_positive = trial.truth == trial.policy.positive_class
-    open_sides = [side for side in sides if getattr(trial.policy, side.option) is None]
-    policy = trial.policy
+    is_positive = sample.truth == sample.policy.positive_class
+    open_sides = [side for side in sides if getattr(sample.policy, side.option) is None]
+    policy = sample.policy
     if open_sides:
-        choose = _by_replays if trial.needs_replays else _by_quantiles
-        policy = choose(trial, open_sides, risk)
-    outcome = trial.replay(policy)
+        choose = _by_replays if sample.needs_replays else _by_quantiles
+        policy = choose(sample, open_sides, risk)
+    outcome = sample.replay(policy)
 
     limits = {}
     claims = []
@@ -72,10 +72,10 @@ def certify(trial: Trial) -> Promise:
     for side in sides:
         wrong = side.holds(outcome.prediction, policy)[side.members(is_positive)]
         limit = getattr(goal, side.limit)
-        if getattr(trial.policy, side.option) is not None:
+        if getattr(sample.policy, side.option) is not None:
             proven = bounds.proven_rate(int(wrong.sum()), len(wrong), risk)
             if proven > (limit or proven) or proven == 1:
-                raise _refusal(trial, side, int(wrong.sum()), len(wrong), risk)
+                raise _refusal(sample, side, int(wrong.sum()), len(wrong), risk)
             limit = limit or rounded_up(proven)
         limits[side.limit] = limit
         threshold = f"{side.option} {getattr(policy, side.option):.9g}"
@@ -85,54 +85,54 @@ def certify(trial: Trial) -> Promise:
         observed.append(f"sent {wrong.sum():,} of the {len(wrong):,} {side.cases} to {side.zone}")
         measured[side.limit.removeprefix("max_")] = float(wrong.mean())
     observed.append(f"left {measured['undecided']:.1%} of all cases undecided")
-    meaning = f"Positive means that {trial.task.name} is {policy.positive!r}."
+    meaning = f"Positive means that {sample.task.name} is {policy.positive!r}."
     return Promise(policy, outcome, " and ".join(claims), observed, measured, meaning, limits)
 
 
-def _by_replays(trial: Trial, open_sides: list[Side], risk: float) -> Policy:
+def _by_replays(sample: CalibrationSample, open_sides: list[Side], risk: float) -> Policy:
     """The last policy of the sequence before one fails its binomial tests.
 
     If probabilities are calibrated, the odds of a positive case ever fall to a share s of the prior odds
     with a chance of at most s (Wald 1945). The sequence is built around that, without the rows.
     """
-    model = trial.advisor.model
-    nothing_known = np.full_like(next(iter(trial.parts())).values[:1], np.nan)
-    prior = np.clip(model.predict(nothing_known)[0, trial.policy.positive_class], 1e-6, 1 - 1e-6)
+    model = sample.advisor.model
+    nothing_known = np.full_like(next(iter(sample.parts())).values[:1], np.nan)
+    prior = np.clip(model.predict(nothing_known)[0, sample.policy.positive_class], 1e-6, 1 - 1e-6)
     prior_odds = {LOW: prior / (1 - prior), HIGH: (1 - prior) / prior}
-    is_positive = trial.truth == trial.policy.positive_class
+    is_positive = sample.truth == sample.policy.positive_class
     passed = None
     for width in _WIDTHS:
-        policy = trial.policy
+        policy = sample.policy
         for side in open_sides:
-            odds = prior_odds[side] * min(width * getattr(trial.goal, side.limit), 0.9)
+            odds = prior_odds[side] * min(width * getattr(sample.goal, side.limit), 0.9)
             nearest = _rounded_down(float(odds / (1 + odds)))
             threshold: dict[str, Any] = {side.option: nearest if side is LOW else round(1 - nearest, 15)}
             policy = replace(policy, **threshold)
         policy = _kept_apart(policy, open_sides)
-        prediction = trial.replay(policy).prediction
+        prediction = sample.replay(policy).prediction
         for side in open_sides:
             wrong = side.holds(prediction, policy)[side.members(is_positive)]
-            if wrong.sum() <= bounds.most_failures(len(wrong), getattr(trial.goal, side.limit), risk):
+            if wrong.sum() <= bounds.most_failures(len(wrong), getattr(sample.goal, side.limit), risk):
                 continue
             if passed is None:
-                raise _refusal(trial, side, int(wrong.sum()), len(wrong), risk)
+                raise _refusal(sample, side, int(wrong.sum()), len(wrong), risk)
             return passed
         passed = policy
     return policy
 
 
-def _by_quantiles(trial: Trial, open_sides: list[Side], risk: float) -> Policy:
-    """The trial's policy with the thresholds that the user left open."""
-    policy = trial.policy
-    paths = trial.paths
+def _by_quantiles(sample: CalibrationSample, open_sides: list[Side], risk: float) -> Policy:
+    """The sample's policy with the thresholds that the user left open."""
+    policy = sample.policy
+    paths = sample.paths
     proba = np.where(paths.may_stop, paths.prediction[:, :, policy.positive_class], np.nan)
-    is_positive = trial.truth == policy.positive_class
+    is_positive = sample.truth == policy.positive_class
     rule_out = policy.rule_out
     rule_in = policy.rule_in
     if LOW in open_sides:
-        rule_out = _threshold(trial, LOW, np.nanmin(proba[is_positive], axis=1), risk)
+        rule_out = _threshold(sample, LOW, np.nanmin(proba[is_positive], axis=1), risk)
     if HIGH in open_sides:
-        rule_in = round(1 - _threshold(trial, HIGH, 1 - np.nanmax(proba[~is_positive], axis=1), risk), 15)
+        rule_in = round(1 - _threshold(sample, HIGH, 1 - np.nanmax(proba[~is_positive], axis=1), risk), 15)
     return _kept_apart(replace(policy, rule_out=rule_out, rule_in=rule_in), open_sides)
 
 
@@ -145,12 +145,12 @@ def _kept_apart(policy: Policy, open_sides: list[Side]) -> Policy:
     return replace(policy, rule_out=_rounded_down(policy.rule_in))
 
 
-def _threshold(trial: Trial, side: Side, nearest: Floats, risk: float) -> float:
+def _threshold(sample: CalibrationSample, side: Side, nearest: Floats, risk: float) -> float:
     """The widest the zone can be. `nearest` is how close to the wrong end of 0 to 1 each case comes."""
-    allowed = bounds.most_failures(len(nearest), getattr(trial.goal, side.limit), risk)
+    allowed = bounds.most_failures(len(nearest), getattr(sample.goal, side.limit), risk)
     certain = int((nearest < 1e-12).sum())
     if certain > allowed:
-        raise _refusal(trial, side, certain, len(nearest), risk)
+        raise _refusal(sample, side, certain, len(nearest), risk)
     return _rounded_down(float(np.sort(nearest)[allowed]))
 
 
@@ -160,8 +160,8 @@ def _rounded_down(proba: float) -> float:
     return math.floor(proba * (1 - _MARGIN) * 10**digits) / 10**digits
 
 
-def _refusal(trial: Trial, side: Side, wrong: int, cases: int, risk: float) -> AskwiseError:
-    limit = getattr(trial.goal, side.limit)
+def _refusal(sample: CalibrationSample, side: Side, wrong: int, cases: int, risk: float) -> AskwiseError:
+    limit = getattr(sample.goal, side.limit)
     reasons = f"These rows hold {cases:,} {side.cases}"
     if wrong:
         reasons += f", and the policy sends {wrong:,} of them to {side.zone}"
@@ -172,4 +172,4 @@ def _refusal(trial: Trial, side: Side, wrong: int, cases: int, risk: float) -> A
     else:
         reasons += f"Ask for that, or give a stricter {side.option} or a better model."
     share = "a limit on the share" if limit is None else f"at most {percent(limit)}"
-    return trial.refusal(f"{share} of {side.cases} in the zone {side.zone}", reasons)
+    return sample.refusal(f"{share} of {side.cases} in the zone {side.zone}", reasons)

@@ -1,19 +1,26 @@
 """The work of a run, in batches that can be replayed anywhere and in any order."""
 
-from collections import Counter
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from askwise._core.fitted import Fitted
-from askwise._core.results import outcome_columns
+from askwise._output.results import outcome_columns
+from askwise._store.fitted import Fitted
+from askwise._utils.threads import one_thread
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 from askwise.schema.cases import Cases
-from askwise.schema.unseen import Unseen
+from askwise.schema.encoding import Unseen
+
+# The work of a run, in batches that can be replayed anywhere and in any order.
 
 ERROR = "error"
 """The column that says why a row was skipped."""
@@ -63,3 +70,27 @@ class ReplayJob:
         counts = unusual.sum(axis=0)
         by_column = Counter({schema.names[column]: int(counts[column]) for column in np.flatnonzero(counts)})
         return int(unusual.any(axis=1).sum()), by_column
+
+
+# Batches on this machine's cores. The models compute outside Python's lock, so threads are enough.
+
+_MOST_THREADS = 8
+
+
+def on_threads(job: ReplayJob, batches: Iterable[Batch]) -> Iterator[Result]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, _MOST_THREADS)
+    pool = ThreadPoolExecutor(threads)
+    with one_thread():
+        try:
+            yield from in_order((pool.submit(job, batch) for batch in batches), 4 * threads)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def in_order(futures: Iterator[Any], ahead: int) -> Iterator[Any]:
+    """The results of `futures`, starting at most `ahead` of them before their turn."""
+    started = deque(islice(futures, ahead))
+    while started:
+        yield started.popleft().result()
+        started.extend(islice(futures, 1))

@@ -8,11 +8,10 @@ from typing import Any, cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
+from askwise.data.parquet import Piece
 from askwise.errors import AskwiseError
-from askwise.io.parquet import Piece
-from askwise.jobs.batches import Batch, ReplayJob, Result
+from askwise.jobs.batches import Batch, ReplayJob, Result, in_order
 from askwise.jobs.cutting import Cutter
-from askwise.jobs.thread_pool import in_order
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60

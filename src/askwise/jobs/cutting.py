@@ -1,5 +1,6 @@
 """Cuts the input of a run, a table or a set of images, into batches."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +9,51 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools
+from askwise.data.tables import BAD_ROW, find_column
 from askwise.errors import AskwiseError, listing
-from askwise.io.tables import BAD_ROW, find_column
-from askwise.jobs.bad_rows import reasons_to_skip
 from askwise.jobs.batches import Batch
 from askwise.schema.cases import Cases
+from askwise.schema.encoding import Unseen
 from askwise.schema.images import open_images
 from askwise.schema.table import TableSchema
-from askwise.schema.unseen import Unseen
+
+# The rows of a chunk that cannot be read, for a run that skips them.
+
+_ROW_NUMBER = re.compile(r"^Row [\d,]+ of the data: ")
+
+
+def reasons_to_skip(chunk: pd.DataFrame, schema: TableSchema, positions: Sequence[int | None]) -> pd.Series:
+    """For each row, why its first bad cell cannot be read, or None. `positions` is from `schema.locate`."""
+    reasons = np.full(len(chunk), None, object)
+    for position in reversed(dict.fromkeys(at for at in positions if at is not None)):
+        one_column = [at if at == position else None for at in positions]
+        codes, _ = pd.factorize(chunk.iloc[:, position].astype(str), use_na_sentinel=False)
+        _, first_rows = np.unique(codes, return_index=True)
+        by_code = np.full(len(first_rows), None, object)
+        for code, reason in _refused(chunk.iloc[first_rows], schema, one_column, 0):
+            by_code[code] = reason
+        reasons = np.where(pd.isna(by_code)[codes], reasons, by_code[codes])
+    return pd.Series(reasons, dtype=object)
+
+
+def _refused(
+    rows: pd.DataFrame, schema: TableSchema, positions: Sequence[int | None], offset: int
+) -> Iterator[tuple[int, str]]:
+    """The position and the reason of each row that `schema` refuses, found by halving."""
+    try:
+        schema.read(rows, positions)
+    except AskwiseError as error:
+        if len(rows) == 1:
+            yield offset, _ROW_NUMBER.sub("", str(error))
+            return
+        half = len(rows) // 2
+        yield from _refused(rows.iloc[:half], schema, positions, offset)
+        yield from _refused(rows.iloc[half:], schema, positions, offset + half)
+
+
+# Cuts the input of a run, a table or a set of images, into batches.
 
 _FEWEST_ROWS = 512
 

@@ -12,20 +12,19 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.progress import track
+from askwise.data import parquet
+from askwise.data.spelling import Names
+from askwise.data.tables import Reading, estimate_rows, read_chunks, rows_are_cases
+from askwise.data.writing import write_tables
 from askwise.errors import AskwiseError, require, warn
-from askwise.io import parquet
-from askwise.io.spelling import Names
-from askwise.io.tables import Reading, estimate_rows, read_chunks, rows_are_cases
-from askwise.io.writing import write_tables
-from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result
+from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result, on_threads
 from askwise.jobs.cutting import Cutter, Handling, image_batches
-from askwise.jobs.thread_pool import on_threads
 from askwise.policy.options import Policy
+from askwise.schema.encoding import Unseen, warn_of_unseen
 from askwise.schema.images import is_images, open_images
 from askwise.schema.table import TableSchema
-from askwise.schema.unseen import Unseen, warn_of_unseen
 
 CELLS = 1_000_000
 """About how many cells are read at a time. A wide table gets more, since each column has a fixed cost."""

@@ -10,11 +10,8 @@ from torch.distributions import Normal, kl_divergence
 from torch.special import ndtri
 
 from askwise._utils.arrays import Bools, Floats, Record
-from askwise.models._generative.conditioning import Conditioning
-from askwise.models._generative.normal_scores import Cells
-from askwise.models._generative.quadrature import quasi_uniform
-from askwise.models._generative.scored import ScoredModel
-from askwise.models._generative.set_encoder import SetEncoder
+from askwise.models._generative.normal_scores import Cells, quasi_uniform
+from askwise.models._generative.scored import Conditioning, ScoredModel, SetEncoder
 
 _LATENT = 16
 _TRAINING_DRAWS = 8

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from askwise._core.fitted import Fitted
+import numpy as np
+
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise.evaluation.report.wording import percent
-from askwise.guarantees import Design
 from askwise.guarantees.check import check_guarantee
 from askwise.monitoring import accuracy, drift, spending
 from askwise.monitoring.alarms import FEWEST_CASES, judged
 from askwise.monitoring.log import Log
 from askwise.monitoring.report import MonitorReport
 from askwise.policy.options import STOPPING_RULES, Policy
+from askwise.tasks.labelled import LabelledCases
 
 __all__ = ["MonitorReport", "monitor"]
 
@@ -63,8 +65,12 @@ def _guarantee(log: Log, risk: float) -> Record | None:
     if certificate is None:
         return None
     if "mean_cost" in certificate.facts or not len(log.labelled):
-        return check_guarantee(log.fitted, log.policy, log.outcome, None, Design(), risk)
-    return check_guarantee(log.fitted, log.policy, log.labelled_outcome, log.truth, Design(), risk)
+        return check_guarantee(
+            log.fitted, log.policy, log.outcome, LabelledCases(None, None, np.arange(len(log))), risk
+        )
+    return check_guarantee(
+        log.fitted, log.policy, log.labelled_outcome, LabelledCases(None, log.truth, log.labelled), risk
+    )
 
 
 def _on_the_first_change(checks: list[Record]) -> Iterator[str]:

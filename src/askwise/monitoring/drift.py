@@ -12,8 +12,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats
 from askwise._utils.lazy import lazy
 from askwise.evaluation.incomplete import unrecorded_in_training
-from askwise.models._mixture.chances import bin_chances, bins_of_answers, first_of_each_bin
-from askwise.models._mixture.components import Components
+from askwise.models.mixture.components import Components, bin_chances, bins_of_answers, first_of_each_bin
 from askwise.monitoring.alarms import FEWEST_CASES, Finding, share_variance
 from askwise.monitoring.log import Log
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise._core.fitted import Fitted
-from askwise._core.outcomes import recorded_labels, take
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Ints
 from askwise._utils.lazy import lazy
+from askwise.data.tables import find_column
 from askwise.errors import AskwiseError, AskwiseWarning
 from askwise.evaluation.held_out import affordable_rows
-from askwise.io.tables import find_column
-from askwise.policy.case_ids import is_audited
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
+from askwise.policy.state import is_audited
 from askwise.schema.cases import Cases
 from askwise.schema.table import TableSchema
+from askwise.tasks.labelled import recorded_labels, take
 
 
 @dataclass(frozen=True)

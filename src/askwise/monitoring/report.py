@@ -6,8 +6,7 @@ import os
 from askwise._utils.arrays import Record
 from askwise._utils.files import atomic
 from askwise._utils.text import amount, printable
-from askwise.evaluation.report.terminal import table_as_text, wrapped
-from askwise.evaluation.report.text_tables import Table
+from askwise.evaluation.report.terminal import Table, table_as_text, wrapped
 from askwise.evaluation.report.wording import count
 from askwise.monitoring.alarms import shown
 

@@ -8,11 +8,11 @@ from typing import Any
 from askwise._utils.arrays import Floats
 from askwise.catalog.items import Catalog
 from askwise.catalog.price_list import repriced
+from askwise.data.spelling import fold
 from askwise.errors import AskwiseError, listing, warn
-from askwise.io.spelling import fold
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
-from askwise.policy.error_costs import read_error_costs
+from askwise.policy.mistakes import read_error_costs
 from askwise.policy.option_schema import (
     FIELDS,
     TIME_ORDERS,

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.policy.case_ids import hashes_of, is_audited
 from askwise.policy.options import Policy
 from askwise.policy.rounds import Round, next_round
-from askwise.policy.state import State
+from askwise.policy.state import State, hashes_of, is_audited
 from askwise.policy.step import GOING, Advisor, Step
 from askwise.schema.cases import Cases
 

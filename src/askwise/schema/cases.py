@@ -1,6 +1,5 @@
 """Cases as arrays, and what turns a user's table or images into them."""
 
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,23 +17,19 @@ class Cases:
     """(cases, columns), NaN where there is no evidence. For images, (cases, patches, numbers in a patch)."""
     answered: Bools
     """(cases, columns): the cells that are not empty. A refusal or an unseen category is one, and NaN."""
+    lacking: tuple[int, ...] = ()
+    """The columns that the table did not have at all."""
 
     def __len__(self) -> int:
         return len(self.answered)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Cases":
-        return Cases(self.values[rows], self.answered[rows])
+        return Cases(self.values[rows], self.answered[rows], self.lacking)
 
     @classmethod
     def joined(cls, parts: Sequence["Cases"]) -> "Cases":
         values = np.concatenate([part.values for part in parts])
-        return cls(values, np.concatenate([part.answered for part in parts]))
-
-
-def fingerprints_of(values: Floats) -> Ints:
-    """A 32-bit hash of each case."""
-    flat = np.nan_to_num(np.asarray(values, np.float32).reshape(len(values), -1), nan=-np.pi)
-    return np.array([zlib.crc32(row.tobytes()) for row in flat], np.uint32)
+        return cls(values, np.concatenate([part.answered for part in parts]), parts[0].lacking)
 
 
 class Schema(ABC):

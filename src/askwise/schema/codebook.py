@@ -9,21 +9,23 @@ from typing import Any
 
 import pandas as pd
 
-from askwise.errors import AskwiseError, listing, suggestion, warn
-from askwise.io.codes import need_text
-from askwise.io.labels import distinct_labels, join_list, split_list
-from askwise.io.missing import MissingCodes
-from askwise.io.spelling import (
+from askwise.data.codes import need_text
+from askwise.data.reading import MissingCodes
+from askwise.data.spelling import (
     Names,
     category_key,
     cell_text,
+    distinct_labels,
     fold,
+    join_list,
     misspelling,
     name_key,
+    split_list,
     to_number,
     to_range,
 )
-from askwise.io.tables import Reading, check_distinct, read_table
+from askwise.data.tables import Reading, check_distinct, read_table
+from askwise.errors import AskwiseError, listing, suggestion, warn
 from askwise.schema import scales
 from askwise.schema.nonanswers import REFUSALS, is_nonanswer
 

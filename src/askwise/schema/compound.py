@@ -10,9 +10,9 @@ from pandas.api import types
 
 from askwise._utils.arrays import Record
 from askwise._utils.lazy import lazy
+from askwise.data.reading import MissingCodes
+from askwise.data.spelling import GAPS, LONGEST_SPELLING, category_key, cell_text, fold, is_null
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.io.missing import MissingCodes
-from askwise.io.spelling import GAPS, LONGEST_SPELLING, category_key, cell_text, fold, is_null
 from askwise.schema.columns import distinct_cells
 from askwise.schema.nonanswers import REFUSALS
 

@@ -11,10 +11,28 @@ import pandas as pd
 
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats
-from askwise.errors import AskwiseError
+from askwise.errors import AskwiseError, listing, warn
 from askwise.schema.columns import Category, Column, Number, distinct_cells
 from askwise.schema.compound import Compound, joined
-from askwise.schema.unseen import IMPOSSIBLE, NEW_CATEGORY, Unseen
+
+# Recorded answers that a model cannot use. They are billed, count as no evidence, and get one warning.
+
+NEW_CATEGORY = "A category that training never saw"
+IMPOSSIBLE = "A value outside the codebook's range"
+
+Unseen = dict[str, tuple[str, Any]]
+"""For each column that held such an answer, the cause and the first of them."""
+
+
+def warn_of_unseen(unseen: Unseen) -> None:
+    for cause in (NEW_CATEGORY, IMPOSSIBLE):
+        examples = [f"{listing([cell])} in {name!r}" for name, (why, cell) in unseen.items() if why == cause]
+        if examples:
+            rest = f", and in {len(examples) - 5} more columns" if len(examples) > 5 else ""
+            warn(f"{cause} counts as no evidence: {', '.join(examples[:5])}{rest}.")
+
+
+# Reading answers that a model may be unable to use.
 
 
 def read_answer(column: Column, answer: Any, strict: bool, unseen: Unseen) -> float | None:

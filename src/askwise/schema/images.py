@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
-from askwise.errors import AskwiseError, warn
-from askwise.io.images import (
+from askwise.data.images import (
     BYTE,
     Images,
     Pixels,
@@ -19,9 +18,9 @@ from askwise.io.images import (
     open_images,
     pixels_of,
 )
+from askwise.errors import AskwiseError, warn
 from askwise.schema.cases import Cases, Schema
-from askwise.schema.image_grid import Grid
-from askwise.schema.image_sizes import grid_for, overview_for, read_size, whole_pixels
+from askwise.schema.image_grid import Grid, grid_for, overview_for, read_size, whole_pixels
 
 __all__ = ["OVERVIEW", "ImageSchema", "Images", "is_images", "open_images"]
 

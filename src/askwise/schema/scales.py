@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from askwise.io.spelling import LONGEST_SPELLING, fold
+from askwise.data.spelling import LONGEST_SPELLING, fold
 
 _NUMBER = r"(?P<number>[-+]?\d{1,3})"
 _LABEL = r"(?P<label>[^\W\d_].*?)"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from askwise._utils.arrays import Floats
+from askwise.data.spelling import category_key
 from askwise.errors import listing, warn
-from askwise.io.spelling import category_key
 
 _FEWEST_ROWS = 10
 _REPEATED_ONES = (1, 11, 111, 1111, 11111, 111111, 1111111)

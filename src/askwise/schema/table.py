@@ -9,20 +9,18 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats, Record
+from askwise.data.reading import Findings, Reading
+from askwise.data.spelling import Names
+from askwise.data.tables import check_distinct, read_table
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.io.findings import Findings
-from askwise.io.reading import Reading
-from askwise.io.spelling import Names
-from askwise.io.tables import check_distinct, read_table
 from askwise.schema import encoding
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.columns import TYPES, Column
 from askwise.schema.compound import Compound
-from askwise.schema.frames import BY_POSITION, as_frame, report_absent
+from askwise.schema.encoding import Unseen, warn_of_unseen
+from askwise.schema.frames import BY_POSITION, Origin, as_frame, report_absent
 from askwise.schema.inference.table import infer_columns
-from askwise.schema.origin import Origin
-from askwise.schema.unseen import Unseen, warn_of_unseen
 
 __all__ = ["TableSchema", "Unseen", "as_frame", "warn_of_unseen"]
 
@@ -170,7 +168,8 @@ class TableSchema(Schema):
                     parts = encoding.compound_cells(self._compound_of[column.name], cells, first_row, unseen)
                 cells = parts[column.name]
             values[number], answered[number] = encoding.read_cells(column, cells, first_row, unseen)
-        return Cases(np.ascontiguousarray(values.T), np.ascontiguousarray(answered.T)), unseen
+        lacking = tuple(number for number, position in enumerate(positions) if position is None)
+        return Cases(np.ascontiguousarray(values.T), np.ascontiguousarray(answered.T), lacking), unseen
 
     def case(self, known: Mapping[Any, Any], strict: bool = True) -> Cases:
         unseen: Unseen = {}

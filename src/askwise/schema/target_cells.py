@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats
+from askwise.data import spelling
+from askwise.data.spelling import BLANKS, GAPS, Quantity, category_key, fold, to_quantity
 from askwise.errors import AskwiseError
-from askwise.io import spelling
-from askwise.io.quantities import Quantity, to_quantity
-from askwise.io.spelling import BLANKS, GAPS, category_key, fold
 from askwise.schema import sentinels
 from askwise.schema.columns import Number, distinct_cells, numbers_in
 from askwise.schema.inference import count_cells, numbers, usual_spellings

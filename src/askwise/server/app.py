@@ -9,8 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 
 from askwise import __version__
-from askwise._core import model_file
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted, read_model
 from askwise.errors import AskwiseError
 from askwise.server import advising, static_files
 from askwise.server.access import read_origins, read_token
@@ -94,7 +93,7 @@ def create_app(
 
 def _fitted(model: Any) -> Fitted:
     if isinstance(model, str | os.PathLike):
-        return model_file.load(model)
+        return read_model(model)
     if not isinstance(getattr(model, "fitted_", None), Fitted):
         raise AskwiseError("create_app takes a fitted Classifier or Regressor, or the path of a model file.")
     return model.fitted_

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from askwise.policy.advice import Advice
+from askwise._live.advice import Advice
 from askwise.policy.step import STOPS
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"

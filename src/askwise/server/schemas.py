@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field, WithJsonSchema, create_model
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeAliasType
 
+from askwise._live.advice import Advice
 from askwise._utils.arrays import Record
 from askwise.policy import option_schema
-from askwise.policy.advice import Advice
 from askwise.policy.options import suits
 from askwise.policy.step import STOPS
 from askwise.server.bodies import Body, MustBe

@@ -6,14 +6,14 @@ from dataclasses import replace
 from math import isfinite
 from typing import Any
 
-from askwise._core import live
-from askwise._core.description import describe
-from askwise._core.fitted import Fitted
-from askwise._core.inquiry import Inquiry
+from askwise._live.advice import Advice
+from askwise._live.advising import advise_together, forgone
+from askwise._live.billing import entries_named
+from askwise._live.case import BilledCase
+from askwise._output.description import describe
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError, listing
-from askwise.policy.advice import Advice
-from askwise.policy.billing import entries_named
 from askwise.policy.option_schema import FIELDS
 from askwise.policy.options import Policy
 from askwise.server.prometheus import Metrics
@@ -53,21 +53,21 @@ class Service:
             groups[id(inquiry.policy)].append(number)
         advice: dict[int, Advice] = {}
         for numbers in groups.values():
-            together = live.advise_together(self.fitted, [inquiries[number] for number in numbers])
+            together = advise_together(self.fitted, [inquiries[number] for number in numbers])
             advice.update(zip(numbers, together, strict=True))
         for each in advice.values():
             self.metrics.count_step(each)
         return [advice[number] for number in range(len(requests))]
 
-    def _inquiry(self, request: Record, policy: Policy) -> Inquiry:
+    def _inquiry(self, request: Record, policy: Policy) -> BilledCase:
         known = request.get("known", {})
         _refuse_nan(known)
         unavailable = request.get("unavailable")
         if request.get("tried"):
             tried = entries_named(policy.catalog, request["tried"], "tried")
-            lost = {name for item in tried for name in live.forgone(self.fitted, item)}
+            lost = {name for item in tried for name in forgone(self.fitted, item)}
             unavailable = [*(unavailable or ()), *sorted(lost)]
-        return Inquiry.of(
+        return BilledCase.of(
             self.fitted,
             policy,
             self.fitted.schema.case(known),

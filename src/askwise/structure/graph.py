@@ -11,8 +11,8 @@ from scipy import sparse
 
 from askwise._utils.arrays import Bools
 from askwise.catalog.situation import Situation
+from askwise.data.spelling import name_key
 from askwise.errors import AskwiseError, suggestion, warn
-from askwise.io.spelling import name_key
 from askwise.schema.cases import Schema
 
 _FIELD = ("graph",)
@@ -79,7 +79,7 @@ class Graph:
 
 def _pairs(source: Any) -> list[tuple[Any, Any]]:
     if isinstance(source, str | PathLike):
-        from askwise.io.tables import read_table
+        from askwise.data.tables import read_table
 
         source = read_table(source)
     if isinstance(source, pd.DataFrame):

@@ -1,12 +1,62 @@
 """A DAG from independence tests (Margaritis and Thrun 1999; Li and Oliva 2020, section 2.2.3)."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import combinations
 
 import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
+from askwise._utils.arrays import Floats
 from askwise._utils.progress import track
-from askwise.structure.orientation import oriented
+from askwise.models._generative.interface import Conditionals
+
+# Directions for the edges of a skeleton.
+
+
+def oriented(skeleton: nx.Graph, colliders: Iterable[tuple[int, int, int]]) -> list[tuple[int, int]]:
+    """A DAG with the v-structures a -> c <- b of `colliders` and, where that is possible, no others.
+
+    Tests on data can contradict each other. Then the earlier collider wins, and no cycle is ever closed.
+    """
+    dag = nx.empty_graph(skeleton.nodes, nx.DiGraph)
+    undirected = skeleton.copy()
+
+    def direct(a: int, b: int) -> None:
+        if undirected.has_edge(a, b):
+            undirected.remove_edge(a, b)
+            dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
+
+    for a, c, b in colliders:
+        if not nx.has_path(dag, c, a) and not nx.has_path(dag, c, b):
+            direct(a, c)
+            direct(b, c)
+    while pairs := sorted(undirected.to_directed().edges):
+        forced = ((a, b) for a, b in pairs if _is_forced(a, b, skeleton, dag, undirected))
+        direct(*next(forced, pairs[0]))
+    return sorted(dag.edges)
+
+
+def _is_forced(a: int, b: int, skeleton: nx.Graph, dag: nx.DiGraph, undirected: nx.Graph) -> bool:
+    """Whether b -> a would lead to a cycle or a new v-structure: the four rules of Meek (1995)."""
+
+    def apart(c: int, d: int) -> bool:
+        return not skeleton.has_edge(c, d)
+
+    return (
+        any(apart(c, b) for c in dag.pred[a])
+        or any(c in dag.pred[b] for c in dag.succ[a])
+        or any(apart(c, d) for c, d in combinations(set(undirected[a]) & set(dag.pred[b]), 2))
+        or any(
+            c in undirected[a] and apart(c, b) for d in dag.pred[b] if d in skeleton[a] for c in dag.pred[d]
+        )
+    )
+
+
+# A DAG from independence tests (Margaritis and Thrun 1999; Li and Oliva 2020, section 2.2.3).
 
 Dependence = Callable[[int, int, frozenset[int]], float]
 """How strongly two nodes depend on each other given a set of others: 0 if they pass as independent."""
@@ -70,3 +120,73 @@ def _candidates(moral: nx.Graph, a: int, b: int, most_given: int, pool: int) -> 
     blanket = sorted(set(moral[node]) - {a, b}, key=lambda other: -moral[node][other]["strength"])[:pool]
     for size in range(min(most_given, len(blanket)) + 1):
         yield from map(frozenset, combinations(blanket, size))
+
+
+# Tests of conditional independence.
+#
+# A `strict` test is corrected for the number of tests that one node takes part in, so it seldom admits a
+# false edge. A lenient one asks only whether a node is expected to help in predicting the other on new rows.
+
+LEVEL = 0.05
+LEAST_NATS = 0.001
+
+
+def flow_test(conditionals: Conditionals, nodes: int, strict: bool = True) -> Dependence:
+    """The held-out mean of log p(a | b, C) - log p(a | C), averaged with the same for b: I(a; b | C).
+
+    The mean also carries the difference of two model errors, so it must be at least LEAST_NATS.
+    A strict test wants it to be significant too.
+    """
+    log_likelihood = lru_cache(maxsize=2048)(conditionals)
+    least_z = -ndtri(LEVEL / (nodes - 1)) if strict else 0.0
+
+    def dependence(a: int, b: int, given: frozenset[int]) -> float:
+        for_a = log_likelihood(a, given | {b}) - log_likelihood(a, given)
+        for_b = log_likelihood(b, given | {a}) - log_likelihood(b, given)
+        log_ratios = (for_a + for_b) / 2
+        log_ratios = log_ratios[np.isfinite(log_ratios)]
+        if len(log_ratios) < 2:
+            return 0.0
+        mean = float(log_ratios.mean())
+        standard_error = log_ratios.std(ddof=1) / len(log_ratios) ** 0.5
+        return mean if mean > max(LEAST_NATS, least_z * standard_error) else 0.0
+
+    return dependence
+
+
+def gaussian_test(table: Floats, strict: bool = True) -> Dependence:
+    """Fisher's z on the partial correlation. Each correlation uses the rows that have both its columns.
+
+    The lenient test is Akaike's criterion, z > √2, with at least LEAST_NATS.
+    """
+    nodes = table.shape[1]
+    recorded = (~np.isnan(table)).astype(float)
+    shared_rows = recorded.T @ recorded
+    correlation = _correlation(table)
+    least_z = -ndtri(LEVEL / 2 / (nodes - 1)) if strict else math.sqrt(2)
+    least_nats = 0.0 if strict else LEAST_NATS
+
+    @lru_cache(maxsize=1)
+    def precision_of(among: tuple[int, ...]) -> Floats:
+        return np.linalg.inv(correlation[np.ix_(among, among)])
+
+    def dependence(a: int, b: int, given: frozenset[int]) -> float:
+        among = tuple(sorted(given | {a, b}))
+        precision = precision_of(among)
+        i = among.index(a)
+        j = among.index(b)
+        partial = min(abs(precision[i, j]) / math.sqrt(precision[i, i] * precision[j, j]), 1 - 1e-12)
+        degrees_of_freedom = max(0.0, shared_rows[a, b] - len(given) - 3)
+        z = math.atanh(partial) * degrees_of_freedom**0.5
+        nats = -0.5 * math.log1p(-(partial**2))
+        return nats if z > least_z and nats > least_nats else 0.0
+
+    return dependence
+
+
+def _correlation(table: Floats) -> Floats:
+    """Pairwise correlations, made positive definite, which empty cells can keep them from being."""
+    correlation = pd.DataFrame(table).corr().fillna(0.0).to_numpy(copy=True)
+    np.fill_diagonal(correlation, 1.0)
+    eigenvalues, eigenvectors = np.linalg.eigh(correlation)
+    return eigenvectors * eigenvalues.clip(min=1e-9) @ eigenvectors.T

@@ -11,8 +11,8 @@ from askwise._utils import limits
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise._utils.splits import class_folds
+from askwise.data import spelling
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.io import spelling
 from askwise.schema.columns import Boolean, Category
 from askwise.schema.inference import count_cells
 from askwise.schema.target_cells import class_spellings

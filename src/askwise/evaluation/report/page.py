@@ -14,7 +14,7 @@ from askwise._utils.text import amount
 from askwise.evaluation.behaviour import STEPS_SHOWN
 from askwise.evaluation.metrics import RESAMPLES
 from askwise.evaluation.report import plots, wording
-from askwise.evaluation.report.text_tables import tables
+from askwise.evaluation.report.terminal import tables
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("askwise.evaluation.report"),

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.threads import one_thread
 from askwise.export.distillation.features import Features
 from askwise.export.distillation.growth import Growth
 from askwise.export.distillation.leaves import Leaves, Objective
 from askwise.export.distillation.routes import Purchases
 from askwise.export.distillation.soft_labels import Sample, sample_of
-from askwise.export.recorded import Labelled
 from askwise.models import PROTOCOL
 from askwise.models._protocol import Node, Protocol
 from askwise.policy.options import Policy
+from askwise.tasks.labelled import LabelledCases
 
 _STANDING_OPTIONS = ("rounds", "per_round", "error_costs", "rule_out", "rule_in", "positive")
 _PENALTY = 0.4
@@ -30,7 +30,7 @@ _SEARCH_LEAVES = 6
 
 
 def distil(
-    fitted: Fitted, data: Labelled, policy: Policy, sizes: Sequence[int], is_sketch: bool = False
+    fitted: Fitted, data: LabelledCases, policy: Policy, sizes: Sequence[int], is_sketch: bool = False
 ) -> list[Fitted]:
     """For each of `sizes`, a protocol with at most that many leaves.
 

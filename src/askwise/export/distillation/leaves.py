@@ -6,12 +6,10 @@ import numpy as np
 
 from askwise._utils.arrays import Floats, Ints
 from askwise.export.distillation import points
-from askwise.export.distillation.features import Features
-from askwise.export.distillation.points import Candidates, NumberLabels, Scored
-from askwise.export.distillation.rounding import rounded
+from askwise.export.distillation.features import Features, rounded
+from askwise.export.distillation.points import Candidates, ForwardSelection, NumberLabels, Scored
 from askwise.export.distillation.routes import ColumnPrices, Items, Purchases, Route
 from askwise.export.distillation.soft_labels import Sample
-from askwise.export.distillation.stepwise import ForwardSelection
 from askwise.models._protocol import Node
 
 LEAF_PARTS = 3.0

@@ -8,13 +8,121 @@ from scipy import special
 
 from askwise._utils.arrays import Floats, Ints
 from askwise._utils.lazy import lazy
-from askwise.export.distillation.bands import best_cuts
-from askwise.export.distillation.features import Feature
-from askwise.export.distillation.rounding import rounded
-from askwise.export.distillation.stepwise import backward
-from askwise.models._protocol import ClassScore, NumberScore, Score, Term
-from askwise.models._protocol.scores import CUT_TOLERANCE, total_of
+from askwise.export.distillation.features import Feature, rounded, roundest
+from askwise.models._protocol import CUT_TOLERANCE, ClassScore, NumberScore, Score, Term, total_of
 from askwise.tasks import Task
+
+# Cut a score into the bands that best tell the classes apart.
+
+_MOST_BANDS = 6
+_CANDIDATES = 32
+_LEEWAY = 0.002
+"""A cut may move past this share of the cases to become a round number."""
+
+
+def best_cuts(total: Floats, masses: Floats, penalty: float, least_share: float) -> Floats:
+    """The cuts with the least entropy plus `penalty` for each, by dynamic programming.
+
+    `total` is (rows,), and `masses` is (rows, classes), adding up to 1. Each band holds `least_share`.
+    """
+    order = np.argsort(total, kind="stable")
+    total = total[order]
+    masses = masses[order][:, masses.sum(axis=0) > 1e-4]
+    below = np.r_[np.zeros((1, masses.shape[1])), masses.cumsum(axis=0)]
+    edges = _candidate_edges(total, below)
+
+    between = (below[edges][None] - below[edges][:, None]).clip(0)  # (first edge, last edge, classes)
+    share = between.sum(axis=2)
+    entropy = special.entr(between).sum(axis=2) - special.entr(share)
+    band_cost = np.where(share >= least_share, entropy + penalty, np.inf)
+    return np.unique([_round_cut(total, row) for row in edges[_cheapest_edges(band_cost)]])
+
+
+def _candidate_edges(total: Floats, below: Floats) -> Ints:
+    """The rows at which a band may start, then the number of rows. They lie closer where classes are rare.
+
+    `below` is (rows + 1, classes): the mass of each class before each row.
+    """
+    usual = below[:, below[-1].argmax()]
+    rare = below.sum(axis=1) - usual
+    progress = usual / usual[-1] + rare / max(rare[-1], 1e-12)
+    rows = np.searchsorted(progress, np.arange(1, _CANDIDATES) / _CANDIDATES * progress[-1])
+    first_of_equals = np.searchsorted(total, total[rows.clip(max=len(total) - 1)] - 1e-7)
+    return np.unique(np.r_[0, first_of_equals, len(total)])
+
+
+def _cheapest_edges(band_cost: Floats) -> list[int]:
+    """The inner edges of the cheapest bands. `band_cost` is (first edge, last edge)."""
+    cost_up_to = band_cost[0]
+    best_starts = []
+    for _ in range(_MOST_BANDS - 1):
+        with_another = cost_up_to[:, None] + band_cost
+        if not with_another[:, -1].min() < cost_up_to[-1]:
+            break
+        best_starts.append(with_another.argmin(axis=0))
+        cost_up_to = with_another.min(axis=0)
+    edges = [-1]
+    for start_before in reversed(best_starts):
+        edges.append(start_before[edges[-1]])
+    return edges[1:]
+
+
+def _round_cut(total: Floats, row: int) -> float:
+    """A round total at which about the rows from `row` on begin."""
+    leeway = int(_LEEWAY * len(total))
+    last_below = total[max(row - 1 - leeway, 0)]
+    first_above = total[min(row + leeway, len(total) - 1)]
+    return roundest(last_below + 1e-8, first_above + 1e-10)
+
+
+# Least squares that takes in or lets go one feature at a time.
+
+
+class ForwardSelection:
+    """Forward selection, by a Cholesky factor that grows a row at a time.
+
+    `features` is (rows, features) and `labels` is (rows, labels). Both are centred, and scaled by the root
+    of weights that add up to 1. The `ridge` is a share of each feature's variance.
+    """
+
+    def __init__(self, features: Floats, labels: Floats, ridge: float, most: int) -> None:
+        self.features = features
+        self.chosen: list[int] = []
+        variance = np.einsum("ij,ij->j", features, features).astype(float)
+        self._floor = ridge * variance + 1e-6
+        self._variance = variance + self._floor
+        self._covariance = (features.T @ labels.astype(features.dtype)).astype(float)
+        self._factor = np.zeros((most, features.shape[1]))
+
+    def gains(self) -> Floats:
+        """(features,): the drop in squared error from taking in each, beside those that are chosen."""
+        return (self._covariance**2).sum(axis=1) / self._variance
+
+    def take(self, feature: int) -> None:
+        root = np.sqrt(self._variance[feature])
+        covariance = self.features[:, feature] @ self.features
+        row = (covariance - self._factor[:, feature] @ self._factor) / root
+        self._covariance -= np.outer(row, self._covariance[feature] / root)
+        self._covariance[feature] = 0.0
+        self._variance = np.maximum(self._variance - row**2, self._floor)
+        self._factor[len(self.chosen)] = row
+        self.chosen.append(feature)
+
+
+def backward(gram: Floats, covariance: Floats, least_gain: float) -> tuple[Ints, Floats]:
+    """Drop features until each that is left removes `least_gain` of squared error. Give those, and slopes."""
+    kept = np.arange(len(covariance))
+    while len(kept):
+        inverse = np.linalg.inv(gram[np.ix_(kept, kept)])
+        slopes = inverse @ covariance[kept]
+        gains = slopes**2 / inverse.diagonal()
+        if gains.min() >= least_gain:
+            return kept, slopes
+        kept = np.delete(kept, gains.argmin())
+    return kept, np.zeros(0)
+
+
+# From chosen features to one target's score in round points.
 
 RIDGE = 2.0
 """In cases, so that a score of few cases is shrunk more."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.errors import AskwiseError
-from askwise.models._protocol.model import markers_of
+from askwise.models._protocol import markers_of
 from askwise.policy.options import Policy
 
 Items = tuple[int, ...]

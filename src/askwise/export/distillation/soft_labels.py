@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askwise._core.fitted import Fitted
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.items import Catalog
-from askwise.export.recorded import Labelled, bought_in, followed
+from askwise.export.recorded import bought_in, followed
 from askwise.policy.options import Policy
 from askwise.schema.cases import Cases
 from askwise.tasks import Task
+from askwise.tasks.labelled import LabelledCases
 
 _MOST_ROWS = 20_000
 _MOST_REPLAYED = 2000
@@ -61,10 +62,10 @@ class Sample:
         return float(self.weights @ ~np.isnan(self.surprise[:, 0]))
 
 
-def sample_of(fitted: Fitted, data: Labelled, policy: Policy, simulate: bool) -> Sample:
+def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy, simulate: bool) -> Sample:
     data = data.at_most(_MOST_ROWS)
-    cases = data.cases
-    weights = data.weights
+    cases = data.data
+    weights = data.relative_weights
     shortfall = _ENOUGH_ROWS * min(1.0, fitted.settings["effort"]) - len(data)
     if simulate and fitted.simulator is not None and shortfall > 0:
         originals = np.arange(math.ceil(shortfall / _VARIANTS)) % len(data)
@@ -86,14 +87,14 @@ def sample_of(fitted: Fitted, data: Labelled, policy: Policy, simulate: bool) ->
         noise=noise,
         surprise=surprise,
         weights=weights / weights.sum(),
-        size=data.weights.sum() ** 2 / (data.weights**2).sum(),
+        size=data.relative_weights.sum() ** 2 / (data.relative_weights**2).sum(),
         choices=bought_in(outcome),
         model_cost=float(np.average(outcome.cost, weights=weights[:replayed])),
         model_uncertainty=float(np.average(uncertainty, weights=weights[:replayed])),
     )
 
 
-def _soft_labels(fitted: Fitted, values: Floats, real: Labelled) -> tuple[Floats, Floats]:
+def _soft_labels(fitted: Fitted, values: Floats, real: LabelledCases) -> tuple[Floats, Floats]:
     """The mean and variance of a mixture: a real case's outcome, and the prediction from all of its cells."""
     task = fitted.task
     model = fitted.advisor.model

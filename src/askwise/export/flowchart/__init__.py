@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-from askwise._core.fitted import Fitted
-from askwise.export.flowchart.boxes import Box, boxes_of
-from askwise.export.flowchart.drawing import cropped_svg, page_svg
+from askwise._store.fitted import Fitted
+from askwise.export.flowchart.drawing import Box, boxes_of, cropped_svg, page_svg
 from askwise.export.flowchart.phrases import Phrases
 from askwise.export.forms.document import document_of
-from askwise.export.recorded import Labelled
+from askwise.tasks.labelled import LabelledCases
 
 __all__ = ["Box", "Flowchart"]
 
@@ -19,7 +18,7 @@ class Flowchart:
     phrases: Phrases
 
     @classmethod
-    def of(cls, protocol: Fitted, data: Labelled) -> Self:
+    def of(cls, protocol: Fitted, data: LabelledCases) -> Self:
         phrases = Phrases(document_of(protocol))
         return cls(boxes_of(protocol, phrases, data), phrases)
 

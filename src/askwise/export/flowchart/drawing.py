@@ -6,13 +6,89 @@ So a deep tree needs no more width than a shallow one, and twelve endings fill a
 import math
 import re
 import unicodedata
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from askwise._utils.arrays import Record
-from askwise.export.flowchart.boxes import Box
+import numpy as np
+
+from askwise._store.fitted import Fitted
+from askwise._utils.arrays import Ints, Record
+from askwise.export.flowchart.phrases import Figures, Phrases
 from askwise.export.flowchart.vocabulary import Line, percent
+from askwise.export.forms.document import BRANCHES
+from askwise.export.recorded import bought_in, followed
+from askwise.models._protocol import Node, Protocol
+from askwise.policy.thresholds import decide
+from askwise.tasks.labelled import LabelledCases
+
+# The boxes of a flowchart: what each says, and how the cases that reach it fare.
+
+
+@dataclass(frozen=True)
+class Box:
+    """A step of the protocol. One without children is an ending."""
+
+    items: list[str]
+    answer: str
+    figures: Figures
+    lines: list[Line]
+    children: list["Box"]
+    """The one with fewer endings comes first."""
+    branch: str | None = None
+    """The way from the box above: "yes" or "no"."""
+    when: str | None = None
+    """The same as a condition, such as "age < 60"."""
+
+    @property
+    def share(self) -> float:
+        return self.figures.share
+
+
+def boxes_of(protocol: Fitted, phrases: Phrases, data: LabelledCases) -> Box:
+    """The first box, with all the others below it."""
+    model = protocol.advisor.model
+    assert isinstance(model, Protocol)
+    task = protocol.task
+    policy = protocol.policy({})
+    outcome = followed(protocol, data.data, policy)
+    values = np.where(policy.catalog.columns_of(bought_in(outcome)), data.data.values, np.nan)
+    is_one_class = not (task.is_numeric or task.is_several)
+    decision = decide(outcome.prediction, policy) if is_one_class else task.decide(outcome.prediction)
+    deviation = (decision - data.target).reshape(len(data), -1)
+    losses = deviation**2 if task.is_numeric else deviation != 0  # (cases, targets)
+
+    def figures_of(rows: Ints) -> Figures:
+        if not len(rows):
+            return Figures(0, 0.0, 0.0, [])
+        weights = data.relative_weights[rows]
+        errors = np.average(losses[rows], axis=0, weights=weights)
+        if task.is_numeric:
+            errors = np.sqrt(errors) * [part.scale for part in task.parts]
+        cost = np.average(outcome.cost[rows], weights=weights)
+        return Figures(
+            len(rows), float(weights.sum() / data.relative_weights.sum()), float(cost), errors.tolist()
+        )
+
+    def box(node: Node, step: Record, rows: Ints, known: set[str]) -> Box:
+        children = []
+        for branch, (child, child_rows) in zip(BRANCHES, node.branches(values, rows), strict=False):
+            test = step["test"]
+            known_below = known if branch == step["if_unknown"] else known | {test["column"]}
+            when = phrases.words.condition(test, holds=branch == "yes")
+            children.append(
+                replace(box(child, step[branch], child_rows, known_below), branch=branch, when=when)
+            )
+        children.sort(key=lambda child: step[str(child.branch)]["step"])
+        figures = figures_of(rows)
+        lines = phrases.decision(step, known) if children else phrases.ending(step, known, figures)
+        return Box(step["items"], phrases.verdict(step), figures, lines, children)
+
+    return box(model.root, phrases.document["start"], np.arange(len(data)), set())
+
+
+# A flowchart as SVG. Decisions run down the left, and each ending has a row of its own on the right.
 
 _PAGE_MM = (210, 297)
 _PAGE_WIDTHS = range(760, 1161, 40)

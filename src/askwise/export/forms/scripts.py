@@ -6,8 +6,8 @@ import json
 import re
 from pathlib import Path
 
-from askwise._core.description import describe
-from askwise._core.fitted import Fitted
+from askwise._output.description import describe
+from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 
 _OWN_FILES = Path(__file__).parent / "static"

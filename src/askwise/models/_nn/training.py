@@ -14,8 +14,97 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from askwise._utils.arrays import Bools, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.progress import track
+from askwise.models._nn.knots import Bags, Knots
+from askwise.models.base import Problem
+
+# Training rows in random batches, and their way to the device.
+
+
+class RowSampler:
+    """Draws from `rows`, with replacement and in proportion to their weights.
+
+    A plain mean over such a batch estimates the weighted mean over all of them.
+    """
+
+    def __init__(self, rows: Ints, weights: Floats | None) -> None:
+        """`weights` has an entry for every row of the table. None means that they are equal."""
+        self.rows = rows
+        self._ends = None if weights is None else np.cumsum(weights[rows])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        if self._ends is None:
+            return rng.choice(self.rows, count)
+        return self.rows[np.searchsorted(self._ends, rng.random(count) * self._ends[-1])]
+
+    def spread(self, most: int, rng: np.random.Generator) -> Ints:
+        """Up to `most` rows for a validation mean. Without weights, none comes twice."""
+        if self._ends is None or not len(self.rows):
+            return rng.permutation(self.rows)[:most]
+        count = min(most, 4 * len(self.rows))
+        marks = (np.arange(count) + rng.random()) / count
+        return self.rows[np.searchsorted(self._ends, marks * self._ends[-1])]
+
+
+def on_device(array: np.ndarray, device: str | torch.device) -> Tensor:
+    """`array` as a tensor there. The copy does not wait for the device to finish its other work."""
+    is_cuda = torch.device(device).type == "cuda"
+    return torch.from_numpy(np.ascontiguousarray(array)).to(device, non_blocking=is_cuda)
+
+
+def target_on_device(problem: Problem) -> Tensor:
+    """(rows,): the class numbers, or the standardised numbers in single precision."""
+    return on_device(
+        problem.target.astype(np.float32 if problem.task.is_numeric else np.int64), problem.device
+    )
+
+
+# The table of a piecewise-linear encoding, as weights to train.
+
+
+class KnotLayer(nn.Module):
+    """Learns the table as centred steps from knot to knot, so that neighbours share what they learn."""
+
+    steps: Tensor
+    owner: Tensor
+
+    def __init__(self, knots: Knots, places: Floats, width: int, spread: float) -> None:
+        super().__init__()
+        self.register_buffer("steps", torch.from_numpy(_steps(knots, places)))
+        levels = knots.levels[knots.levels > 0]
+        self.register_buffer("owner", torch.from_numpy(np.repeat(np.arange(len(levels)), levels)))
+        self.numbers = nn.Parameter(torch.randn(*self.steps.shape[:2], width) * spread)
+        self.categories = nn.Parameter(torch.randn(int(levels.sum()), width) * spread)
+        self.known = nn.Parameter(torch.randn(len(levels), width) * spread)
+
+    def table(self) -> Tensor:
+        """(knots.rows, width)."""
+        numbers = (self.steps @ self.numbers).flatten(0, 1)
+        if not len(self.owner):
+            return numbers
+        return torch.cat([numbers, self.categories + self.known.index_select(0, self.owner)])
+
+
+def summed(table: Tensor, bags: Bags) -> Tensor:
+    rows, starts, weights = (torch.from_numpy(part).to(table.device) for part in bags)
+    return nn.functional.embedding_bag(
+        rows, table, starts, mode="sum", per_sample_weights=weights.to(table.dtype), include_last_offset=True
+    )
+
+
+def _steps(knots: Knots, places: Floats) -> Floats:
+    """(numeric columns, knots, features): the mask, then each ramp less its mean, together of variance 1."""
+    most = knots.grid.shape[1]
+    steps = np.tile(np.tri(most, dtype=np.float32), ((knots.levels == 0).sum(), 1, 1))
+    for block, column in zip(steps, np.flatnonzero(knots.levels == 0), strict=True):
+        seen = places[:: 1 + len(places) // 5000, column]
+        ramps = (np.r_[seen[~np.isnan(seen)], 0][:, None] - np.arange(most - 1)).clip(0, 1)
+        block[:, 1:] = (block[:, 1:] - ramps.mean(axis=0)) / np.sqrt(ramps.var(axis=0).sum() + 0.05)
+    return steps
+
+
+# The one training loop, and moving weights in and out of the model file.
 
 Net = TypeVar("Net", bound=nn.Module)
 _AVERAGE_EVERY = 4

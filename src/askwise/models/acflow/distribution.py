@@ -13,8 +13,7 @@ from torch.special import ndtri
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.models._generative.interface import Conditionals, Generative
-from askwise.models._generative.normal_scores import Cells
-from askwise.models._generative.quadrature import quasi_uniform
+from askwise.models._generative.normal_scores import Cells, quasi_uniform
 from askwise.models._generative.scored import ScoredModel
 from askwise.models.acflow.flow import Flow, Lone
 from askwise.models.base import Problem

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.special import ndtri
 
 from askwise.models._generative.normal_scores import NormalScores
-from askwise.models.acflow.categorical import Stretch
 from askwise.models.acflow.flow import Flow
+from askwise.models.acflow.transforms import Stretch
 
 _CHUNK = 2**16
 """Densities evaluated at once: few enough to stay in the processor's cache."""

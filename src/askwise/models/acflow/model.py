@@ -5,21 +5,118 @@ import copy
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, nll_loss
 from torch.nn.utils.rnn import pad_sequence
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.lazy import lazy
-from askwise.models._generative.conditioning import Conditioning
-from askwise.models._generative.normal_scores import Cells
-from askwise.models._generative.quadrature import quasi_uniform
-from askwise.models._generative.scored import WIDE
-from askwise.models._generative.set_encoder import SetEncoder
-from askwise.models._nn.sampling import on_device
-from askwise.models.acflow import information, objective
+from askwise.models._generative.normal_scores import Cells, quasi_uniform
+from askwise.models._generative.scored import WIDE, Conditioning, SetEncoder
+from askwise.models._nn.training import on_device, random_items
+from askwise.models.acflow import information
 from askwise.models.acflow.distribution import FlowDistribution
 from askwise.models.acflow.flow import Flow
 from askwise.models.base import Problem, known_in
+
+# What the flow learns from: equation 9 of Li and Oliva 2020, and the likelihood of random query sets.
+#
+# Each call draws fresh masks.
+
+_RIVALS = 10
+"""With more classes than this, each row is told apart from a random few."""
+_COLUMNS_WEIGHT = 4.0
+_TARGET_WEIGHT = 2.0
+_CLASS_COLUMN_WEIGHT = 0.2
+"""Advice does not read a class from its own column. Only the independence test does."""
+
+
+def density_loss(flow: Flow, cells: Cells, masks: Conditioning, has_classes: bool) -> Tensor:
+    """The negative log-likelihood of lone columns, and of sets, which panels and joint samples need."""
+    z = cells.dequantised(masks.rng)
+    known = masks.with_target(len(z), 0.75 if has_classes else 0.5) & cells.known
+    summary = flow.encoder(cells.middle, known)
+    hidden = cells.known & ~known
+    of_lone = _of_lone_columns(flow, z, summary, hidden, has_classes)
+    # Sets cost the most, and without panels advice does not need them.
+    if not masks.has_panels and masks.rng.random() < 0.5:
+        return -of_lone
+    sets = len(z) // 2
+    queried = masks.with_target(sets, 0.5) & hidden[:sets]
+    of_sets = flow.log_prob(z[:sets], flow.query(summary[:sets], queried))
+    return -of_lone - _per_cell(of_sets, queried)
+
+
+def bayes_loss(
+    flow: Flow, cells: Cells, target: Tensor, masks: Conditioning, codes: Tensor, log_prior: Tensor
+) -> Tensor:
+    """As `density_loss`, and -log P(y | x_o) by Bayes' rule from p(x_o | y), as in equation 5.
+
+    `codes` are the scores of the classes.
+    """
+    count = len(target)
+    z = cells.dequantised(masks.rng)
+    known = masks.with_target(count, 0.75) & cells.known
+    known[: count // 4, :-1] = False  # Bayes' rule needs sets given the class alone.
+    known[: count // 4, -1] = True
+    summary = flow.encoder(cells.middle, known)
+    hidden = cells.known & ~known
+    of_lone = _of_lone_columns(flow, z, summary, hidden, has_classes=True)
+
+    sets = count // 2
+    queried = masks.with_target(sets, 0.5) & hidden[:sets]
+    rivals = min(len(codes), _RIVALS)
+    rows = 2 * count // max(3, rivals)
+    classes = _own_and_rival_classes(target[:rows], len(codes), masks.rng)
+    evidence = masks.with_target(rows, 0.0) & cells.known[:rows]
+    # Sets and classes share one pass through the flow, whose cost on a small batch is mostly overhead.
+    summaries = torch.cat([summary[:sets], flow.encoder.of_target(codes)[classes.flatten()]])
+    queries = torch.cat([queried, evidence.repeat_interleave(rivals, 0)])
+    scores = torch.cat([z[:sets], cells.middle[:rows].repeat_interleave(rivals, 0)])
+    joint = flow.log_prob(scores, flow.query(summaries, queries))
+    log_posterior = (joint[sets:].view(rows, rivals) + log_prior[classes]).log_softmax(1)
+    return -of_lone - _per_cell(joint[:sets], queried) - _TARGET_WEIGHT * log_posterior[:, 0].mean()
+
+
+def direct_loss(flow: Flow, cells: Cells, target: Tensor, masks: Conditioning) -> Tensor:
+    """-log P(y | x_o), by the direct estimate."""
+    known = masks.with_target(len(target), 0.0) & cells.known
+    return _TARGET_WEIGHT * nll_loss(flow.classify(flow.encoder(cells.middle, known)), target)
+
+
+def lone_loss(flow: Flow, cells: Cells, masks: Conditioning) -> Tensor:
+    """Lone columns only, with as much weight on sets that lack a few columns as on those that hold a few."""
+    count, columns = cells.low.shape
+    known = torch.tensor(random_items(masks.rng, count, columns, horizon=min(5, columns - 1), wide=0.0))
+    known[: count // 2] = torch.tensor(~random_items(masks.rng, count // 2, columns, horizon=4, wide=0.3))
+    known &= cells.known
+    hidden = cells.known & ~known
+    lone = flow.lone(flow.encoder(cells.middle, known)).log_prob(cells.dequantised(masks.rng))
+    weight = hidden * hidden.sum(1, keepdim=True).clamp(min=1).rsqrt()
+    return -_per_cell(lone * weight, weight)
+
+
+def _of_lone_columns(flow: Flow, z: Tensor, summary: Tensor, hidden: Tensor, has_classes: bool) -> Tensor:
+    """The mean of log p(x_i | x_o) or log p(x_i | y, x_o) over every `hidden` column, the target included."""
+    lone = flow.lone(summary).log_prob(z) * hidden
+    of_columns = _per_cell(lone[:, :-1], hidden[:, :-1])
+    of_target = _per_cell(lone[:, -1], hidden[:, -1])
+    return (
+        _COLUMNS_WEIGHT * of_columns + (_CLASS_COLUMN_WEIGHT if has_classes else _TARGET_WEIGHT) * of_target
+    )
+
+
+def _per_cell(log_likelihood: Tensor, scored: Tensor) -> Tensor:
+    return log_likelihood.sum() / scored.sum().clamp(min=1)
+
+
+def _own_and_rival_classes(target: Tensor, classes: int, rng: np.random.Generator) -> Tensor:
+    """(rows, rivals): each row's own class, then others at random."""
+    shuffled = rng.random((len(target), classes - 1)).argsort(axis=1) + 1
+    offsets = np.c_[np.zeros(len(target), int), shuffled[:, : _RIVALS - 1]]
+    return (target[:, None] + on_device(offsets, target.device)) % classes
+
+
+# The flow as a method: what it predicts, and the gain of each item.
 
 
 class ACFlow(FlowDistribution):
@@ -77,14 +174,14 @@ class ACFlow(FlowDistribution):
 
     def _loss(self, net: Flow, cells: Cells, target: Tensor, masks: Conditioning) -> Tensor:
         if self.layout.task.is_numeric:
-            return objective.density_loss(net, cells, masks, has_classes=False)
+            return density_loss(net, cells, masks, has_classes=False)
         count = int(len(target) * self.settings["joint_share"])
-        direct_loss = objective.direct_loss(net, cells, target, masks)
+        direct = direct_loss(net, cells, target, masks)
         if not self._uses_bayes_rule:
-            return direct_loss + objective.density_loss(net, cells[:count], masks, has_classes=True)
+            return direct + density_loss(net, cells[:count], masks, has_classes=True)
         codes = on_device(self.codes.float().numpy(), masks.device)
         log_prior = on_device(self.log_prior.float().numpy(), masks.device)
-        return direct_loss + objective.bayes_loss(net, cells[:count], target[:count], masks, codes, log_prior)
+        return direct + bayes_loss(net, cells[:count], target[:count], masks, codes, log_prior)
 
     def _tune(self, values: Floats, target: Floats) -> None:
         """Weigh the direct estimate against Bayes' rule, by the log loss."""
@@ -172,7 +269,7 @@ class LoneFlow(ACFlow):
         return usual | {"steps": steps, "rows": 256, "hats": min(usual["hats"], 6), "most_bins": 1}
 
     def _loss(self, net: Flow, cells: Cells, target: Tensor, masks: Conditioning) -> Tensor:
-        return objective.lone_loss(net, cells, masks)
+        return lone_loss(net, cells, masks)
 
     @property
     def _uses_bayes_rule(self) -> bool:

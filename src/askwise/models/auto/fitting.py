@@ -8,17 +8,16 @@ from askwise._utils.arrays import Floats, Ints
 from askwise._utils.progress import stage
 from askwise._utils.threads import one_thread
 from askwise.models._nn.training import seeded
-from askwise.models.auto.blend import Blend
+from askwise.models.auto.blend import Blend, Trees
+from askwise.models.auto.gain_choice import best_trial
 from askwise.models.auto.model import Auto
 from askwise.models.auto.recipe import Recipe
 from askwise.models.auto.stacking import with_std_corrections, with_teacher_share
 from askwise.models.auto.states import Rollouts, States, random_budgets
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.training import Trained, Training
-from askwise.models.auto.trees import Trees
-from askwise.models.auto.trials import best_trial
 from askwise.models.base import Layout, Problem
-from askwise.models.mixture import Mixture
+from askwise.models.mixture.model import Mixture
 
 _MOST_ROWS = 200_000
 _MOST_VALIDATION_ROWS = 3000

@@ -8,7 +8,7 @@ from askwise.catalog.situation import Situation
 from askwise.models._planning.plans import Plans
 from askwise.models._planning.ranking import ranked
 from askwise.models.auto.blend import Blend
-from askwise.models.auto.partners import Partners
+from askwise.models.auto.follow_ups import FollowUps
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
 
 
@@ -21,7 +21,7 @@ class Auto(Model):
 
     layout: Layout
     blend: Blend
-    partners: Partners | None
+    partners: FollowUps | None
     mixture_gain_share: float = 0.0
     """The mixture's share in each item's gain. At 1 the mixture also makes the plans."""
 
@@ -65,7 +65,7 @@ class Auto(Model):
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
         """A record of format 1 has no mixture."""
-        partners = record["partners"] and Partners.from_record(record["partners"])
+        partners = record["partners"] and FollowUps.from_record(record["partners"])
         return cls(
             layout, Blend.from_record(record["blend"], layout), partners, record.get("mixture_gain_share", 0)
         )

@@ -9,14 +9,12 @@ from torch import Tensor
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.progress import track
 from askwise.catalog.situation import Situation
-from askwise.models._nn.knot_layer import summed
 from askwise.models._nn.knots import Knots
-from askwise.models._nn.training import Trainer, mixed_precision
+from askwise.models._nn.training import Trainer, mixed_precision, summed
 from askwise.models._planning.ranking import ranked
-from askwise.models.auto.backups import Backups, TargetNetwork, TrainingBatch
-from askwise.models.auto.learner import TORCH, Learner
+from askwise.models.auto.backups import TORCH, Backups, Learner, TargetNetwork, TrainingBatch
+from askwise.models.auto.follow_ups import FollowUps
 from askwise.models.auto.network import Forward, Network
-from askwise.models.auto.partners import Partners
 from askwise.models.auto.recipe import Recipe
 from askwise.models.auto.states import Rollouts, random_budgets
 from askwise.models.base import Assessment, Problem
@@ -36,7 +34,7 @@ class Trained:
     network: Network
     early: Network
     """As it was before it saw the validation rows."""
-    partners: Partners | None
+    partners: FollowUps | None
     soft_labels: Floats
     """(rows, outputs): the predictor's last training target."""
 

@@ -9,12 +9,10 @@ from torch import Tensor
 
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.threads import one_thread
-from askwise.models._nn.knot_layer import summed
 from askwise.models._nn.knots import Knots
-from askwise.models._nn.training import seeded, weights_of, with_weights
+from askwise.models._nn.training import seeded, summed, weights_of, with_weights
 from askwise.models.base import GreedyModel, Layout, Problem
-from askwise.models.dime.networks import Networks
-from askwise.models.dime.recipe import DimeRecipe
+from askwise.models.dime.networks import DimeRecipe, Networks
 from askwise.models.dime.training import JointTraining
 
 

@@ -9,14 +9,19 @@ from torch import Tensor, nn
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import Situation
-from askwise.models._nn.knot_layer import KnotLayer, summed
 from askwise.models._nn.knots import Bags, Knots
-from askwise.models._nn.sampling import RowSampler, on_device, target_on_device
-from askwise.models._nn.training import Trainer, random_items
+from askwise.models._nn.training import (
+    KnotLayer,
+    RowSampler,
+    Trainer,
+    on_device,
+    random_items,
+    summed,
+    target_on_device,
+)
 from askwise.models._rollouts import after, prefixes, roll_out
 from askwise.models.base import Layout, Problem
-from askwise.models.dime.networks import Networks
-from askwise.models.dime.recipe import DimeRecipe
+from askwise.models.dime.networks import DimeRecipe, Networks
 
 _EXPLORATION = 0.05
 """The share of the steps of a training rollout that buy at random."""

@@ -7,11 +7,61 @@ from typing import Any, Self
 import lightgbm as lgb
 import numpy as np
 
-from askwise._utils.arrays import Bools, Floats, Record
-from askwise.models._trees import boosting
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.models import _boosting
 from askwise.models.base import Problem
-from askwise.models.panel.linear import LinearStart, linear_start
 from askwise.tasks import Task
+
+# The linear fit that boosting starts from. Trees alone need hundreds of rounds to learn a sum.
+
+_ROWS_PER_COLUMN = 20
+"""With fewer rows the fit would follow their noise, and make the trees' held-out loss look too small."""
+_OUTLYING = 0.005
+"""The share of values at each end that are drawn in, so that an outlier has no leverage."""
+
+
+@dataclass(frozen=True)
+class LinearStart:
+    """intercept + sum of slope * (clip(value, low, high) - mean), where an empty cell adds nothing.
+
+    Arrays are (columns,). A column of categories has no slope.
+    """
+
+    intercept: float
+    slope: Floats
+    mean: Floats
+    low: Floats
+    high: Floats
+
+    def predict(self, values: Floats) -> Floats:
+        centred = np.nan_to_num(values.clip(self.low, self.high) - self.mean)
+        return self.intercept + (centred * self.slope).sum(axis=1)
+
+
+def linear_start(
+    task: Task, values: Floats, target: Any, levels: Ints, weights: Floats | None
+) -> LinearStart | None:
+    """A ridge regression, or None for classes and where rows are few."""
+    count, width = values.shape
+    if not task.is_numeric or count < _ROWS_PER_COLUMN * width:
+        return None
+    weights = np.ones(count) if weights is None else weights / weights.mean()
+    usable = (levels <= 2) & ~np.isnan(values).all(axis=0)
+    numbers = np.where(usable, values, 0.0)
+    low, high = np.nanquantile(numbers, [_OUTLYING, 1 - _OUTLYING], axis=0)
+    clipped = numbers.clip(low, high)
+    mean = weights @ np.nan_to_num(clipped) / (weights @ ~np.isnan(clipped))
+    centred = np.nan_to_num(clipped - mean) * (high > low)
+    scale = np.where(high > low, centred.std(axis=0), 1.0)
+
+    standardised = centred / scale
+    weighted = standardised.T * weights
+    intercept = float(np.average(target, weights=weights))
+    slope = np.linalg.solve(weighted @ standardised + np.eye(width), weighted @ (target - intercept))
+    return LinearStart(intercept, slope / scale, mean, low, high)
+
+
+# The model of one target at one stage: boosted trees, which for a number start from a linear fit.
 
 MANY_CLASSES = 5
 _MOST_ROWS = 60_000
@@ -34,17 +84,17 @@ class StagePredictor:
 
     def outputs(self, values: Floats, task: Task) -> Floats:
         """(cases, classes) of probabilities, or (cases, 1) of means."""
-        outputs = boosting.outputs(self.booster, values, task.class_count)
+        outputs = _boosting.outputs(self.booster, values, task.class_count)
         return outputs if self.start is None else outputs + self.start.predict(values)[:, None]
 
     def to_record(self) -> Record:
         start = None if self.start is None else vars(self.start)
-        return {"booster": boosting.packed(self.booster), "start": start, "loss": self.loss}
+        return {"booster": _boosting.packed(self.booster), "start": start, "loss": self.loss}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         start = None if record["start"] is None else LinearStart(**record["start"])
-        return cls(boosting.unpacked(record["booster"]), start, float(record["loss"]))
+        return cls(_boosting.unpacked(record["booster"]), start, float(record["loss"]))
 
 
 def fit_predictors(problem: Problem, columns: Bools) -> list[StagePredictor]:
@@ -74,12 +124,12 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[StagePredictor]:
     def fit(part: Task, target: Any) -> StagePredictor:
         start = linear_start(part, values[:count], target[:count], levels, weights_once)
         residual = target if start is None else target - start.predict(values)
-        data = boosting.dataset(values, residual, levels, weight=weights)
+        data = _boosting.dataset(values, residual, levels, weight=weights)
         # Each class has trees of its own, so many classes get coarser and fewer of them.
         is_costly = part.class_count > MANY_CLASSES
         effort = problem.effort * (_COSTLY_EFFORT if is_costly else 1.0)
         bins = _bin_count(count, columns.sum(), is_costly)
-        settings, rounds, loss = boosting.tuned(
+        settings, rounds, loss = _boosting.tuned(
             data, folds, part.class_count, problem.seed, effort, max_bin=bins
         )
         return StagePredictor(lgb.train(settings, data, rounds), start, loss)

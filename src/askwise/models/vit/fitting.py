@@ -1,7 +1,9 @@
 """Training in three stages: the last layer alone, both networks on their own rollouts, then calibration."""
 
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,13 +11,102 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from askwise._utils.progress import track
-from askwise.models._nn.sampling import on_device
-from askwise.models._nn.training import Trainer
-from askwise.models.vit.calibration import calibrate
-from askwise.models.vit.episodes import Episodes
-from askwise.models.vit.head_losses import minimise, value_loss
-from askwise.models.vit.predictor import FEATURE_SCALE, Encoded, Predictor
-from askwise.models.vit.valuer import Valuer
+from askwise.models._nn.training import RowSampler, Trainer, on_device
+from askwise.models.vit.episodes import Cohort, Episodes
+from askwise.models.vit.networks import FEATURE_SCALE, Encoded, Predictor, Valuer, shifted
+
+# The value head's loss, and a solver for the few weights that are fitted on all their rows at once.
+
+
+def value_loss(logits: Tensor, bought: Tensor, uncertainty: Tensor, gained: Tensor) -> Tensor:
+    """(cases,): the Poisson loss of the expected gain of the patches `bought`, against what they `gained`.
+
+    Patch i removes the share s_i = sigmoid(logit_i) of what the others leave, so together they are expected
+    to gain uncertainty * (1 - Π(1 - s_i)). Like squared error, this loss is least at the mean. Unlike it,
+    it ranks small gains as well as large ones. `logits` and `bought` are (cases, patches).
+    """
+    log_share_left = (functional.logsigmoid(-logits) * bought).sum(dim=1)
+    expected = -uncertainty * torch.expm1(log_share_left) + 1e-6
+    return expected - gained * expected.log()
+
+
+def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
+    optimiser = torch.optim.LBFGS(parameters, max_iter=60, line_search_fn="strong_wolfe")
+
+    def closure() -> Tensor:
+        optimiser.zero_grad()
+        value = loss()
+        value.backward()
+        return value
+
+    optimiser.step(closure)
+
+
+# Sets the predictor's temperature, and then the level of the gains, on rollouts of validation rows.
+
+_BATCH = 64
+
+
+class _Moves(NamedTuple):
+    """Purchases along validation paths. Each field has one row for each."""
+
+    before: Tensor
+    """The predictor's outputs before the purchase."""
+    after: Tensor
+    known: Tensor
+    """The number of patches known before it."""
+    bought: Tensor
+    logits: Tensor
+    target: Tensor
+
+
+def calibrate(predictor: Predictor, valuer: Valuer, episodes: Episodes) -> None:
+    problem = episodes.problem
+    rows = RowSampler(problem.valid, problem.weights).spread(max(64, int(384 * problem.effort)), episodes.rng)
+    if not len(rows):
+        return
+    parts: list[_Moves] = []
+    for start in track(range(0, len(rows), _BATCH), "Calibrating"):
+        parts += _roll_out(predictor, valuer, episodes, episodes.plain(rows[start : start + _BATCH]))
+    moves = _Moves(*map(torch.cat, zip(*parts, strict=True)))
+    count_after = moves.known + moves.bought.sum(dim=1)
+
+    def prediction_loss(calibration: Tensor) -> Tensor:
+        return predictor.loss(predictor.tempered(moves.after, count_after, calibration), moves.target)
+
+    predictor.calibration = _fitted_pair(prediction_loss, len(rows), problem.device)
+    before = predictor.tempered(moves.before, moves.known, predictor.calibration)
+    after = predictor.tempered(moves.after, count_after, predictor.calibration)
+    gained = predictor.gained(before, after, moves.target)
+    uncertainty = predictor.uncertainty(before)
+
+    def gain_loss(calibration: Tensor) -> Tensor:
+        return value_loss(shifted(moves.logits, moves.known, calibration), moves.bought, uncertainty, gained)
+
+    valuer.calibration += _fitted_pair(gain_loss, 10 * len(rows), problem.device)
+
+
+def _fitted_pair(loss: Callable[[Tensor], Tensor], evidence: int, device: str) -> Tensor:
+    """The two numbers with the least mean `loss`, shrunk towards zero where there is little `evidence`."""
+    pair = torch.zeros(2, device=device, requires_grad=True)
+    minimise(lambda: loss(pair).mean() + pair.square().sum() / evidence, [pair])
+    return pair.detach()
+
+
+@torch.no_grad()
+def _roll_out(predictor: Predictor, valuer: Valuer, episodes: Episodes, cohort: Cohort) -> Iterator[_Moves]:
+    target = episodes.target(cohort)
+    before = predictor.in_mixed_precision(*cohort.inputs())
+    while cohort.size < min(episodes.longest, 2 * episodes.problem.layout.horizon):
+        logits = valuer(before, predictor.uncertainty(before.outputs))
+        cohort = episodes.advance(cohort, before, logits)
+        after = predictor.in_mixed_precision(*cohort.inputs())
+        bought = torch.tensor(cohort.latest, device=logits.device)
+        yield _Moves(before.outputs, after.outputs, before.present.sum(dim=1), bought, logits, target)
+        before = after
+
+
+# Training in three stages: the last layer alone, both networks on their own rollouts, then calibration.
 
 _RATE = 3e-5
 _LAYER_DECAY = 0.7

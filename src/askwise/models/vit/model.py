@@ -15,9 +15,8 @@ from askwise.models.base import GreedyModel, Layout, Problem, known_in
 from askwise.models.vit.backbone import Backbone, Shape
 from askwise.models.vit.episodes import Episodes
 from askwise.models.vit.fitting import train
-from askwise.models.vit.predictor import Predictor, slots
+from askwise.models.vit.networks import Predictor, Valuer, slots
 from askwise.models.vit.pretrained import pretrained
-from askwise.models.vit.valuer import Valuer
 from askwise.schema.images import ImageSchema
 
 TOKENS_AT_ONCE = 2048

@@ -16,11 +16,31 @@ from pandas.api import types
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
+from askwise.data.codes import are_codes, as_arrow, plain_numbers
+from askwise.data.reading import MissingCodes
+from askwise.data.spelling import GAPS, category_key, fold, is_null
 from askwise.errors import AskwiseError
-from askwise.io import dtypes
-from askwise.io.missing import MissingCodes
-from askwise.io.spelling import GAPS, category_key, fold, is_null
 from askwise.schema.nonanswers import REFUSALS
+
+# Values that are far from what training saw, which most often means a wrong unit or a typing error.
+
+
+def plausible_range(least: float, greatest: float, least_margin: float = 0.0) -> tuple[float, float]:
+    """The range of training, widened on each side by half its width, or by `least_margin`.
+
+    A quantity that was never negative stays so. One that kept well away from zero stays above a quarter
+    of its least value, which catches a unit that makes the numbers smaller.
+    """
+    width = greatest - least
+    margin = max(width / 2 or abs(greatest) / 2, least_margin)
+    low = least - margin
+    if least >= 0:
+        clear_of_zero = least > max(width / 10, least_margin)
+        low = max(low, least / 4 if clear_of_zero else 0.0)
+    return low, greatest + margin
+
+
+# What all columns share: empty cells, missing codes, and answers that are no evidence.
 
 _CELLS = (str, numbers.Real, Decimal, np.bool_, date, time, timedelta, np.datetime64, np.timedelta64)
 
@@ -141,9 +161,9 @@ def numbers_in(cells: pd.Series, codes: bool = True) -> Floats | None:
         return None if types.is_complex_dtype(cells.dtype) else cells.to_numpy(float, na_value=np.nan)
     if not is_text(cells):
         return None
-    texts = dtypes.as_arrow(cells)
-    found = dtypes.plain_numbers(texts)
-    if found is None or (codes and dtypes.are_codes(str(cells.name), texts, found)):
+    texts = as_arrow(cells)
+    found = plain_numbers(texts)
+    if found is None or (codes and are_codes(str(cells.name), texts, found)):
         return None
     return found.to_numpy()
 

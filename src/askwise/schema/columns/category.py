@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from askwise._utils.arrays import Record
 from askwise._utils.lazy import lazy
+from askwise.data import spelling
+from askwise.data.spelling import GAPS, category_key
 from askwise.errors import listing, suggestion
-from askwise.io import spelling
-from askwise.io.spelling import GAPS, category_key
 from askwise.schema import scales
 from askwise.schema.columns.base import Column, without_blanks
 

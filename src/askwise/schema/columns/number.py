@@ -10,12 +10,10 @@ import pandas as pd
 
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Record
+from askwise.data import spelling
+from askwise.data.spelling import GAPS, Quantity, fold, to_quantity, unit_key
 from askwise.errors import AskwiseError, listing
-from askwise.io import spelling
-from askwise.io.quantities import Quantity, to_quantity, unit_key
-from askwise.io.spelling import GAPS, fold
-from askwise.schema.columns.base import Column, is_text, numbers_in, without_blanks
-from askwise.schema.unusual import plausible_range
+from askwise.schema.columns.base import Column, is_text, numbers_in, plausible_range, without_blanks
 
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 

@@ -9,11 +9,10 @@ import pandas as pd
 from pandas.api import types
 
 from askwise._utils.arrays import Bools, Floats, Record
+from askwise.data import times
+from askwise.data.spelling import GAPS, fold
 from askwise.errors import AskwiseError, listing
-from askwise.io import times
-from askwise.io.spelling import GAPS, fold
-from askwise.schema.columns.base import Column
-from askwise.schema.unusual import plausible_range
+from askwise.schema.columns.base import Column, plausible_range
 
 _TEN_YEARS = 3653
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 from pandas.api import types
 
+from askwise.data.reading import MissingCodes
+from askwise.data.spelling import GAPS, category_key, fold
 from askwise.errors import warn
-from askwise.io.missing import MissingCodes
-from askwise.io.spelling import GAPS, category_key, fold
 from askwise.schema.codebook import CodebookEntry
 from askwise.schema.columns import Boolean, Category, Column, Date, Number, numbers_in
 from askwise.schema.inference import categories, numbers, times

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils import limits
+from askwise.data.codes import twin_spellings
+from askwise.data.spelling import BLANKS, GAPS, as_json, category_key, fold
 from askwise.errors import AskwiseError, listing, warn
-from askwise.io.codes import twin_spellings
-from askwise.io.spelling import BLANKS, GAPS, as_json, category_key, fold
 from askwise.schema import scales
 from askwise.schema.columns import Category, Column, distinct_cells
 from askwise.schema.nonanswers import REFUSALS, UNKNOWN, is_nonanswer

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Floats
+from askwise.data import codes, spelling
+from askwise.data.spelling import Quantity, to_quantity, unit_key
 from askwise.errors import AskwiseError, listing, warn
-from askwise.io import codes, spelling
-from askwise.io.quantities import Quantity, to_quantity, unit_key
 from askwise.schema.columns import Column, Number, distinct_cells
 from askwise.schema.columns.number import decimal_mark_of
 

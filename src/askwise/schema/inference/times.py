@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from askwise.io import times
-from askwise.io.quantities import to_quantity, unit_key
+from askwise.data import times
+from askwise.data.spelling import to_quantity, unit_key
 from askwise.schema.columns import Date, Duration, TimeOfDay
 from askwise.schema.columns.times import Temporal
 

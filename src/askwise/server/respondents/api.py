@@ -15,8 +15,7 @@ from askwise.server.bodies import SPARE, parse, read_body
 from askwise.server.operations import Operation, as_json
 from askwise.server.respondents.interviews import WRONG_KEY, Interviews
 from askwise.server.respondents.messages import Page, Turn
-from askwise.server.respondents.store import Store
-from askwise.server.respondents.writer import Writer
+from askwise.server.respondents.store import Store, Writer
 from askwise.server.service import Service
 
 

@@ -1,0 +1,1 @@
+"""A history of past cases becomes a fitted model."""

@@ -1,0 +1,228 @@
+"""From a user's data and settings to a `Fitted`."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from askwise._fit.history import History, read_history
+from askwise._fit.parameters import Parameters, find_device
+from askwise._store.fitted import Fitted, layout_of
+from askwise._store.overlap import training_fingerprints
+from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.progress import track
+from askwise._utils.splits import resample
+from askwise._utils.threads import alongside
+from askwise.errors import AskwiseError
+from askwise.models import Method, fit_method, method_named, name_of
+from askwise.models.base import Model, Problem
+from askwise.models.mixture.simulator import Simulator
+from askwise.policy.orders import fit_static_order
+from askwise.policy.step import Advisor
+from askwise.policy.step_calibration import StepCalibration
+from askwise.schema.images import ImageSchema
+from askwise.tasks.labelled import LabelledCases
+
+# Calibrates the confidence of a model of ordered items at each time step, by cross-fitting.
+
+_ENOUGH_ROWS = 600
+_MOST_MODELS = 3
+_MOST_ROWS_IN_FOLD = 5000
+_INNER_FOLDS = 6
+
+
+def fit_step_calibration(method: Method, problem: Problem, fold: Ints) -> StepCalibration:
+    """Further models, each fitted without one fold, predict that fold until there are rows enough."""
+    count = min(_MOST_MODELS, fold.max() + 1, math.ceil(_ENOUGH_ROWS / len(problem.valid)))
+    predictions = []
+    targets = []
+    for number in track(range(count), "Calibrating each step"):
+        rng = np.random.default_rng(number)
+        model = fit_method(method, _split_again(problem.subset(np.flatnonzero(fold != number)), rng))
+        held_out = np.flatnonzero(fold == number)[:_MOST_ROWS_IN_FOLD]
+        if problem.weights is not None:
+            held_out = held_out[resample(problem.weights[held_out], len(held_out), rng)]
+        predictions.append(_by_step(model, problem.values[held_out]))
+        targets.append(problem.target[held_out])
+    return StepCalibration.fit(np.concatenate(predictions, axis=1), np.concatenate(targets))
+
+
+def _split_again(problem: Problem, rng: np.random.Generator) -> Problem:
+    valid = problem.folds(_INNER_FOLDS, rng) == 0
+    train = valid if valid.all() else ~valid
+    return replace(problem, train=np.flatnonzero(train), valid=np.flatnonzero(valid))
+
+
+def _by_step(model: Model, values: Floats) -> Floats:
+    """(steps + 1, cases, classes): the prediction from each number of consecutive steps."""
+    catalog = model.layout.catalog
+    step_of_item = np.where(catalog.given_free, 0, np.cumsum(~catalog.given_free))
+    steps = np.arange(step_of_item.max() + 1)
+    predictions = []
+    for known in catalog.columns_of(step_of_item <= steps[:, None]):
+        seen = values.copy()
+        seen[:, ~known] = np.nan
+        starts = range(0, len(seen), model.batch)
+        batches = [model.predict(seen[start : start + model.batch]) for start in starts]
+        predictions.append(np.concatenate(batches))
+    return np.stack(predictions)
+
+
+# From a user's data and settings to a `Fitted`.
+
+_FOLDS = 6
+_STATIC_ORDER_ROWS = 512
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The settings of one fit, with every default resolved."""
+
+    method: Method
+    horizon: int
+    ordered: bool
+    effort: float
+    seed: int
+    device: str
+    options: Record
+    baselines: list[str]
+
+
+def fit(
+    data: Any,
+    labels: Any,
+    parameters: Parameters,
+    numeric: bool,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Fitted:
+    history = read_history(data, labels, sample_weight, groups, parameters, numeric)
+    method = method_named(parameters.method)
+    if history.task.is_several and not method.takes_several:
+        raise AskwiseError(
+            f"The method {name_of(parameters.method)!r} predicts a single target. "
+            "For several, use 'auto', 'mixture', 'panel' or 'tree'."
+        )
+    plan = _Plan(
+        method=parameters.method,
+        horizon=parameters.horizon_for(len(history.catalog)),
+        ordered=bool(parameters.ordered),
+        effort=float(parameters.effort),
+        seed=parameters.draw_seed(),
+        device=find_device(parameters.device, method),
+        options=parameters.options_over(method.options | ({} if history.is_table else ImageSchema.OPTIONS)),
+        baselines=_baseline_names(parameters) if parameters.baseline and history.is_table else [],
+    )
+    return _fit(history, plan)
+
+
+def refit(fitted: Fitted, cases: LabelledCases, effort: float | None = None) -> Fitted:
+    """A model with the settings, schema and catalog of `fitted`, from other cases that are encoded."""
+    if cases.weights is not None:
+        cases = replace(cases, weights=cases.relative_weights)
+    method = method_named(fitted.method)
+    plan = _Plan(
+        method=fitted.method,
+        horizon=fitted.layout.horizon,
+        ordered=fitted.layout.ordered,
+        effort=effort or fitted.settings["effort"],
+        seed=fitted.settings["seed"],
+        device=find_device("auto", method),
+        options=method.options | fitted.settings["options"],
+        baselines=[name for name, advisor in fitted.baselines.items() if advisor is not fitted.advisor],
+    )
+    return _fit(History(fitted.schema, fitted.layout.catalog, cases.data.values, fitted.task, cases), plan)
+
+
+def _baseline_names(parameters: Parameters) -> list[str]:
+    """A method is not its own rival, and a tree cannot keep to time order."""
+    names = [] if method_named(parameters.method).is_fixed else ["panel"]
+    if name_of(parameters.method) != "tree" and not parameters.ordered:
+        names.append("tree")
+    return names
+
+
+def _fit(history: History, plan: _Plan) -> Fitted:
+    rng = np.random.default_rng(plan.seed)
+    fingerprints = training_fingerprints(history.values, rng)
+    problem, fold = _problem(history, plan, rng)
+    task = problem.task
+    simulator = Simulator.fit(problem) if history.is_table else None
+
+    def fit_baselines() -> dict[str, Advisor]:
+        return {name: _fit_baseline(name, problem, simulator) for name in plan.baselines}
+
+    with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
+        advisor = _fit_advisor(plan.method, problem, simulator)
+        if plan.ordered and not task.is_numeric and not task.is_several:
+            advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
+        baselines = wait()
+    if method_named(plan.method).is_fixed:
+        baselines = {"panel": advisor} | baselines
+
+    settings = {
+        "method": name_of(plan.method),
+        "effort": plan.effort,
+        "seed": plan.seed,
+        "options": plan.options,
+        "rows": len(fold),
+    }
+    return Fitted(history.schema, task, plan.method, advisor, settings, baselines, simulator, fingerprints)
+
+
+def _problem(history: History, plan: _Plan, rng: np.random.Generator) -> tuple[Problem, Ints]:
+    """What the methods learn from, and the fold of each row. Fold 0 is for validation."""
+    outcomes = history.outcomes
+    task = history.task
+    values = history.values
+    options = plan.options
+    if history.is_table:
+        task = task.with_keyed_sums(values, history.summable, outcomes.target, outcomes.weights)
+        values = history.completed(rng)
+    else:
+        options = options | {"image": history.schema.to_record()}
+    fold = task.folds(outcomes.target, _FOLDS, rng, outcomes.groups)
+    problem = Problem(
+        layout_of(history.schema, task, history.catalog, plan.horizon, plan.ordered),
+        values,
+        outcomes.target,
+        train=np.flatnonzero(fold > 0),
+        valid=np.flatnonzero(fold == 0),
+        effort=plan.effort,
+        seed=plan.seed,
+        device=plan.device,
+        options=options,
+        weights=outcomes.weights,
+        groups=outcomes.groups,
+    )
+    return problem, fold
+
+
+@contextmanager
+def _scikit_learn_silenced() -> Iterator[None]:
+    """Its remarks on small classes concern our own splits, and come once for each of them."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The (number of unique classes|least populated class)")
+        yield
+
+
+def _fit_advisor(method: Method, problem: Problem, simulator: Simulator | None) -> Advisor:
+    model = fit_method(method, problem)
+    rng = np.random.default_rng(problem.seed)
+    count = len(problem.target)
+    size = min(model.batch, _STATIC_ORDER_ROWS)
+    if problem.weights is None:
+        rows = rng.permutation(count)[:size]
+    else:
+        rows = rng.choice(count, size, p=problem.weights / problem.weights.sum())
+    static_order = fit_static_order(model, problem.values[np.sort(rows)])
+    return Advisor(model, static_order, simulator=simulator)
+
+
+def _fit_baseline(name: str, problem: Problem, simulator: Simulator | None) -> Advisor:
+    layout = replace(problem.layout, ordered=False)
+    return _fit_advisor(name, replace(problem, layout=layout, options=method_named(name).options), simulator)

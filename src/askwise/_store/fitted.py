@@ -1,0 +1,251 @@
+"""All that a fit leaves behind, which is all that the model file holds."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from askwise._store import file_format
+from askwise._store.file_format import MAGIC
+from askwise._store.migration import upgraded
+from askwise._utils.arrays import Ints, Record
+from askwise._utils.files import atomic
+from askwise._utils.lazy import lazy
+from askwise.catalog.items import Catalog
+from askwise.errors import AskwiseError, warn
+from askwise.models import Method, method_named, method_names, name_of, restore_method
+from askwise.models.base import Layout, Model
+from askwise.models.mixture.simulator import AnswerTable, Simulator
+from askwise.policy.cutoffs import Cutoffs
+from askwise.policy.options import Policy
+from askwise.policy.step import Advisor
+from askwise.policy.step_calibration import StepCalibration
+from askwise.schema.cases import Cases, Schema
+from askwise.schema.images import ImageSchema
+from askwise.schema.table import TableSchema
+from askwise.tasks import Task, task_from_record
+
+# All that a fit leaves behind, which is all that the model file holds.
+
+_SAME = "same"
+"""In a record, stands for a baseline that is the model itself."""
+_IDLE_IN_A_PROTOCOL = ("confidence", "max_std", "rule_out", "rule_in", "min_gain", "min_items")
+_SCHEMAS: dict[str, type[Schema]] = {"table": TableSchema, "images": ImageSchema}
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """A calibrated policy and its promise."""
+
+    options: Record
+    """From `Policy.to_options`."""
+    cutoffs: Cutoffs
+    sentence: str
+    facts: Record = field(default_factory=dict)
+    """The target, the level and what was measured, as JSON types."""
+
+    def to_record(self) -> Record:
+        return vars(self) | {"cutoffs": self.cutoffs.to_record()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Certificate":
+        parts: Record = {"cutoffs": Cutoffs.from_record(record["cutoffs"])}
+        return cls(**record | parts)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    schema: Schema
+    task: Task
+    method: Method
+    advisor: Advisor
+    settings: Record
+    """The method's name, effort, seed and options that it was fitted with, and the number of `rows`."""
+    baselines: Mapping[str, Advisor] = field(default_factory=dict)
+    """The simple rivals that reports compare with, "panel" and "tree", fitted on the same rows."""
+    simulator: Simulator | None = None
+    """A small model of the training table. Images have none, and neither have files of format 1."""
+    fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
+    """Short hashes of a sample of the training rows, by which `calibrate` recognises them."""
+    certificate: Certificate | None = None
+    standing_options: Record = field(default_factory=dict)
+    """Policy options that hold unless the caller gives others: those that a protocol was made for."""
+    answer_table: AnswerTable | None = None
+    """What a file of format 1 has in place of a simulator."""
+
+    @property
+    def layout(self) -> Layout:
+        return self.advisor.model.layout
+
+    @lazy
+    def id(self) -> str:
+        """Twelve hex digits that name this model: the start of its file's checksum. Or "unsaved"."""
+        try:
+            return file_format.id_of(self.to_bytes())
+        except (AskwiseError, NotImplementedError):  # A user's own method may advise before it can be saved.
+            return "unsaved"
+
+    def policy(self, options: Mapping[str, Any]) -> Policy:
+        """The policy that `options` ask for, with a warning if they void the guarantee."""
+        policy = self.quiet_policy(options)
+        if policy.void:
+            warn(policy.void)
+        if self.advisor.model.is_protocol:
+            self._warn_of_idle_rules(options)
+        return policy
+
+    def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
+        """`options` on top of the calibrated policy, or else of the standing options."""
+        if self.certificate is not None:
+            return self._calibrated.overridden(options, self.layout, self.schema)
+        standing = {name: value for name, value in self.standing_options.items() if options.get(name) is None}
+        return Policy.read({**options, **standing}, self.layout, self.schema)
+
+    def _warn_of_idle_rules(self, options: Mapping[str, Any]) -> None:
+        for name in _IDLE_IN_A_PROTOCOL:
+            if options.get(name) not in (None, self.standing_options.get(name)):
+                warn(f"An exported protocol stops where its flowchart ends, so {name} does not stop it.")
+
+    @lazy
+    def _calibrated(self) -> Policy:
+        assert self.certificate is not None
+        policy = Policy.read(self.certificate.options, self.layout, self.schema)
+        return replace(policy, cutoffs=self.certificate.cutoffs)
+
+    def cases(self, data: Any) -> Cases:
+        """All of `data` at once."""
+        parts = list(self.schema.batches(data, 2**20))
+        return parts[0] if len(parts) == 1 else Cases.joined(parts)
+
+    def to_record(self) -> Record:
+        baselines = {
+            name: _SAME if advisor is self.advisor else _advisor_record(advisor)
+            for name, advisor in self.baselines.items()
+        }
+        return {
+            "kind": next(name for name, kind in _SCHEMAS.items() if isinstance(self.schema, kind)),
+            "schema": self.schema.to_record(),
+            "task": self.task.to_record(),
+            "catalog": self.layout.catalog.to_record(),
+            "horizon": self.layout.horizon,
+            "ordered": self.layout.ordered,
+            "settings": self.settings,
+            "own_method": not isinstance(self.method, str),
+            "advisor": _advisor_record(self.advisor),
+            "baselines": baselines,
+            "simulator": self.simulator and self.simulator.to_record(),
+            "answer_table": self.answer_table and self.answer_table.to_record(),
+            "fingerprints": self.fingerprints,
+            "certificate": self.certificate and self.certificate.to_record(),
+            "standing_options": self.standing_options,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, own_method: type[Model] | None = None) -> "Fitted":
+        schema = _SCHEMAS[record["kind"]].from_record(record["schema"])
+        task = task_from_record(record["task"])
+        catalog = Catalog.from_record(record["catalog"])
+        layout = layout_of(schema, task, catalog, record["horizon"], record["ordered"])
+        method = _method_of(record, own_method)
+        simulator = record["simulator"] and Simulator.from_record(record["simulator"])
+        answer_table = record["answer_table"] and AnswerTable(**record["answer_table"])
+
+        def restored(method: Method, part: Record, layout: Layout) -> Advisor:
+            model = restore_method(method, part["model"], layout, isinstance(schema, ImageSchema))
+            calibration = part["calibration"] and StepCalibration(**part["calibration"])
+            return Advisor(
+                model, part["static_order"], calibration=calibration, simulator=simulator or answer_table
+            )
+
+        advisor = restored(method, record["advisor"], layout)
+        baselines = {
+            name: advisor if part == _SAME else restored(name, part, replace(layout, ordered=False))
+            for name, part in record["baselines"].items()
+        }
+        return cls(
+            schema,
+            task,
+            method,
+            advisor,
+            settings=record["settings"],
+            baselines=baselines,
+            simulator=simulator,
+            fingerprints=record["fingerprints"],
+            certificate=record["certificate"] and Certificate.from_record(record["certificate"]),
+            standing_options=record["standing_options"],
+            answer_table=answer_table,
+        )
+
+    def to_bytes(self) -> bytes:
+        return file_format.pack(self.to_record())
+
+    @classmethod
+    def from_bytes(
+        cls, content: bytes, name: str = "The model", own_method: type[Model] | None = None
+    ) -> "Fitted":
+        """Pickles name this method, so it must keep its place and its arguments."""
+        with file_format.blaming_damage(name):
+            fitted = cls.from_record(file_format.unpack(content, name), own_method)
+        vars(fitted)["id"] = file_format.id_of(content)
+        return fitted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model file's bytes, so it opens in every later release as the file does."""
+        own_method = None if isinstance(self.method, str) else self.method
+        return Fitted.from_bytes, (self.to_bytes(), "The pickled model", own_method)
+
+
+class Format1Pickle:
+    """A pickle of format 1 holds a record in place of a file's bytes."""
+
+    @staticmethod
+    def from_record(record: Record) -> Fitted:
+        return Fitted.from_record(upgraded(record, version=1))
+
+
+def layout_of(schema: Schema, task: Task, catalog: Catalog, horizon: int, ordered: bool) -> Layout:
+    return Layout(schema.levels, task.class_count, catalog, horizon, ordered, task)
+
+
+def _method_of(record: Record, given: type[Model] | None) -> Method:
+    """A file names its method, but never imports a user's own class: the caller must give that."""
+    name = record["settings"]["method"]
+    if not record["own_method"] and (given is None or name in method_names()):
+        return name
+    if given is None or (record["own_method"] and name_of(method_named(given)) != name):
+        raise AskwiseError(
+            f"This model was fitted with a method of your own, the class {name}. "
+            f"Import it, and open the model in Python with askwise.load(path, method={name})."
+        )
+    return given
+
+
+def _advisor_record(advisor: Advisor) -> Record:
+    return {
+        "model": advisor.model.to_record(),
+        "static_order": advisor.static_order,
+        "calibration": advisor.calibration and advisor.calibration.to_record(),
+    }
+
+
+# Writes a fitted model to a file, and opens one. `file_format` describes the bytes.
+
+
+def write_model(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    content = fitted.to_bytes()
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def read_model(path: str | os.PathLike[str], own_method: type[Model] | None = None) -> Fitted:
+    """A file that is no model is refused after its first bytes, however large it is."""
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(len(MAGIC))
+            content = start + file.read() if start == MAGIC else start
+    except OSError as error:
+        raise AskwiseError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
+    return Fitted.from_bytes(content, str(path), own_method)

@@ -1,0 +1,180 @@
+"""Tells the rows that are cases from names, notes, totals and the lines drawn across a table."""
+
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from askwise.data.spelling import GAPS, fold
+from askwise.errors import listing, warn
+
+# Telling a case from a row of names or a note, by how well its cells fit their columns.
+
+Row: TypeAlias = Sequence[str]
+"""Trimmed cells, with "" for an empty one."""
+
+_SAMPLE_ROWS = 40
+SAMPLE_COLUMNS = 200
+_DIGIT = re.compile(r"\d")
+_LETTER = re.compile(r"(?!(?<=\d)[eE][-+]?\d)[^\W\d_]")
+"""Any but the e of 1e-5."""
+
+
+class Likeness(NamedTuple):
+    alike: int
+    """Cells that are a number above numbers, or a word that comes again below."""
+    unlike: int
+    """Cells that are words above numbers, or a phrase above a few answers that it is none of."""
+
+    @property
+    def is_case(self) -> bool:
+        return self.alike > self.unlike
+
+    @property
+    def is_labels(self) -> bool:
+        return self.alike == 0 and self.unlike >= 2
+
+
+def likeness_of(row: Row, below: Sequence[Row]) -> Likeness:
+    """How much `row` is like the rows `below` it."""
+    alike = 0
+    unlike = 0
+    for cell, others in zip(row[:SAMPLE_COLUMNS], _columns(below), strict=False):
+        if fold(cell) in GAPS or not others:
+            continue
+        if are_numeric(others):
+            has_digit_at_an_end = cell[0].isdigit() or cell[-1].isdigit()
+            alike += is_numeric(cell)
+            unlike += not has_digit_at_an_end or cell.count(" ") > 1
+        elif cell in others:
+            alike += 1
+        else:
+            unlike += " " in cell and are_few(others)
+    return Likeness(alike, unlike)
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether a cell has digits and no letters, as numbers and most dates have."""
+    return _DIGIT.search(cell) is not None and _LETTER.search(cell) is None
+
+
+def are_numeric(cells: Sequence[str]) -> bool:
+    """Whether four in five of the cells are."""
+    return sum(map(is_numeric, cells)) >= 0.8 * len(cells)
+
+
+def are_few(cells: Sequence[str]) -> bool:
+    """Whether the cells repeat a few answers."""
+    return len(set(cells)) <= min(12, len(cells) / 3)
+
+
+def _columns(rows: Sequence[Row]) -> list[list[str]]:
+    """The cells of each column that are not empty."""
+    columns = zip_longest(*(row[:SAMPLE_COLUMNS] for row in rows[:_SAMPLE_ROWS]), fillvalue="")
+    return [[cell for cell in column if cell.casefold() not in GAPS] for column in columns]
+
+
+# Lines drawn across a table, as SQL clients and Markdown put under a header. They are no cases.
+
+_STROKE = r"^[:+]?[-=][-=+]*:?$"
+_SHORTEST_RULE = 3
+"""Shorter strokes may be missing values or negative results."""
+
+
+def is_rule(row: Sequence[str]) -> bool:
+    texts = [text for text in row if text]
+    return (
+        all(re.match(_STROKE, text) for text in texts) and max(map(len, texts), default=0) >= _SHORTEST_RULE
+    )
+
+
+def rules_erased(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    """`columns` with nulls in the rows that `is_rule`, found with no Python loop over rows."""
+    all_rows = np.arange(len(columns[0]))
+    candidates = all_rows
+    longest = np.zeros(len(all_rows))
+    for column in columns:
+        cells = column.take(candidates)
+        drawn = np.flatnonzero(pc.match_substring_regex(cells, _STROKE).fill_null(True))
+        if not len(drawn):  # As a rule, the first column ends the search.
+            return columns
+        longest = np.maximum(longest, pc.utf8_length(cells).fill_null(0))[drawn]
+        candidates = candidates[drawn]
+    ruled = pa.array(np.isin(all_rows, candidates[longest >= _SHORTEST_RULE]))
+    return [pc.if_else(ruled, None, column) for column in columns]
+
+
+def warn_of_dashes(first_case: Sequence[str], where: object) -> None:
+    texts = set(filter(None, first_case))
+    if texts and texts <= {"-", "--"}:
+        warn(
+            f"In {where}, the row under the header holds only dashes, and is read as a case. "
+            "Remove it if it is a rule or a row of units."
+        )
+
+
+def warn_of_empty_rows(where: object) -> None:
+    warn(f"{where} has rows with every cell empty between its other rows. They are skipped.")
+
+
+# Notes and totals under a table. They are no cases.
+
+MOST_FOOTNOTES = 20
+_START_OF_A_NOTE = re.compile(r"(notes?|sources?|key|legend|abbreviations?|nb) ?:|[*†‡#]+ ?[^\W\d_]+ \S")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "min", "max"}
+
+
+def is_footnote(row: Row, cases: Sequence[Row]) -> bool:
+    """Whether a row at the end of a table is a note, by how little its first text fits among `cases`."""
+    filled = [position for position, cell in enumerate(row) if cell]
+    if len(row) < 2 or not filled:
+        return False
+    column = filled[0]
+    text = fold(row[column])
+    if is_numeric(text) or text in GAPS:
+        return False
+    others = [fold(case[column]) for case in cases if column < len(case) and case[column]]
+    if others.count(text) > 1:
+        return False
+    if _START_OF_A_NOTE.match(text):
+        return sum(bool(_START_OF_A_NOTE.match(other)) for other in others) < len(others) / 2
+    values = [other for other in others if other != text and other not in GAPS]
+    values = values[: max(len(values) - MOST_FOOTNOTES, (len(values) + 1) // 2)]  # The last may be notes too.
+    if not values:
+        return False
+    if are_numeric(values):
+        return _is_note_among_numbers(text, row, cases)
+    if len(filled) > 1 or not _are_mostly_fuller(cases):
+        return False
+    has_most_words = text.count(" ") > max(value.count(" ") for value in values)
+    return has_most_words or (len(row) > 2 and are_few(values))
+
+
+def warn_of_footnotes(notes: Sequence[Row], cases: int, where: object) -> None:
+    if notes:
+        texts = (next(filter(None, row)) for row in notes)
+        warn(
+            f"In {where}, the text from row {cases + 1:,} of the data on is taken for a note "
+            f"under the table, and is left out: {listing(texts, 3)}."
+        )
+
+
+def _is_note_among_numbers(text: str, row: Row, cases: Sequence[Row]) -> bool:
+    if text.removesuffix(":") in _SUMMARIES:
+        return True
+    is_a_result = text.lstrip("<>≤≥= ")[:1].isdigit() and text.count(" ") < 2
+    if is_a_result:
+        return False
+    if sum(map(bool, row)) == 1:
+        return _are_mostly_fuller(cases)
+    return " " in text and not likeness_of(row, cases).alike
+
+
+def _are_mostly_fuller(cases: Sequence[Row]) -> bool:
+    """Whether a row with a single cell stands out."""
+    fuller = sum(sum(map(bool, case)) > 1 for case in cases)
+    return fuller > 0 and 2 * fuller >= len(cases) - MOST_FOOTNOTES

@@ -1,1 +1,0 @@
-"""Files to tables and back. Nothing here knows of models."""

@@ -1,1 +1,0 @@
-"""Gaussian mixtures with exact conditioning, which `mixture`, `auto` and every model's simulator share."""

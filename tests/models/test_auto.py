@@ -1,0 +1,170 @@
+"""The default method, on problems whose best policy is known."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from problems import clinic, switchboard
+from truth import Joint
+
+import askwise
+from askwise.catalog.items import Catalog
+from askwise.models._nn.training import summed
+from askwise.models.auto.backups import TORCH
+from askwise.models.auto.network import Forward
+from askwise.models.auto.recipe import Recipe
+from askwise.models.base import Layout, Problem
+
+pytestmark = pytest.mark.slow
+
+
+def auto(X, y, prices=None, kind=askwise.Classifier, effort=0.4, **settings):
+    catalog = prices and pd.DataFrame(prices, columns=["item", "cost", "requires"])
+    return kind(catalog, effort=effort, baseline=False, **settings).fit(X, y)
+
+
+def noisy(bit, rng, flips):
+    return bit ^ (rng.random(len(bit)) < flips)
+
+
+def parity(rows, seed):
+    """y is a XOR b. Each decoy agrees with it a little more often than not."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(2, size=(2, rows))
+    decoys = {f"decoy{number}": noisy(a ^ b, rng, 0.36) for number in range(6)}
+    return pd.DataFrame(decoys | {"a": a, "b": b}), a ^ b
+
+
+@pytest.fixture(scope="module")
+def xor():
+    return auto(*parity(2000, 0))
+
+
+def test_it_finds_an_xor_pair_among_weak_decoys(xor):
+    X, y = parity(300, 1)
+    replayed = xor.replay(X, budget=2)
+    assert set(replayed["items"]) <= {"a|b", "b|a"}
+    assert (replayed["prediction"] == y).all()
+    first = xor.advise({}).ranking[0]
+    assert first.gain < 0.02 and first.score == pytest.approx(np.log(2) / 2, rel=0.25)
+
+
+def test_it_changes_plan_with_the_budget_left(xor):
+    assert xor.advise({}, budget=1).item.startswith("decoy")
+    assert xor.advise({"decoy0": 1}, budget=2).item.startswith("decoy")
+    assert xor.advise({"decoy0": 1}, budget=3).item in ("a", "b")
+
+
+def test_it_changes_plan_with_the_prices(xor):
+    assert xor.advise({}, catalog={"b": 100}).item.startswith("decoy")
+    assert xor.advise({}, catalog={"b": 100}, min_gain=0.1).stop == "no_gain"
+    assert xor.advise({}, catalog={"b": 3}).item in ("a", "b")
+    assert xor.advise({}, catalog={"b": 3}, budget=3).item.startswith("decoy")
+
+
+def test_it_drops_a_plan_whose_other_half_cannot_be_had(xor):
+    assert xor.advise({}, unavailable=["b"]).item.startswith("decoy")
+    assert xor.advise({}, unavailable=["b"], min_gain=0.1).stop == "no_gain"
+
+
+def test_it_pays_a_fee_that_only_three_items_together_justify():
+    """Each item explains a third of the variance: 0.33 for 11 alone, and 1 for 13 together."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 4)), columns=["p", "q", "r", "idle"])
+    prices = [("draw", 10, ""), *((name, 1, "draw") for name in "pqr"), ("idle", 1, "")]
+    model = auto(X, X.p + X.q + X.r, prices, askwise.Regressor)
+    assert max(offer.gain / offer.cost for offer in model.advise({}).ranking) < 0.04
+    replayed = model.replay(X[:50], min_gain=0.05)
+    assert {frozenset(items.split("|")) for items in replayed["items"]} == {frozenset(["draw", *"pqr"])}
+    assert model.advise({}, min_gain=0.1).stop == "no_gain"
+
+
+def test_it_buys_a_useless_prerequisite_to_reach_a_decisive_item():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1500)
+    X = pd.DataFrame({f"weak{number}": noisy(y, rng, 0.33) for number in range(3)})
+    X = X.assign(referral=rng.integers(2, size=len(y)), scan=noisy(y, rng, 0.01))
+    model = auto(X, y, [(name, 1, "referral" if name == "scan" else "") for name in X])
+    assert set(model.replay(X[:50], min_gain=0.1)["items"]) == {"referral|scan"}
+    assert model.advise({}, budget=1).item.startswith("weak")
+
+
+def test_its_expected_loss_is_near_the_optimum():
+    excess, of_greedy = [], []
+    for seed in range(3):
+        joint = Joint.random(seed)
+        model = auto(*joint.sample(4000), effort=0.3)
+        for budget in (1, 2, 3, 4):
+            excess.append(joint.loss_of(model, budget=budget) - joint.least_loss(budget))
+            of_greedy.append(joint.least_loss(budget, greedy=True) - joint.least_loss(budget))
+    assert min(excess) > -1e-9
+    assert np.mean(excess) < 0.012 and max(excess) < 0.035
+    assert np.mean(excess) < np.mean(of_greedy) / 2
+
+
+@functools.cache
+def linear():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 4)), columns=list("abcd"))
+    y = X @ [3, 2, 1, 0] + np.random.default_rng(1).normal(size=len(X))
+    return auto(X[:3000], y[:3000], kind=askwise.Regressor, effort=1), X[3000:], y[3000:]
+
+
+def test_gains_for_a_number_are_shares_of_its_variance():
+    gains = {offer.item: offer.gain for offer in linear()[0].advise({}).ranking}
+    shares = {"a": 9 / 15, "b": 4 / 15, "c": 1 / 15, "d": 0}
+    assert gains == pytest.approx(shares, rel=0.15, abs=0.02)
+    assert gains == pytest.approx(shares, abs=0.04)
+
+
+@pytest.mark.parametrize(("budget", "variance"), [(0, 15), (1, 6), (2, 2), (4, 1)])
+def test_std_is_that_of_what_is_not_known(budget, variance):
+    model, X, y = linear()
+    replayed = model.replay(X, budget=budget)
+    assert replayed["std"].mean() == pytest.approx(variance**0.5, rel=0.1)
+    assert (abs(replayed["prediction"] - y) < 1.645 * replayed["std"]).mean() == pytest.approx(0.9, abs=0.035)
+
+
+def test_a_teacher_that_misses_the_signal_is_left_behind():
+    """Trees find no split towards a product of three signs among continuous columns."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(3500, 6))).add_prefix("x")
+    y = X.x0 * X.x1 * X.x2 > 0
+    assert auto(X[:3000], y[:3000], effort=0.5).score(X[3000:], y[3000:]) > 0.88
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_the_numpy_path_equals_the_training_path(fitted, numeric):
+    model = fitted("auto", numeric).fitted_
+    network, values = model.advisor.model.blend.network, model.cases(clinic(50, 4, empty=0.5)[0]).values
+    weights = {name: torch.tensor(array) for name, array in network.stored.items()}
+    first = summed(weights["table"], network.knots.bags_of_places(network.knots.places(values)))
+    trained = Forward(weights, first, network.layout, TORCH)
+    used = network.forward(values)
+    np.testing.assert_allclose(used.mean(), trained.mean(), atol=1e-4)
+    np.testing.assert_allclose(used.plans(), trained.plans(), rtol=1e-3)
+    np.testing.assert_allclose(network.forward(values, planning=True).plans(), used.plans(), atol=1e-12)
+    np.testing.assert_allclose(network.forward(values[:1]).mean(), used.mean()[:1], atol=1e-12)
+
+
+def test_it_buys_a_context_that_tells_nothing_alone():
+    X, y = switchboard(1500)
+    replayed = auto(X[:1000], y[:1000], effort=0.2).replay(X[1000:], budget=2)
+    assert replayed["items"].str.startswith("switch|").all()
+    # The right line alone is wrong in 0.04% of cases, and two lines at random in about 30%.
+    assert (replayed["prediction"] == y[1000:]).mean() > 0.97
+
+
+def recipe_for(rows, columns, classes):
+    layout = Layout(np.zeros(columns, int), classes, Catalog.uniform(list(map(str, range(columns)))), 4)
+    values = np.broadcast_to(0.0, (rows, columns))
+    return Recipe.of(Problem(layout, values, np.zeros(rows, int), np.arange(rows), np.arange(1)))
+
+
+@pytest.mark.parametrize(("columns", "classes"), [(10, 2), (40, 0), (16, 26), (300, 10)])
+def test_the_recipe_has_no_jump_as_rows_are_added(columns, classes):
+    """With 1% more rows, a count may rise by a step of its own, and any other setting by a few per cent."""
+    steps = {"knots": 1, "members": 1, "layers": 1, "width": 32, "planner_width": 32, "batch": 32}
+    recipes = [vars(recipe_for(round(100 * 1.01**power), columns, classes)) for power in range(700)]
+    for name in recipes[0].keys() - {"has_teacher"}:
+        values = np.array([recipe[name] for recipe in recipes], float)
+        assert abs(np.diff(values)).max() <= max(steps.get(name, 0), 0.04 * values.max()), name

@@ -1,0 +1,181 @@
+"""The monitor, by simulation: seldom an alarm on unchanged cases, and the right one on each change."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pictures import spotted
+
+import askwise
+from askwise.models.mixture.components import bin_chances, bins_of_answers
+
+POLICY = {"confidence": 0.9}
+PRICES = pd.DataFrame({"item": ["site", "hormone", "scan", "biopsy"], "cost": [0, 1, 4, 9]})
+
+
+def patients(rows, seed):
+    """A skewed first test, and dearer ones that are bought only where it leaves doubt."""
+    rng = np.random.default_rng(seed)
+    risk = rng.normal(size=rows)
+    noise = rng.normal(size=(3, rows))
+    cases = pd.DataFrame(
+        {
+            "site": rng.choice(["north", "south", "<b>east</b>"], rows, p=[0.5, 0.3, 0.2]),
+            "hormone": np.exp(risk + 0.35 * noise[0]).round(3),
+            "scan": (risk + 0.5 * noise[1]).round(2),
+            "biopsy": (risk + 0.6 * noise[2]).round(2),
+        }
+    )
+    return cases, pd.Series(np.where(risk > 0.3, "ill", "well"), name="state")
+
+
+@functools.cache
+def model():
+    cases, y = patients(2000, 0)
+    cases["biopsy"] = cases.biopsy.mask(np.arange(2000) % 20 == 0)
+    return askwise.Classifier(PRICES, "tree", effort=0.1, baseline=False).fit(cases, y)
+
+
+def log_of(cases, **policy):
+    items = model().replay(cases, **POLICY | policy)["items"]
+    return cases.where(items.str.get_dummies().reindex(columns=cases.columns, fill_value=0) > 0)
+
+
+def alarms_on(cases, y=None, **policy):
+    facts = model().monitor(log_of(cases, **policy), y, **POLICY | policy).to_dict()
+    json.dumps(facts, allow_nan=False)
+    assert len(facts["alarms"]) == sum(check["alarm"] for check in facts["checks"])
+    return {(check["kind"], check["item"]) for check in facts["checks"] if check["alarm"]}
+
+
+@pytest.mark.slow
+def test_unchanged_cases_seldom_raise_an_alarm():
+    """At most 5% of 60 runs, on logs of three lengths. A very long log must not raise one either."""
+    cases, y = patients(15_000, 1)
+    log = log_of(cases)
+    ends = np.cumsum([0, *[30, 150, 550] * 20])
+    runs = [model().monitor(log[a:b], y[a:b], **POLICY).alarms for a, b in zip(ends, ends[1:], strict=False)]
+    assert sum(map(bool, runs)) <= 3
+    assert model().monitor(log, y, **POLICY).alarms == []
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_test_that_reads_60_percent_high_is_named(seed):
+    cases, _ = patients(600, seed)
+    report = model().monitor(log_of(cases.assign(hormone=cases.hormone * 1.6)), **POLICY)
+    assert report.alarms[0].startswith("'hormone' is higher than expected")
+
+
+@pytest.mark.slow
+def test_a_later_item_is_judged_by_what_was_known_when_it_was_bought():
+    """Only doubtful cases are scanned, and mixed-up samples leave the column as a whole unchanged."""
+    cases, _ = patients(3000, 1)
+    log = log_of(cases)
+    assert log.scan.std() < 0.8 * cases.scan.std() and alarms_on(cases) == set()
+    assert ("answers", "scan") in alarms_on(cases.assign(scan=cases.scan + 0.6))
+    assert ("answers", "scan") in alarms_on(cases.assign(scan=cases.scan.to_numpy()[::-1]))
+
+
+@pytest.mark.slow
+def test_other_changes_raise_their_own_alarms():
+    cases, y = patients(800, 1)
+    some = np.arange(800) % 4 == 0
+    assert ("availability", "scan") in alarms_on(cases.assign(scan=cases.scan.mask(some)))
+    assert alarms_on(cases.assign(biopsy=cases.biopsy.mask(np.arange(800) % 20 == 0))) == set()
+    assert alarms_on(cases.assign(site=cases.site.mask(some, "south"))) >= {("answers", "site")}
+    with pytest.warns(askwise.AskwiseWarning, match="west"):
+        assert ("answers", "site") in alarms_on(cases.assign(site=cases.site.mask(some, "west")))
+    assert alarms_on(cases, y.mask(some, "ill")) == {("error", "state")}
+    in_another_unit = cases.hormone.mask(np.arange(800) % 12 == 0, cases.hormone * 1000)
+    assert (
+        "perhaps in another unit"
+        in model().monitor(cases.assign(hormone=in_another_unit), **POLICY).alarms[0]
+    )
+    doubtful = cases[cases.hormone.between(0.9, 2)]
+    assert alarms_on(doubtful) >= {("bill", None), ("path", "scan")}
+
+
+def test_audits_and_rounds_raise_no_alarm_and_late_outcomes_are_welcome():
+    cases, y = patients(600, 1)
+    ids = [f"p{number}" for number in range(600)]
+    policy = POLICY | {"audit": 0.4}
+    log = log_of(cases, case_id=ids, **policy).assign(id=ids)
+    facts = model().monitor(log, y.where(np.arange(600) < 200), case_id="id", **policy).to_dict()
+    assert (facts["alarms"], facts["outcomes"]) == ([], 200)
+    assert facts["audited"] == model().replay(cases, case_id=ids, **policy).audited.sum()
+    assert alarms_on(cases, y, rounds=1) == set()
+
+
+def test_a_guarantee_is_tested_where_there_are_outcomes():
+    certified = model().calibrate(*patients(600, 2), max_error=0.12)
+    cases, y = patients(600, 3)
+    assert certified.monitor(cases, y).alarms == []
+    assert (
+        "contradict the guarantee"
+        in certified.monitor(cases, y.mask(np.arange(600) % 3 == 0, "ill")).alarms[0]
+    )
+    assert certified.monitor(cases).to_dict()["guarantee_check"] is None
+
+
+def test_a_number_is_wrong_where_it_leaves_its_interval():
+    cases, _ = patients(1500, 0)
+    y = cases.pop("biopsy") * 10
+    regressor = askwise.Regressor(method="tree", effort=0.1, baseline=False).fit(cases[:1000], y[:1000])
+    assert regressor.monitor(cases[1000:], y[1000:], budget=2).alarms == []
+    (alarm,) = regressor.monitor(cases[1000:], y[1000:] + y.std(), budget=2).alarms
+    assert "outside the 90% interval" in alarm
+
+
+@pytest.mark.parametrize("column", [0, 2])
+def test_the_exact_chances_are_those_of_the_simulators_draws(column):
+    fitted = model().fitted_
+    known = fitted.cases(patients(2, 1)[0].assign(site=None, scan=None)).values
+    mixture = fitted.simulator.mixture
+    chances = bin_chances(mixture, known, column)
+    for own, drawn in zip(chances, fitted.simulator.draw(known, 4000), strict=True):
+        counts = np.bincount(bins_of_answers(mixture, drawn[:, column], column), minlength=len(own))
+        assert counts.cumsum() / 4000 == pytest.approx(own.cumsum(), abs=0.03)
+
+
+@pytest.mark.slow
+def test_the_command_exits_with_a_status_for_a_scheduler(command, tmp_path):
+    cases, y = patients(500, 1)
+    model().save(tmp_path / "m.askwise")
+    log_of(cases).assign(State=y).to_csv(tmp_path / "well.csv", index=False)
+    log_of(cases.assign(site="<b>east</b>")).to_csv(tmp_path / "changed.csv", index=False)
+    arguments = ("monitor", tmp_path / "m.askwise")
+    code, text, _ = command(*arguments, tmp_path / "well.csv", "--confidence", 0.9)
+    assert code == 0 and text.startswith("No alarm on 500 cases") and "Error" in text
+    page = tmp_path / "page.html"
+    code, text, _ = command(
+        *arguments, tmp_path / "changed.csv", "--confidence", 0.9, "--json", "--report", page
+    )
+    assert code == 3 and "'<b>east</b>' more often" in json.loads(text)["alarms"][0]
+    assert "&lt;b&gt;east" in page.read_text() and "<b>east" not in page.read_text()
+    assert command(*arguments, tmp_path / "changed.csv", "--target", "absent")[0] == 2
+    assert "No budget or stopping rule" in command(*arguments, tmp_path / "well.csv")[1]
+
+
+def test_odd_logs_and_models_get_a_report_or_a_clear_refusal():
+    cases, y = patients(40, 1)
+    assert "too little can be tested" in str(model().monitor(cases[:1], y[:1], **POLICY))
+    assert "is missing more often" in model().monitor(cases.where(cases.isna()), **POLICY).alarms[0]
+    for log, options, words in [
+        (cases[:0], {}, "no cases|no rows"),
+        (cases, {"y": y[:5]}, "40 cases and 5 targets"),
+        (cases, {"case_id": [1, 2]}, "one id for each"),
+    ]:
+        with pytest.raises(askwise.AskwiseError, match=words):
+            model().monitor(log, **options)
+    of_images = askwise.Classifier(method="tree", patch=8).fit(*spotted(40))
+    with pytest.raises(askwise.AskwiseError, match="for models of tables"):
+        of_images.monitor(spotted(5)[0])
+
+
+def test_a_model_of_the_first_release_says_what_it_cannot_check():
+    released = askwise.load(Path(__file__).parents[1] / "saved/tree.askwise")
+    log = pd.DataFrame(index=range(20), columns=[column["name"] for column in released.info()["columns"]])
+    assert "Fit it again" in " ".join(released.monitor(log, budget=5).to_dict()["notes"])
