@@ -134,14 +134,14 @@ def test_recorded_unseen_categories_are_answered_and_no_evidence(schema):
 
 def test_absent_and_misspelt_columns(schema):
     frame = random_table(1)
-    with pytest.warns(AskwiseWarning, match="no column 'dose'"):
-        assert not schema.encode(frame.drop(columns="dose").assign(remarks="x")).answered[:, 1].any()
+    cases = schema.encode(frame.drop(columns="dose").assign(remarks="x"))
+    assert cases.lacking == (1,) and not cases.answered[:, 1].any()
     with pytest.raises(AskwiseError, match="no column 'smoker', but has 'smokr'"):
         schema.encode(frame.rename(columns={"smoker": "smokr"}))
     with pytest.raises(AskwiseError, match="none of the model's columns"):
         schema.encode(pd.DataFrame({"other": [1]}))
-    with pytest.warns(AskwiseWarning, match="question_2"):
-        TableSchema.infer(pd.DataFrame({"a": [1], "question_2": [1]})).encode([{"a": 1, "question_3": 1}])
+    numbered = TableSchema.infer(pd.DataFrame({"a": [1], "question_2": [1]}))
+    assert numbered.encode([{"a": 1, "question_3": 1}]).lacking == (1,)
 
 
 def test_arrays_go_by_position_at_the_width_of_training():

@@ -15,7 +15,7 @@ from askwise.data.reading import Reading, TrainingForm
 from askwise.data.spelling import misspelling, name_key, to_quantity
 from askwise.data.tables import read_table
 from askwise.data.times import is_short_date
-from askwise.errors import AskwiseError, listing, warn
+from askwise.errors import AskwiseError, listing
 from askwise.schema.columns import Boolean, Category, Column, Date, Number
 from askwise.schema.compound import Compound
 
@@ -92,8 +92,8 @@ def as_frame(X: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
     return pd.DataFrame(array, columns=names, copy=False).infer_objects()
 
 
-def report_absent(absent: Sequence[str], others: Sequence[str], none_found: bool) -> None:
-    """Warn that a table lacks the columns `absent`. A misspelling among its `others` is an error."""
+def check_absent(absent: Sequence[str], others: Sequence[str], none_found: bool) -> None:
+    """A table may lack the columns `absent`, unless one of its `others` looks like a misspelling."""
     if none_found:
         raise AskwiseError(
             f"The data has none of the model's columns, which are {listing(absent)}. "
@@ -105,7 +105,6 @@ def report_absent(absent: Sequence[str], others: Sequence[str], none_found: bool
                 f"The data has no column {name!r}, but has {slip!r}, which looks like a misspelling. "
                 f"Rename it; or if it is something else, add an empty column {name!r}."
             )
-    warn(f"The data has no column {listing(absent)}. Such a column counts as empty in every row.")
 
 
 def _from_polars(X: Any) -> pd.DataFrame:

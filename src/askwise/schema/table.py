@@ -19,7 +19,7 @@ from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.columns import TYPES, Column
 from askwise.schema.compound import Compound
 from askwise.schema.encoding import Unseen, warn_of_unseen
-from askwise.schema.frames import BY_POSITION, Origin, as_frame, report_absent
+from askwise.schema.frames import BY_POSITION, Origin, as_frame, check_absent
 from askwise.schema.inference.table import infer_columns
 
 __all__ = ["TableSchema", "Unseen", "as_frame", "warn_of_unseen"]
@@ -130,7 +130,7 @@ class TableSchema(Schema):
         return (cases[start : start + size] for start in range(0, len(cases), size))
 
     def locate(self, frame: pd.DataFrame) -> list[int | None]:
-        """Where each column, or else its source, is in `frame`. Those that it lacks get one warning."""
+        """Where each column, or else its source, is in `frame`. None for one that it lacks."""
         labels = [str(label).strip() for label in frame.columns]
         meant = [self._meant(label) for label in labels]
         unnamed = not self.named or not any(isinstance(label, str) for label in frame.columns)
@@ -148,7 +148,7 @@ class TableSchema(Schema):
         absent = [self.source_of(name) for name, at in zip(self.names, positions, strict=True) if at is None]
         if absent:
             others = [label for label, name in zip(labels, meant, strict=True) if name is None]
-            report_absent(list(dict.fromkeys(absent)), others, none_found=len(absent) == len(self.names))
+            check_absent(list(dict.fromkeys(absent)), others, none_found=len(absent) == len(self.names))
         return positions
 
     def read(

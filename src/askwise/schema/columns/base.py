@@ -22,26 +22,6 @@ from askwise.data.spelling import GAPS, category_key, fold, is_null
 from askwise.errors import AskwiseError
 from askwise.schema.nonanswers import REFUSALS
 
-# Values that are far from what training saw, which most often means a wrong unit or a typing error.
-
-
-def plausible_range(least: float, greatest: float, least_margin: float = 0.0) -> tuple[float, float]:
-    """The range of training, widened on each side by half its width, or by `least_margin`.
-
-    A quantity that was never negative stays so. One that kept well away from zero stays above a quarter
-    of its least value, which catches a unit that makes the numbers smaller.
-    """
-    width = greatest - least
-    margin = max(width / 2 or abs(greatest) / 2, least_margin)
-    low = least - margin
-    if least >= 0:
-        clear_of_zero = least > max(width / 10, least_margin)
-        low = max(low, least / 4 if clear_of_zero else 0.0)
-    return low, greatest + margin
-
-
-# What all columns share: empty cells, missing codes, and answers that are no evidence.
-
 _CELLS = (str, numbers.Real, Decimal, np.bool_, date, time, timedelta, np.datetime64, np.timedelta64)
 
 
@@ -62,6 +42,8 @@ class Column:
     """Answers such as "Don't know", each with its code. They are billed, and are no evidence."""
     empty: float | None = None
     """The share of empty cells in training. None in a model of format 1."""
+    ends: list[float] | None = None
+    """For quantities, the least and the greatest plausible value. See `far_values`."""
     type: ClassVar[str] = "text"
 
     @property
@@ -72,7 +54,12 @@ class Column:
     @property
     def plausible(self) -> tuple[float, float]:
         """An encoded value outside these ends is far from all that training saw."""
-        return -math.inf, math.inf
+        low, high = self.ends or (-math.inf, math.inf)
+        return low, high
+
+    def with_ends(self, values: Floats, share: float) -> Self:
+        """With the ends beyond which about `share` of values like those of training would lie."""
+        return self
 
     def read(self, value: Any) -> float | None:
         """The encoded answer: None if it is empty, NaN if it is no evidence."""

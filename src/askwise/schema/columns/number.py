@@ -13,7 +13,8 @@ from askwise._utils.arrays import Bools, Floats, Record
 from askwise.data import spelling
 from askwise.data.spelling import GAPS, Quantity, fold, to_quantity, unit_key
 from askwise.errors import AskwiseError, listing
-from askwise.schema.columns.base import Column, is_text, numbers_in, plausible_range, without_blanks
+from askwise.schema.columns.base import Column, is_text, numbers_in, without_blanks
+from askwise.schema.far_values import plausible_ends
 
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 
@@ -37,9 +38,9 @@ class Number(Column):
     """Stands in for `decimal` while one batch is read."""
     type: ClassVar[str] = "number"
 
-    @property
-    def plausible(self) -> tuple[float, float]:
-        return plausible_range(self.min, self.max, least_margin=float(self.integer))
+    def with_ends(self, values: Floats, share: float) -> Self:
+        possible = values[~self.is_impossible(values)]
+        return replace(self, ends=list(plausible_ends(possible, share, step=float(self.integer))))
 
     def read_plain(self, value: Any) -> float | None:
         is_plain = type(value) in (float, int) and abs(value) <= limits.MAGNITUDE
@@ -73,7 +74,7 @@ class Number(Column):
         extent = {"min": self.spell(self.min), "max": self.spell(self.max), "integer": self.integer}
         optional = {
             "values": [self.spell(value) for value in self.values or []],
-            "plausible": [float(f"{end:.6g}") for end in self.plausible],
+            "plausible": [float(f"{end:.6g}") for end in self.ends or []],
             "unit": self.unit,
             "limits": list(self.censored),
             "range": self.range and list(self.range),

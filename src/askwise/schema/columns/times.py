@@ -12,7 +12,8 @@ from askwise._utils.arrays import Bools, Floats, Record
 from askwise.data import times
 from askwise.data.spelling import GAPS, fold
 from askwise.errors import AskwiseError, listing
-from askwise.schema.columns.base import Column, plausible_range
+from askwise.schema.columns.base import Column
+from askwise.schema.far_values import plausible_ends
 
 _TEN_YEARS = 3653
 
@@ -113,9 +114,8 @@ class Duration(Temporal):
     expected: ClassVar[str] = "a duration"
     example: ClassVar[str] = "H:MM:SS, or with units as in 1h 30min"
 
-    @property
-    def plausible(self) -> tuple[float, float]:
-        return plausible_range(self.min, self.max)
+    def with_ends(self, values: Floats, share: float) -> Self:
+        return replace(self, ends=list(plausible_ends(values, share)))
 
     def spell(self, value: float) -> Any:
         return times.from_seconds(float(value))

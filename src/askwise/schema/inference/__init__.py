@@ -12,6 +12,7 @@ from askwise.data.spelling import GAPS, category_key, fold
 from askwise.errors import warn
 from askwise.schema.codebook import CodebookEntry
 from askwise.schema.columns import Boolean, Category, Column, Date, Number, numbers_in
+from askwise.schema.far_values import FAR_CASES
 from askwise.schema.inference import categories, numbers, times
 from askwise.schema.inference.categories import count_cells, usual_spellings
 from askwise.schema.nonanswers import UNKNOWN, is_nonanswer
@@ -19,8 +20,8 @@ from askwise.schema.nonanswers import UNKNOWN, is_nonanswer
 __all__ = ["count_cells", "infer_column", "usual_spellings"]
 
 
-def infer_column(name: str, cells: pd.Series, entry: CodebookEntry, decimal: str = ".") -> Column:
-    """What the codebook's `entry` says overrides what the cells show. `decimal` is the file's mark."""
+def infer_column(name: str, cells: pd.Series, entry: CodebookEntry, width: int, decimal: str = ".") -> Column:
+    """What the codebook's `entry` says overrides what the cells show. The table has `width` columns."""
     given = MissingCodes(entry.no_evidence).emptied(cells)
     if entry.choices:
         column: Column = Category(name, list(entry.choices), entry.ordered, entry.codes)
@@ -34,9 +35,8 @@ def infer_column(name: str, cells: pd.Series, entry: CodebookEntry, decimal: str
         missing=[*entry.missing, *column.missing],
         declined=entry.declined | column.declined,
     )
-    is_plain = types.is_numeric_dtype(cells.dtype) and not entry.declined
-    answered = given.count() if is_plain else column.read_all(cells)[1].sum()
-    return replace(column, empty=round(1 - float(answered) / len(cells), 6))
+    values, answered = column.read_all(cells)
+    return replace(column, empty=round(1 - float(answered.mean()), 6)).with_ends(values, FAR_CASES / width)
 
 
 def _from_cells(name: str, cells: pd.Series, decimal: str) -> Column:

@@ -146,9 +146,9 @@ def infer_columns(
             columns.append(Column(name, empty=0.0))
         elif compound := infer_compound(name, cells, entry, number in multi):
             compounds.append(compound)
-            columns += _parts(compound, cells, entry)
+            columns += _parts(compound, cells, entry, len(names))
         else:
-            columns.append(infer_column(name, cells, entry, findings.decimal))
+            columns.append(infer_column(name, cells, entry, len(names), findings.decimal))
             if not entry.choices and not entry.range:
                 likely_codes[name] = _likely_codes(columns[-1], cells, findings.bare_na)
     sentinels.warn_of(likely_codes)
@@ -175,12 +175,12 @@ def _likely_codes(column: Column, cells: pd.Series, bare_na: bool) -> list[str]:
     return []
 
 
-def _parts(compound: Compound, cells: pd.Series, entry: CodebookEntry) -> list[Column]:
+def _parts(compound: Compound, cells: pd.Series, entry: CodebookEntry, width: int) -> list[Column]:
     parts = compound.columns(cells).items()
     if compound.choices:
         return [Boolean(name, empty=round(float(flags.isna().mean()), 6)) for name, flags in parts]
     return [
-        infer_column(name, halves, CodebookEntry(unit=entry.unit, range=entry.range))
+        infer_column(name, halves, CodebookEntry(unit=entry.unit, range=entry.range), width)
         for name, halves in parts
     ]
 
