@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -83,6 +85,19 @@ _SAMPLE_ROWS = 500
 def as_arrow(cells: pd.Series) -> pa.ChunkedArray:
     array = pa.array(cells, from_pandas=True)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def in_double(cells: Any) -> Any:
+    """A cell or a column in single precision means its shortest decimal form: 5.7, not 5.699999809."""
+    if isinstance(cells, np.float32 | np.float16):
+        return float(str(cells))
+    if not isinstance(cells, pd.Series) or cells.dtype.kind != "f":
+        return cells
+    floats = cells.to_numpy(getattr(cells.dtype, "numpy_dtype", None), na_value=np.nan)
+    if floats.itemsize >= 8:
+        return cells
+    texts = pa.array(floats if floats.itemsize == 4 else floats.astype(str)).cast(pa.string())
+    return pd.Series(texts.cast(pa.float64()).to_numpy(), cells.index, name=cells.name)
 
 
 def plain_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:

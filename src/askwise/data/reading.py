@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from askwise._utils.arrays import Bools, Floats
+from askwise.data.codes import in_double
 from askwise.data.spelling import category_key, name_key, to_number, to_range
 from askwise.errors import AskwiseError, listing
 
@@ -77,7 +78,7 @@ class MissingCodes:
         if not self._keys:
             return cells
         if types.is_integer_dtype(cells.dtype) or types.is_float_dtype(cells.dtype):
-            found = self.among(cells.to_numpy(float, na_value=np.nan))
+            found = self.among(in_double(cells).to_numpy(float, na_value=np.nan))
         else:
             positions, distinct = pd.factorize(cells.astype("string"))
             found = np.array([*map(self.holds, distinct), False])[positions]

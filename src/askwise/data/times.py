@@ -26,7 +26,7 @@ _MONTH = r"(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
 _YEAR_AND_CLOCK = r"(?P<year>\d{4}|\d\d)(?:(?:,? | at |:)(?P<clock>\d.*))?"
 _SHORT_DATE = re.compile(rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark){_YEAR_AND_CLOCK}")
 _CLEAR_DATES = [
-    re.compile(r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:[ t](?P<clock>\d.*))?"),
+    re.compile(r"(?P<year>[1-9]\d{3})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:[ t](?P<clock>\d.*))?"),
     re.compile(rf"{_WEEKDAY}{_DAY}[-/,. ]{{0,2}}{_MONTH}[-/,. ]{{0,2}}{_YEAR_AND_CLOCK}"),
     re.compile(rf"{_WEEKDAY}{_MONTH} {_DAY} (?P<clock>\d\d:.*) (?P<year>\d{{4}})"),  # As Unix and Java write.
     re.compile(rf"{_WEEKDAY}{_MONTH}[-/,. ]{{1,2}}{_DAY}[-/,. ]{{1,2}}{_YEAR_AND_CLOCK}"),

@@ -13,7 +13,7 @@ from askwise._utils.lazy import lazy
 from askwise.data.reading import MissingCodes
 from askwise.data.spelling import GAPS, LONGEST_SPELLING, category_key, cell_text, fold, is_null
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.schema.columns import distinct_cells
+from askwise.schema.columns import AnswerError, distinct_cells
 from askwise.schema.nonanswers import REFUSALS
 
 _PAIR = re.compile(r"([1-9]\d{0,2}(?:\.\d+)?) ?/ ?([1-9]\d{0,2}(?:\.\d+)?)( ?[^\W\d_].*)?")
@@ -107,8 +107,8 @@ class Compound:
     def _pair(self, cell: Any) -> list[Any]:
         match = match_pair(cell)
         if match is None:
-            raise AskwiseError(
-                f"{self.source!r} takes two numbers such as 120/80, but got {listing([cell])}."
+            raise AnswerError(
+                f"{self.source!r} takes two numbers such as 120/80, but got {listing([cell])}.", "pair"
             )
         unit = match[3] or ""
         return [match[1] + unit, match[2] + unit]

@@ -11,8 +11,8 @@ import pandas as pd
 
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats
-from askwise.errors import AskwiseError, listing, warn
-from askwise.schema.columns import Category, Column, Number, distinct_cells
+from askwise.errors import listing, warn
+from askwise.schema.columns import AnswerError, Category, Column, Number, distinct_cells
 from askwise.schema.compound import Compound, joined
 
 # Recorded answers that a model cannot use. They are billed, count as no evidence, and get one warning.
@@ -32,21 +32,19 @@ def warn_of_unseen(unseen: Unseen) -> None:
             warn(f"{cause} counts as no evidence: {', '.join(examples[:5])}{rest}.")
 
 
-# Reading answers that a model may be unable to use.
-
-
 def read_answer(column: Column, answer: Any, strict: bool, unseen: Unseen) -> float | None:
     """One live answer. An unseen category is an error only if `strict`."""
     _check_length(column.name, answer)
-    value = column.read(answer)
+    converted = column.converted(answer) if isinstance(column, Number) else None
+    value = column.read(answer if converted is None else converted)
     if value is None:
         return None
     if isinstance(column, Number):
         if column.range and column.is_impossible(value):
-            raise AskwiseError(column.impossible(answer))
+            raise column.impossible(answer)
     elif math.isnan(value) and isinstance(column, Category) and not column.is_declined(answer):
         if strict:
-            raise AskwiseError(column.unseen(answer))
+            raise AnswerError(column.unseen(answer), "choice")
         unseen[column.name] = (NEW_CATEGORY, answer)
     return value
 
@@ -56,7 +54,7 @@ def compound_answer(compound: Compound, answer: Any, strict: bool, unseen: Unsee
     _check_length(compound.source, str(answer) if isinstance(answer, list | tuple) else answer)
     if (choice := compound.unseen_choice(answer)) is not None:
         if strict:
-            raise AskwiseError(compound.unseen(choice))
+            raise AnswerError(compound.unseen(choice), "choice")
         unseen[compound.source] = (NEW_CATEGORY, choice)
     return dict(zip(compound.names, compound.parts(answer), strict=True))
 
@@ -103,7 +101,8 @@ def far_out(column: Column, value: float) -> str:
 
 def _check_length(name: str, answer: Any) -> None:
     if isinstance(answer, str) and len(answer) > limits.VALUE_LENGTH:
-        raise AskwiseError(
+        raise AnswerError(
             f"The answer for {name!r} has {len(answer):,} characters, "
-            f"and the limit is {limits.VALUE_LENGTH:,}."
+            f"and the limit is {limits.VALUE_LENGTH:,}.",
+            "too_long",
         )

@@ -84,8 +84,10 @@ def as_frame(X: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
         return pd.DataFrame(list(X))
     if isinstance(X, Mapping) and not sparse.issparse(X):
         raise AskwiseError("X is one dict, but a table is needed. For a single case, pass [X].")
+    if type(X).__module__.startswith("polars"):
+        return _from_polars(X)
     if hasattr(X, "to_pandas"):
-        return _from_polars(X) if type(X).__module__.startswith("polars") else X.to_pandas()
+        return X.to_pandas()
     mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
     array = check_array(np.array(X, dtype=object) if mixed else X, dtype=None, ensure_all_finite=False)
     names = pd.Index([f"x{number}" for number in range(array.shape[1])], name=BY_POSITION)
@@ -109,7 +111,7 @@ def check_absent(absent: Sequence[str], others: Sequence[str], none_found: bool)
 
 def _from_polars(X: Any) -> pd.DataFrame:
     """An Enum arrives as an ordered Categorical, though it only lists what is allowed."""
-    frame = X.to_pandas()
+    frame = pd.DataFrame((X.collect() if hasattr(X, "collect") else X).to_pandas())
     for name in frame.select_dtypes("category"):
         frame[name] = frame[name].cat.as_unordered()
     return frame

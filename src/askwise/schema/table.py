@@ -184,7 +184,8 @@ class TableSchema(Schema):
             try:
                 self._enter(name, given, encoded, strict, unseen)
             except AskwiseError as error:
-                raise AskwiseError(str(error), ("known", str(name))) from None
+                error.field = ("known", str(name))
+                raise
         if unseen:
             warn_of_unseen(unseen)
         values = self._no_values.copy()

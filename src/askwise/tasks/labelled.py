@@ -174,6 +174,8 @@ def read_groups(groups: Any, count: int) -> Ints | None:
 
 
 def _as_array_or_pandas(labels: Any) -> Any:
+    if hasattr(labels, "collect"):  # Polars' LazyFrame.
+        labels = labels.collect()
     if hasattr(labels, "to_pandas"):
         labels = labels.to_pandas()
     if isinstance(labels, pd.Series):

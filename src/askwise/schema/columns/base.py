@@ -16,13 +16,25 @@ from pandas.api import types
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
-from askwise.data.codes import are_codes, as_arrow, plain_numbers
+from askwise.data.codes import are_codes, as_arrow, in_double, plain_numbers
 from askwise.data.reading import MissingCodes
 from askwise.data.spelling import GAPS, category_key, fold, is_null
 from askwise.errors import AskwiseError
 from askwise.schema.nonanswers import REFUSALS
 
 _CELLS = (str, numbers.Real, Decimal, np.bool_, date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+class AnswerError(AskwiseError):
+    """An answer that its column cannot read.
+
+    `reason` and `facts` let a page word it in another language. They hold nothing of the training data.
+    """
+
+    def __init__(self, message: str, reason: str = "", **facts: Any) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.facts = facts
 
 
 class CellTypeError(AskwiseError, TypeError):
@@ -41,7 +53,7 @@ class Column:
     declined: dict[str, str] = field(default_factory=dict)
     """Answers such as "Don't know", each with its code. They are billed, and are no evidence."""
     empty: float | None = None
-    """The share of empty cells in training. None in a model of format 1."""
+    """The share of empty cells in training. None if it is not known."""
     ends: list[float] | None = None
     """For quantities, the least and the greatest plausible value. See `far_values`."""
     type: ClassVar[str] = "text"
@@ -69,6 +81,7 @@ class Column:
             return None
         if isinstance(value, int | float) and abs(value) > limits.MAGNITUDE:
             raise self._too_large()
+        value = in_double(value)
         cell = value if isinstance(value, _CELLS) else str(_scalar(value, self.name))
         if self.is_declined(cell):
             return math.nan
@@ -88,7 +101,8 @@ class Column:
                 read.append(column.read(value))
         except AskwiseError as error:
             row = first_row + int(np.argmax(positions == len(read))) + 1
-            raise type(error)(f"Row {row:,} of the data: {error}") from None
+            error.args = (f"Row {row:,} of the data: {error}",)
+            raise
         read.append(None)  # For the nulls, whose position is -1.
         values = np.array(read, dtype=float)
         answered = np.array([value is not None for value in read])
@@ -97,11 +111,24 @@ class Column:
     def is_declined(self, cell: Any) -> bool:
         return (bool(self.declined) or isinstance(cell, str)) and category_key(cell) in self._declined_keys
 
+    def declined_label(self, cell: Any) -> Any:
+        """A declined answer as the study spells it. Any other `cell` as it is."""
+        key = category_key(cell)
+        pairs = self.declined.items()
+        return next(
+            (label for label, code in pairs if key in (category_key(label), category_key(code))), cell
+        )
+
     def is_missing(self, cell: Any) -> bool:
         return bool(self.missing) and self._missing_codes.holds(cell)
 
     def describe(self) -> Record:
-        optional = {"question": self.question, "missing": list(self.missing), "declined": list(self.declined)}
+        optional = {
+            "question": self.question,
+            "missing": list(self.missing),
+            "declined": list(self.declined),
+            "declined_codes": {label: code for label, code in self.declined.items() if code != label},
+        }
         share = {} if self.empty is None else {"empty": self.empty}
         return {"name": self.name, "type": self.type} | share | without_blanks(optional)
 
@@ -125,9 +152,10 @@ class Column:
         return self
 
     def _too_large(self) -> AskwiseError:
-        return AskwiseError(
+        return AnswerError(
             f"{self.name!r} holds infinity or a number beyond {limits.MAGNITUDE:g}. "
-            "Correct it, or leave it empty."
+            "Correct it, or leave it empty.",
+            "number",
         )
 
 
@@ -145,7 +173,9 @@ def numbers_in(cells: pd.Series, codes: bool = True) -> Floats | None:
     With `codes`, text such as "007" is no number.
     """
     if types.is_numeric_dtype(cells.dtype) and not types.is_bool_dtype(cells.dtype):
-        return None if types.is_complex_dtype(cells.dtype) else cells.to_numpy(float, na_value=np.nan)
+        return (
+            None if types.is_complex_dtype(cells.dtype) else in_double(cells).to_numpy(float, na_value=np.nan)
+        )
     if not is_text(cells):
         return None
     texts = as_arrow(cells)
@@ -158,7 +188,7 @@ def numbers_in(cells: pd.Series, codes: bool = True) -> Floats | None:
 def distinct_cells(cells: pd.Series) -> tuple[Ints, list[Any]]:
     """Each cell's position among the distinct cells, -1 for a null, and those cells."""
     try:
-        positions, distinct = pd.factorize(cells)
+        positions, distinct = pd.factorize(in_double(cells))
     except (TypeError, pa.ArrowNotImplementedError):  # Lists or dicts, which `_scalar` refuses by name.
         positions, distinct = pd.factorize(cells.map(lambda cell: _scalar(cell, str(cells.name))))
     return positions, distinct.tolist()

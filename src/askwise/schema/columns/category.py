@@ -44,7 +44,11 @@ class Category(Column):
     def describe(self) -> Record:
         """`categories` lists every answer that a person can be offered, so it ends with the declined ones."""
         choices = {"categories": [*self.categories, *self.declined], "ordered": self.ordered}
-        return super().describe() | choices | without_blanks({"codes": list(self.codes)})
+        # Where a label could be mistaken for another's code, the category shows both, as in "1 = 0".
+        coded = zip(self.codes, self.categories, strict=False)
+        labels = [str(category).removeprefix(f"{code} = ") for code, category in coded]
+        optional = {"codes": list(self.codes), "labels": labels != self.categories and labels}
+        return super().describe() | choices | without_blanks(optional)
 
     def spell(self, value: float) -> Any:
         position = min(max(round(float(value)), 0), len(self.categories) - 1)

@@ -12,8 +12,9 @@ from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.data import spelling
 from askwise.data.spelling import GAPS, Quantity, fold, to_quantity, unit_key
-from askwise.errors import AskwiseError, listing
-from askwise.schema.columns.base import Column, is_text, numbers_in, without_blanks
+from askwise.errors import listing
+from askwise.schema import units
+from askwise.schema.columns.base import AnswerError, Column, is_text, numbers_in, without_blanks
 from askwise.schema.far_values import plausible_ends
 
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
@@ -29,7 +30,7 @@ class Number(Column):
     unit: str = ""
     """What may follow a number, as in "72 kg"."""
     decimal: str | None = None
-    """The decimal mark of training. With None, as in a model of format 1, each batch shows its own."""
+    """The decimal mark of training. With None, each batch shows its own."""
     censored: list[str] = field(default_factory=list)
     """The results at a limit that training saw, such as "<0.01"."""
     range: list[float | None] | None = None
@@ -60,15 +61,30 @@ class Number(Column):
         low, high = self.range or (None, None)
         return (values < (-np.inf if low is None else low)) | (values > (np.inf if high is None else high))
 
-    def impossible(self, value: Any) -> str:
-        """The message for a value outside the declared range."""
+    def impossible(self, value: Any) -> AnswerError:
+        """The error for a value outside the declared range."""
         low, high = self.range or (None, None)
         if low is None or high is None:
             allowed = f"at least {low:g}" if high is None else f"at most {high:g}"
         else:
             allowed = f"from {low:g} to {high:g}"
         allowed = f"{allowed} {self.unit}".strip()
-        return f"{self.name!r} must be {allowed}, but got {listing([value])}. Check the value and its unit."
+        message = (
+            f"{self.name!r} must be {allowed}, but got {listing([value])}. Check the value and its unit."
+        )
+        return AnswerError(message, "range", low=low, high=high, unit=self.unit)
+
+    def is_foreign(self, unit: str) -> bool:
+        """Whether `unit` is given, and is another than this column's."""
+        return bool(unit and self.unit) and unit_key(unit) != unit_key(self.unit)
+
+    def converted(self, answer: Any) -> float | None:
+        """An answer in another unit, in this column's. None if it needs no conversion, or has none."""
+        quantity = to_quantity(answer) if self.unit and isinstance(answer, str) else None
+        if quantity is None or not self.is_foreign(quantity.unit):
+            return None
+        number = units.converted(self._amount(quantity.amount), quantity.unit, self.unit)
+        return None if number is None else quantity.beyond(number)
 
     def describe(self) -> Record:
         extent = {"min": self.spell(self.min), "max": self.spell(self.max), "integer": self.integer}
@@ -126,13 +142,15 @@ class Number(Column):
             return as_thousands
         if written == ".":
             return as_fraction
-        raise AskwiseError(
+        raise AnswerError(
             f"{listing([text])} for {self.name!r} could be {as_thousands:g} or {as_fraction:g}. "
-            "Write it as one of these."
+            "Write it as one of these.",
+            "ambiguous_number",
+            readings=[as_thousands, as_fraction],
         )
 
     def _divisor(self, quantity: Quantity, text: str) -> float:
-        """What brings the quantity to this column's unit. No unit is converted but per cent."""
+        """What brings the quantity to this column's unit. Here only per cent is converted."""
         if not quantity.unit or unit_key(quantity.unit) == unit_key(self.unit):
             return 1
         if quantity.unit == "%" and not self.unit:
@@ -142,17 +160,21 @@ class Number(Column):
             if largest >= 5:  # Training had percentages without their sign.
                 return 1
         if self.unit:
-            raise AskwiseError(
+            message = (
                 f"{self.name!r} is in {self.unit}, but got {listing([text])}. Convert it to {self.unit}."
             )
-        raise AskwiseError(
+            raise AnswerError(message, "unit", unit=self.unit, given=quantity.unit)
+        raise AnswerError(
             f"{self.name!r} takes a number with no unit, but got {listing([text])}. "
-            f"Write {quantity.amount} alone if it is in the unit of the training data."
+            "Convert it to the unit of the training data, and give that number alone.",
+            "no_unit",
+            given=quantity.unit,
         )
 
-    def _not_a_number(self, value: Any) -> AskwiseError:
-        return AskwiseError(
-            f"{self.name!r} takes a number, but got {listing([value])}. Give a number, or leave it empty."
+    def _not_a_number(self, value: Any) -> AnswerError:
+        return AnswerError(
+            f"{self.name!r} takes a number, but got {listing([value])}. Give a number, or leave it empty.",
+            "number",
         )
 
     def _spelt_like(self, texts: Iterable[str]) -> Self:

@@ -11,11 +11,12 @@ from pandas.api import types
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.data import times
 from askwise.data.spelling import GAPS, fold
-from askwise.errors import AskwiseError, listing
-from askwise.schema.columns.base import Column
+from askwise.errors import listing
+from askwise.schema.columns.base import AnswerError, Column
 from askwise.schema.far_values import plausible_ends
 
 _TEN_YEARS = 3653
+_YEAR_2100 = 47482
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,10 @@ class Temporal(Column):
             return None
         number = self._encode(value)
         if number is None:
-            raise AskwiseError(
+            raise AnswerError(
                 f"{self.name!r} takes {self.expected}, but got {listing([value])}. "
-                f"Write it as {self.example}, or leave it empty."
+                f"Write it as {self.example}, or leave it empty.",
+                self.type,
             )
         return number
 
@@ -58,9 +60,9 @@ class Date(Temporal):
 
     @property
     def plausible(self) -> tuple[float, float]:
-        """New cases are usually later than those of training, so the margin is wide."""
+        """New cases are usually later than those of training, so only a mistyped century is too late."""
         margin = max(self.max - self.min, _TEN_YEARS)
-        return self.min - margin, self.max + margin
+        return self.min - margin, max(self.max + margin, _YEAR_2100)
 
     def read_all(self, cells: pd.Series, first_row: int = 0) -> tuple[Floats, Bools]:
         has_codes = self.missing or self.declined
@@ -78,9 +80,10 @@ class Date(Temporal):
             return times.to_days(value, bool(self.day_first), self.last_year)
         found = {times.to_days(value, first, self.last_year) for first in (True, False)} - {None}
         if len(found) > 1:
-            raise AskwiseError(
+            raise AnswerError(
                 f"The date {value!r} for {self.name!r} could have its day or its month first. Write it "
-                "as YYYY-MM-DD, or for a file give --dates day-first or --dates month-first."
+                "as YYYY-MM-DD, or for a file give --dates day-first or --dates month-first.",
+                "ambiguous_date",
             )
         return found.pop() if found else None
 

@@ -1,6 +1,5 @@
 """Recognising columns of numbers that are not written plainly: "1,5", "80 mg/dL", "<0.01"."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,16 +12,13 @@ from askwise._utils.arrays import Floats
 from askwise.data import codes, spelling
 from askwise.data.spelling import Quantity, to_quantity, unit_key
 from askwise.errors import AskwiseError, listing, warn
+from askwise.schema import units
 from askwise.schema.columns import Column, Number, distinct_cells
 from askwise.schema.columns.number import decimal_mark_of
 
 FEW = 12
 """The most distinct numbers that a person would pick from a list."""
 _AS_CATEGORIES = "--categorical (in Python, the dtype 'category')"
-_COMMON_UNIT = re.compile(
-    r".*[/%‰°].*|[kmucdn]?[glm]|mcg|[mu]?mol|meq|iu|lb|oz|in|ft|mmhg|kpa|bpm|k?cal|k?hz|[fp][lg]"
-    r"|m?s|sec|min|h|hr|hour|day|wk|week|month|y|yr|year"
-)
 
 
 def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column | None:
@@ -97,16 +93,16 @@ def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, 
             spellings.setdefault(key, Counter())[quantity.unit] += counts[cell]
             distinct[key] += 1
     usual = {key: spelt.most_common(1)[0][0] for key, spelt in spellings.items()}
-    common = [key for key in usual if _COMMON_UNIT.fullmatch(key)]
+    common = [key for key in usual if units.is_common(key)]
     if len(usual) == 1:
         (key,) = usual
         is_common = bool(common) and len(quantities) > 1
         follows_many = distinct[key] > FEW and len(key) > 1
         return usual[key] if is_common or follows_many else ""
-    units = [key for key in usual if key in common or (distinct[key] > FEW and len(key) > 2)]
-    if len(units) > 1 and sum(distinct[key] for key in units) > distinct.total() / 2:
+    real = [key for key in usual if key in common or (distinct[key] > FEW and len(key) > 2)]
+    if len(real) > 1 and sum(distinct[key] for key in real) > distinct.total() / 2:
         warn(
-            f"{name!r} mixes the units {listing(usual[key] for key in units)}, so it is not read as "
+            f"{name!r} mixes the units {listing(usual[key] for key in real)}, so it is not read as "
             "numbers. Convert it to one unit."
         )
         return None
