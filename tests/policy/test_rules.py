@@ -133,7 +133,13 @@ def test_a_condition_that_cannot_be_used_is_named(condition, message):
 
 @pytest.mark.parametrize(
     "policy",
-    [{"confidence": 0.51}, {"min_gain": 9}, {"budget": 0}, {"rule_out": 1}, {"error_costs": 0 * np.eye(2)}],
+    [
+        {"confidence": 0.51},
+        {"min_gain": 9},
+        {"budget": 0},
+        {"rule_out": 0.45},
+        {"error_costs": 0 * np.eye(2)},
+    ],
 )
 def test_a_compulsory_item_comes_before_any_stopping_rule_and_is_billed(policy):
     advice = model_of(COMPULSORY).acquire(fetcher(CASES.loc[0]), known={"smoker": 0}, **policy)
@@ -203,7 +209,7 @@ def test_zones_are_refused_for_a_number(fitted):
         fitted("tree", True).advise({}, rule_out=0.1)
 
 
-@pytest.mark.parametrize("rule", [{"confidence": 0.6}, {"min_gain": 9}, {"rule_in": 0.0}])
+@pytest.mark.parametrize("rule", [{"confidence": 0.6}, {"min_gain": 9}, {"rule_out": 0.4, "rule_in": 0.6}])
 def test_min_items_delays_a_stop_but_not_past_the_budget(rule):
     model = model_of(PLAIN)
     assert (model.replay(CASES, **rule)["cost"] <= 1).all()
@@ -217,12 +223,31 @@ def test_every_method_keeps_to_min_items_and_zones(fitted, method):
     assert ((replayed["zone"] == "undecided") == replayed["p_yes"].between(0.3, 0.6)).all()
 
 
-def test_a_confidence_that_every_case_meets_points_to_rule_out(recwarn):
-    model_of(PLAIN).advise({}, confidence=0.51)
-    assert not recwarn
-    for confidence in (0.02, 0.5):
-        with pytest.warns(askwise.AskwiseWarning, match="rule_out"):
-            assert model_of(PLAIN).advise({}, confidence=confidence).stop == "confident"
+@pytest.mark.parametrize(
+    "policy, way_on",
+    [
+        ({"confidence": 0.02}, "rule_out"),
+        ({"confidence": 0.5, "min_items": 2}, "sensitivity"),
+        ({"rule_out": 0.6}, "rule_out below"),
+        ({"rule_out": 0.1, "rule_in": 0.4}, "rule_in above"),
+    ],
+)
+def test_a_threshold_that_the_prior_meets_is_refused(policy, way_on):
+    assert model_of(PLAIN).advise({}, confidence=0.51).item
+    with pytest.raises(askwise.AskwiseError, match=way_on):
+        model_of(PLAIN).replay(CASES, **policy)
+
+
+def test_a_max_std_that_the_prior_meets_is_refused(fitted):
+    spread = fitted("tree", True).advise({}).std
+    assert fitted("tree", True).advise({}, max_std=0.9 * spread).item
+    with pytest.raises(askwise.AskwiseError, match="would buy nothing"):
+        fitted("tree", True).advise({}, max_std=1.1 * spread)
+
+
+def test_a_zone_that_holds_the_prior_is_allowed_where_a_free_item_takes_cases_out_of_it():
+    replayed = model_of("item,cost\nmarker,0\nsugar,1").replay(CASES, rule_in=0.3)
+    assert set(replayed["zone"]) == {"high", "undecided"}
 
 
 def test_an_unknown_field_gets_a_warning_and_a_near_miss_an_error():

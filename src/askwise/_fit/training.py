@@ -12,7 +12,7 @@ import numpy as np
 from askwise._fit.history import History, read_history
 from askwise._fit.parameters import Parameters, find_device
 from askwise._store.fitted import Fitted, layout_of
-from askwise._store.overlap import training_fingerprints
+from askwise._store.overlap import RowSketch
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.progress import track
 from askwise._utils.splits import resample
@@ -148,7 +148,8 @@ def _baseline_names(parameters: Parameters) -> list[str]:
 
 def _fit(history: History, plan: _Plan) -> Fitted:
     rng = np.random.default_rng(plan.seed)
-    fingerprints = training_fingerprints(history.values, rng)
+    rng.permutation(history.values.shape[0])
+    seen_rows = (RowSketch.of(history.values),)
     problem, fold = _problem(history, plan, rng)
     task = problem.task
     simulator = Simulator.fit(problem) if history.is_table else None
@@ -171,7 +172,7 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         "options": plan.options,
         "rows": len(fold),
     }
-    return Fitted(history.schema, task, plan.method, advisor, settings, baselines, simulator, fingerprints)
+    return Fitted(history.schema, task, plan.method, advisor, settings, baselines, simulator, seen_rows)
 
 
 def _problem(history: History, plan: _Plan, rng: np.random.Generator) -> tuple[Problem, Ints]:

@@ -1,7 +1,7 @@
 """Predictions and replays in the user's own terms: class names, units and item names."""
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -17,24 +17,29 @@ from askwise.errors import AskwiseError
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.state import is_audited
-from askwise.policy.step import STOPS
+from askwise.policy.stops import CHECK, STOPS
+from askwise.policy.table_checks import checked_batches, refuse_lacking
 from askwise.policy.thresholds import ZONES, decide, zones
 from askwise.schema.cases import Cases
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task
 
 
-def prediction_fields(prediction: Floats, task: Task, policy: Policy) -> dict[str, Any]:
-    """The fields of an `Advice` that come from one case's prediction, (1, width)."""
-    fields = task.result_fields(prediction, _decision(prediction, task, policy))
+def prediction_fields(
+    prediction: Floats, task: Task, policy: Policy, held_up: bool = False
+) -> dict[str, Any]:
+    """The fields of an `Advice` that come from one case's prediction, (1, width).
+
+    A case that is `held_up` by a far value has no zone, set or interval.
+    """
+    fields = task.result_fields(prediction, decide(prediction, policy, task))
+    if held_up:
+        return fields
     if policy.has_zones:
         fields["zone"] = ZONES[zones(prediction, policy)[0]]
     if policy.cutoffs.set_at is not None:
-        blocks = zip(task.parts, task.split(prediction), strict=True)
-        ranges = {part.name: _ranges(block, part, policy)[0] for part, block in blocks}
-        fields["interval" if task.is_numeric else "prediction_set"] = (
-            ranges if task.is_several else ranges[task.name]
-        )
+        ranges = [part.ranges(block, policy.cutoffs.set_at)[0] for part, block in task.blocks(prediction)]
+        fields[task.range_name] = task.by_target(ranges)
     return fields
 
 
@@ -49,34 +54,55 @@ def replay_table(fitted: Fitted, data: Any, policy: Policy, case_id: Any = None)
     if names_a_column:
         case_id = data[find_column(data, case_id)]
     index = data.index if isinstance(data, pd.DataFrame) else None
-    parts: Iterable[Cases] = fitted.schema.batches(data, fitted.advisor.model.batch)
+    batches = fitted.schema.batches(data, fitted.advisor.model.batch)
     case_ids = None
     audited = None
     if case_id is not None:
-        parts = list(parts)
+        parts = list(batches)
+        batches = iter(parts)
         case_ids = _one_for_each(case_id, sum(map(len, parts)))
     elif policy.audit and index is not None:
         audited = is_audited(index, policy.audit)
-    outcome = replay(fitted.advisor, parts, policy, case_ids=case_ids, audited=audited)
-    return pd.DataFrame(outcome_columns(outcome, fitted.task, policy), index=index)
+    outcome = checked_replay(fitted, batches, policy, case_ids=case_ids, audited=audited)
+    return pd.DataFrame(outcome_columns(outcome, fitted, policy), index=index)
 
 
-def outcome_columns(outcome: Outcome, task: Task, policy: Policy) -> dict[str, Any]:
-    columns = task.result_columns(outcome.prediction, _decision(outcome.prediction, task, policy))
+def checked_replay(fitted: Fitted, batches: Iterator[Cases], policy: Policy, **ids: Any) -> Outcome:
+    """Replay a user's cases, unless their table lacks a column that is asked for or has one that is far."""
+    first = next(batches)
+    outcome = replay(fitted.advisor, checked_batches(chain([first], batches), policy), policy, **ids)
+    refuse_lacking(first.lacking, policy, outcome)
+    return outcome
+
+
+def outcome_columns(outcome: Outcome, fitted: Fitted, policy: Policy) -> dict[str, Any]:
+    """A case that ends with `check` has no zone, set or interval."""
+    task = fitted.task
+    is_held_up = outcome.stop == CHECK
+    columns = task.result_columns(outcome.prediction, decide(outcome.prediction, policy, task))
     if policy.cutoffs.set_at is not None:
-        columns |= _range_columns(outcome.prediction, task, policy)
+        ranges = task.range_columns(outcome.prediction, policy.cutoffs.set_at)
+        columns |= {name: pd.Series(cells).mask(is_held_up).array for name, cells in ranges.items()}
     columns["cost"] = outcome.cost
     columns["items"] = [join_names(receipt) for receipt in receipts(outcome, policy.catalog)]
     columns["stop"] = np.array(STOPS)[outcome.stop]
     if policy.has_zones:
-        columns["zone"] = np.array(ZONES)[zones(outcome.prediction, policy)]
+        columns["zone"] = pd.Series(np.array(ZONES)[zones(outcome.prediction, policy)]).mask(is_held_up).array
     if policy.in_rounds:
         columns["rounds"] = outcome.rounds
         if policy.catalog.has_delays:
             columns["wait"] = outcome.wait
     if policy.audit is not None:
         columns["audited"] = outcome.audited
+    columns["warnings"] = _far_columns(outcome, fitted.schema.names)
     return columns
+
+
+def _far_columns(outcome: Outcome, names: list[str]) -> list[str]:
+    cells = [""] * len(outcome.far)
+    for case in np.flatnonzero(outcome.far.any(axis=1)):
+        cells[case] = join_names(names[column] for column in np.flatnonzero(outcome.far[case]))
+    return cells
 
 
 def receipts(outcome: Outcome, catalog: Catalog) -> list[list[str]]:
@@ -94,34 +120,6 @@ def receipts(outcome: Outcome, catalog: Catalog) -> list[list[str]]:
 def _by_turn(path: list[int], turns: list[int]) -> list[list[int]]:
     groups = groupby(zip(turns, path, strict=False), key=itemgetter(0))
     return [[item for _, item in group] for _, group in groups]
-
-
-def _decision(prediction: Floats, task: Task, policy: Policy) -> Any:
-    """The class that the policy names, or None where that is left to the task."""
-    return None if task.is_numeric or task.is_several else decide(prediction, policy)
-
-
-def _ranges(prediction: Floats, task: Task, policy: Policy) -> list[list[Any]]:
-    """For one target: each case's prediction set, or the two ends of its interval."""
-    if not task.is_numeric:
-        sets = policy.cutoffs.sets(prediction)
-        return [[task.labels[number] for number in np.flatnonzero(members)] for members in sets]
-    mean = task.decode(task.decide(prediction))
-    reach = task.std(prediction) * np.asarray(policy.cutoffs.set_at)
-    return np.c_[mean - reach, mean + reach].tolist()
-
-
-def _range_columns(prediction: Floats, task: Task, policy: Policy) -> dict[str, Any]:
-    columns: dict[str, Any] = {}
-    for part, block in zip(task.parts, task.split(prediction), strict=True):
-        suffix = f"_{part.name}" if task.is_several else ""
-        ranges = _ranges(block, part, policy)
-        if part.is_numeric:
-            columns[f"lower{suffix}"] = [lower for lower, _ in ranges]
-            columns[f"upper{suffix}"] = [upper for _, upper in ranges]
-        else:
-            columns[f"prediction_set{suffix}"] = [join_names(map(str, members)) for members in ranges]
-    return columns
 
 
 def _one_for_each(case_id: Any, count: int) -> Sequence[Any]:

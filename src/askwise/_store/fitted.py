@@ -1,7 +1,7 @@
 """All that a fit leaves behind, which is all that the model file holds."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 from askwise._store import file_format
 from askwise._store.file_format import MAGIC
 from askwise._store.migration import upgraded
-from askwise._utils.arrays import Ints, Record
+from askwise._store.overlap import RowSketch, share_seen
+from askwise._utils.arrays import Floats, Record
 from askwise._utils.files import atomic
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
@@ -20,9 +21,11 @@ from askwise.models import Method, method_named, method_names, name_of, restore_
 from askwise.models.base import Layout, Model
 from askwise.models.mixture.simulator import AnswerTable, Simulator
 from askwise.policy.cutoffs import Cutoffs
+from askwise.policy.option_schema import Kind, options_of
 from askwise.policy.options import Policy
 from askwise.policy.step import Advisor
 from askwise.policy.step_calibration import StepCalibration
+from askwise.policy.thresholds import refuse_if_met_at_once
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
@@ -32,7 +35,7 @@ from askwise.tasks import Task, task_from_record
 
 _SAME = "same"
 """In a record, stands for a baseline that is the model itself."""
-_IDLE_IN_A_PROTOCOL = ("confidence", "max_std", "rule_out", "rule_in", "min_gain", "min_items")
+_FIRST_CASES = 200
 _SCHEMAS: dict[str, type[Schema]] = {"table": TableSchema, "images": ImageSchema}
 
 
@@ -68,11 +71,14 @@ class Fitted:
     """The simple rivals that reports compare with, "panel" and "tree", fitted on the same rows."""
     simulator: Simulator | None = None
     """A small model of the training table. Images have none, and neither have files of format 1."""
-    fingerprints: Ints = field(default_factory=lambda: np.zeros(0, np.uint32))
-    """Short hashes of a sample of the training rows, by which `calibrate` recognises them."""
+    seen_rows: tuple[RowSketch, ...] = ()
+    """A sketch of each table that it learned from. A protocol has two: the model's, and its own."""
     certificate: Certificate | None = None
     standing_options: Record = field(default_factory=dict)
     """Policy options that hold unless the caller gives others: those that a protocol was made for."""
+    standing_cutoffs: Cutoffs = Cutoffs()
+    """The decision rule that a protocol took over from a calibrated model."""
+    fingerprints: Any = ()
     answer_table: AnswerTable | None = None
     """What a file of format 1 has in place of a simulator."""
 
@@ -93,21 +99,45 @@ class Fitted:
         policy = self.quiet_policy(options)
         if policy.void:
             warn(policy.void)
-        if self.advisor.model.is_protocol:
-            self._warn_of_idle_rules(options)
         return policy
 
     def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
         """`options` on top of the calibrated policy, or else of the standing options."""
         if self.certificate is not None:
-            return self._calibrated.overridden(options, self.layout, self.schema)
-        standing = {name: value for name, value in self.standing_options.items() if options.get(name) is None}
-        return Policy.read({**options, **standing}, self.layout, self.schema)
+            policy = self._calibrated.overridden(options, self.layout, self.schema)
+        else:
+            standing = {
+                name: value for name, value in self.standing_options.items() if options.get(name) is None
+            }
+            policy = Policy.read({**options, **standing}, self.layout, self.schema)
+            policy = replace(policy, cutoffs=self.standing_cutoffs)
+        self.check_rules(policy, options)
+        return policy
 
-    def _warn_of_idle_rules(self, options: Mapping[str, Any]) -> None:
-        for name in _IDLE_IN_A_PROTOCOL:
-            if options.get(name) not in (None, self.standing_options.get(name)):
-                warn(f"An exported protocol stops where its flowchart ends, so {name} does not stop it.")
+    def check_rules(self, policy: Policy, options: Mapping[str, Any]) -> None:
+        """Refuse those of the user's `options` that would do nothing, or would end every case at once."""
+        given = [name for name, value in options.items() if value is not None]
+        if not self.advisor.model.is_protocol:
+            if policy.has_thresholds and given:
+                refuse_if_met_at_once(policy, given, self._first_predictions, self.task)
+            return
+        for name in (*options_of(Kind.RULE), "min_items"):
+            if name in given and options[name] != self.standing_options.get(name):
+                raise AskwiseError(
+                    f"An exported protocol stops where its flowchart ends, so {name} cannot change it. "
+                    f"Leave {name} out, or export the protocol again with it.",
+                    (name,),
+                )
+
+    @lazy
+    def _first_predictions(self) -> Floats:
+        """From nothing, and then for simulated cases that have had their free and compulsory items."""
+        catalog = self.layout.catalog
+        values = self.schema.case({}).values
+        due = catalog.columns_of(catalog.with_prerequisites((catalog.given_free | catalog.always)[None]))
+        if due.any() and (simulator := self.advisor.simulator) is not None:
+            values = np.r_[values, np.where(due, simulator.draw(values, _FIRST_CASES)[0], np.nan)]
+        return self.task.constrain(self.advisor.model.predict(values).astype(float), values)
 
     @lazy
     def _calibrated(self) -> Policy:
@@ -119,6 +149,10 @@ class Fitted:
         """All of `data` at once."""
         parts = list(self.schema.batches(data, 2**20))
         return parts[0] if len(parts) == 1 else Cases.joined(parts)
+
+    def share_seen(self, parts: Iterable[Floats]) -> float:
+        """About what share of these cases was in training, or 0. `parts` holds batches of their values."""
+        return share_seen(self.seen_rows, parts)
 
     def to_record(self) -> Record:
         baselines = {
@@ -138,9 +172,10 @@ class Fitted:
             "baselines": baselines,
             "simulator": self.simulator and self.simulator.to_record(),
             "answer_table": self.answer_table and self.answer_table.to_record(),
-            "fingerprints": self.fingerprints,
+            "seen_rows": [sketch.to_record() for sketch in self.seen_rows],
             "certificate": self.certificate and self.certificate.to_record(),
             "standing_options": self.standing_options,
+            "standing_cutoffs": self.standing_cutoffs.to_record(),
         }
 
     @classmethod
@@ -173,9 +208,10 @@ class Fitted:
             settings=record["settings"],
             baselines=baselines,
             simulator=simulator,
-            fingerprints=record["fingerprints"],
+            seen_rows=tuple(RowSketch(**sketch) for sketch in record["seen_rows"]),
             certificate=record["certificate"] and Certificate.from_record(record["certificate"]),
             standing_options=record["standing_options"],
+            standing_cutoffs=Cutoffs.from_record(record["standing_cutoffs"]),
             answer_table=answer_table,
         )
 

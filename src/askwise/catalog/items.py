@@ -14,8 +14,6 @@ from askwise.catalog.incidence import Incidence
 from askwise.errors import AskwiseError
 from askwise.schema.cases import Schema
 
-# One row of a catalog.
-
 
 @dataclass(frozen=True)
 class Entry:
@@ -44,12 +42,9 @@ class Entry:
         sequences: Record = {
             "columns": tuple(record["columns"]),
             "requires": tuple(record["requires"]),
-            "clauses": tuple(map(Clause.from_record, record.get("clauses", ()))),
+            "clauses": tuple(map(Clause.from_record, record["clauses"])),
         }
         return cls(**record | sequences)
-
-
-# What each item needs before it can be bought, worked out from the rows of a catalog.
 
 
 def required_names(entries: Sequence[Entry]) -> dict[str, list[str]]:
@@ -72,9 +67,6 @@ def in_order(needs: Mapping[str, Sequence[str]], remedy: str) -> list[str]:
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
         raise AskwiseError(f"The catalog's prerequisites form a cycle: {cycle}. {remedy}") from None
-
-
-# What can be bought: items, the columns that they reveal, their fees, prerequisites and conditions.
 
 
 class Catalog:
@@ -144,6 +136,14 @@ class Catalog:
     def entry_named(self, name: str) -> Entry | None:
         """The item or fee with this name, or else with this name in another letter case."""
         return self._by_name.get(name) or self._by_name.get(name.strip().casefold())
+
+    def closed_by(self, names: Sequence[str]) -> Bools:
+        """(1, items): the items among `names`, and those that need a fee among them."""
+        closed = np.zeros((1, len(self)), bool)
+        if names:
+            closed[0, [self.index[name] for name in names if name in self.index]] = True
+            closed |= self.needs_fee[:, [fee.name in names for fee in self.fees]].any(axis=1)
+        return closed
 
     @lazy
     def _by_name(self) -> dict[str, Entry]:
@@ -343,7 +343,7 @@ class Catalog:
     @classmethod
     def from_record(cls, record: Record) -> "Catalog":
         entries = [Entry.from_record(row) for row in record["entries"]]
-        return cls(entries, record["width"], record.get("empty_columns", ()))
+        return cls(entries, record["width"], record["empty_columns"])
 
 
 def _numbers(names: Iterable[str], index: dict[str, int]) -> list[int]:

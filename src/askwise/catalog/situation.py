@@ -50,6 +50,7 @@ class Situation:
         given: Bools | None = None,
         payments: Ints | None = None,
         in_round: Bools | None = None,
+        pending: Bools | None = None,
         budget: float | Floats = np.inf,
         ordered: bool = False,
         min_gain: float = 0.0,
@@ -58,13 +59,16 @@ class Situation:
 
         Without `values`, a condition is taken to hold once its columns are known. `closed` items cannot be
         had, and `given` ones were had without a bill. `payments` counts how often each fee was paid. The
-        items `in_round` are among those bought, but their results have not come yet.
+        items `in_round` are among those bought, but their results have not come yet. Nor have those of the
+        items `pending`, which are from earlier rounds.
         """
         had = bought if given is None else bought | given
         possible = ~had if closed is None else ~(had | closed)
         if ordered:
             possible &= ~catalog.passed(had)
         expected = known if in_round is None else known | catalog.columns_of(in_round)
+        if pending is not None and np.count_nonzero(pending):
+            expected = expected | catalog.columns_of(pending)
         remaining = possible & catalog.informative(expected)
         offer = remaining
         if catalog.has_prerequisites:

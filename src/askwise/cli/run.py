@@ -54,5 +54,5 @@ def run(
     mean_cost = tally.cost / max(replayed, 1)
     shown = f"{mean_cost:.3g}" if 0 < mean_cost < 0.01 else f"{mean_cost:,.2f}"
     print(f"Wrote {output}: {replayed:,} cases, at a mean cost of {shown}.")
-    if tally.unusual_cases:
-        print(f"Cases with a warning: {tally.unusual_cases:,}.")
+    if tally.held_up:
+        print(f"Cases with a far value to check: {tally.held_up:,}. The column 'warnings' names it.")

@@ -22,6 +22,7 @@ from askwise.guarantees import bounds
 from askwise.guarantees.sample import CalibrationSample, Promise, at_least, percent
 from askwise.policy.cutoffs import Cutoffs
 from askwise.tasks import Task
+from askwise.tasks.classes import prediction_sets
 
 _LARGER = 1.1
 """How much larger the sets may be than those from buying everything."""
@@ -77,7 +78,7 @@ def covered(prediction: Floats, truth: Any, task: Task, cutoffs: Cutoffs) -> Boo
         if task.is_numeric:
             inside.append(_nonconformity(block, column, task) <= _deviations(cutoffs))
         else:
-            inside.append(cutoffs.sets(block)[np.arange(len(column)), column])
+            inside.append(prediction_sets(block, cutoffs.set_at)[np.arange(len(column)), column])
     return np.stack(inside, axis=1)
 
 
@@ -173,7 +174,7 @@ def _mean_size(prediction: Floats, task: Task, cutoffs: Cutoffs) -> float:
     if task.is_numeric:
         std = np.mean([part.std(block) for part, block in zip(task.parts, blocks, strict=True)])
         return float(2 * _deviations(cutoffs) * std)
-    return float(np.mean([cutoffs.sets(block).sum(axis=1) for block in blocks]))
+    return float(np.mean([prediction_sets(block, cutoffs.set_at).sum(axis=1) for block in blocks]))
 
 
 def _badly_covered(sample: CalibrationSample, inside: Bools) -> str:

@@ -1,26 +1,25 @@
 """The work of a run, in batches that can be replayed anywhere and in any order."""
 
 import os
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise._output.results import outcome_columns
 from askwise._store.fitted import Fitted
+from askwise._utils.arrays import Ints
 from askwise._utils.threads import one_thread
 from askwise.policy.options import Policy
-from askwise.policy.replay import Outcome, replay
+from askwise.policy.replay import replay
+from askwise.policy.table_checks import far_counts, refuse_lacking
 from askwise.schema.cases import Cases
 from askwise.schema.encoding import Unseen
-
-# The work of a run, in batches that can be replayed anywhere and in any order.
 
 ERROR = "error"
 """The column that says why a row was skipped."""
@@ -42,9 +41,8 @@ class Batch:
 class Result:
     table: pa.Table
     unseen: Unseen
-    unusual_cases: int
-    """How many cases bought a value far outside what training saw."""
-    unusual_columns: Counter[str]
+    far_counts: Ints
+    """See `table_checks.far_counts`."""
 
 
 @dataclass(frozen=True)
@@ -56,20 +54,14 @@ class ReplayJob:
         outcome = replay(
             self.fitted.advisor, [batch.cases], self.policy, batch.first_row, case_ids=batch.case_ids
         )
-        columns = outcome_columns(outcome, self.fitted.task, self.policy)
+        refuse_lacking(batch.cases.lacking, self.policy, outcome)
+        columns = outcome_columns(outcome, self.fitted, self.policy)
         if batch.errors is not None:
             is_good = batch.errors.is_null()
             columns = {name: pc.if_else(is_good, pa.array(cells), None) for name, cells in columns.items()}
             columns[ERROR] = batch.errors
         kept = {f"input_{name}" if name in columns else name: cells for name, cells in batch.kept.items()}
-        return Result(pa.table(kept | columns), batch.unseen, *self._unusual(batch.cases, outcome))
-
-    def _unusual(self, cases: Cases, outcome: Outcome) -> tuple[int, Counter[str]]:
-        schema = self.fitted.schema
-        unusual = schema.unusual(cases.values) & self.policy.catalog.columns_of(outcome.bought)
-        counts = unusual.sum(axis=0)
-        by_column = Counter({schema.names[column]: int(counts[column]) for column in np.flatnonzero(counts)})
-        return int(unusual.any(axis=1).sum()), by_column
+        return Result(pa.table(kept | columns), batch.unseen, far_counts(batch.cases, self.policy))
 
 
 # Batches on this machine's cores. The models compute outside Python's lock, so threads are enough.

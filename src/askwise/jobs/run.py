@@ -1,7 +1,6 @@
 """Replay a file into another, holding only a few batches at a time."""
 
 import os
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +22,8 @@ from askwise.errors import AskwiseError, require, warn
 from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result, on_threads
 from askwise.jobs.cutting import Cutter, Handling, image_batches
 from askwise.policy.options import Policy
+from askwise.policy.table_checks import refuse_mostly_far
+from askwise.schema.cases import Schema
 from askwise.schema.encoding import Unseen, warn_of_unseen
 from askwise.schema.images import is_images, open_images
 from askwise.schema.table import TableSchema
@@ -38,10 +40,11 @@ class Tally:
     skipped: int = 0
     cost: float = 0.0
     unseen: Unseen = field(default_factory=dict)
-    unusual_cases: int = 0
-    unusual_columns: Counter[str] = field(default_factory=Counter)
+    held_up: int = 0
+    """How many cases ended with `check`."""
 
-    def tables(self, results: Iterable[Result], data: Path) -> Iterator[pa.Table]:
+    def tables(self, results: Iterable[Result], data: Path, schema: Schema) -> Iterator[pa.Table]:
+        far_counts = np.zeros((2, len(schema.names)), int)
         for result in results:
             costs = result.table["cost"]
             self.rows += len(costs)
@@ -50,22 +53,15 @@ class Tally:
             self.unseen |= {
                 column: first for column, first in result.unseen.items() if column not in self.unseen
             }
-            self.unusual_cases += result.unusual_cases
-            self.unusual_columns += result.unusual_columns
+            self.held_up += pc.sum(pc.equal(result.table["stop"], "check"), min_count=0).as_py()
+            far_counts += result.far_counts
             yield result.table
         if not self.rows:
             raise AskwiseError(f"{data} has no cases. It needs a row for each one below its header.")
+        refuse_mostly_far(far_counts, schema)
 
     def warn(self) -> None:
         warn_of_unseen(self.unseen)
-        if self.unusual_cases:
-            columns = ", ".join(
-                f"{name!r} in {count:,}" for name, count in self.unusual_columns.most_common(5)
-            )
-            warn(
-                f"{self.unusual_cases:,} of {self.rows:,} cases bought a value far outside what training "
-                f"saw: {columns}. Check these values and their units."
-            )
         if self.skipped:
             warn(f"{self.skipped:,} of {self.rows:,} rows were skipped. The column {ERROR!r} says why.")
 
@@ -89,7 +85,7 @@ def run_file(
         ReplayJob(fitted, policy), data, reading or Reading(), handling or Handling(), scheduler
     )
     with closing(results), closing(_tracked(results, data)) as shown:
-        write_tables(tally.tables(shown, data), output)
+        write_tables(tally.tables(shown, data, fitted.schema), output)
     tally.warn()
     return tally
 

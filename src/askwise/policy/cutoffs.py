@@ -47,11 +47,6 @@ class Cutoffs:
         likeliest_other = np.where(is_flagged, -1.0, proba).argmax(axis=1)
         return np.where(proba[:, self.flagged] >= self.flag_at, self.flagged, likeliest_other)
 
-    def sets(self, proba: Floats) -> Bools:
-        """(cases, classes), for one target's block. A set always holds the likeliest class."""
-        assert self.set_at is not None
-        return (proba >= self.set_at) | (proba == proba.max(axis=1, keepdims=True))
-
     def to_record(self) -> Record:
         return asdict(self)
 

@@ -1,6 +1,6 @@
 """The policy options, declared once.
 
-The flags of the commands, the schema of a request, the OpenAPI description and the messages about a wrong
+The flags of the commands, the schema of a request, the reference page and the messages about a wrong
 value all come from `PolicyOptions`. A new option is a field here and a rule in the step.
 
 This module imports only pydantic, because `askwise --help` loads it.
@@ -8,6 +8,7 @@ This module imports only pydantic, because `askwise --help` loads it.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -29,7 +30,7 @@ Marker = TypeVar("Marker")
 class Takes:
     """What an option takes: the type of its flag, and the words that complete "must be"."""
 
-    flag: type
+    flag: Any
     words: str = ""
 
 
@@ -38,6 +39,18 @@ class OnlyFor:
     """The models that an option suits."""
 
     models: Literal["classes", "one class target", "numbers"]
+
+
+class Kind(Enum):
+    """What an option does. Code that treats several options alike asks `options_of` for them."""
+
+    LIMIT = "limits what a case may buy"
+    RULE = "stops a case that could still buy more"
+    ZONE = "stops a case, and names its risk zone"
+    MISTAKES = "stops a case, and chooses the class by the price of mistakes"
+    ORDER = "changes which item comes next"
+    DETAIL = "changes how the other options work"
+    NEUTRAL = "leaves a guarantee as it is"
 
 
 def _as_int(value: Any) -> Any:
@@ -60,6 +73,7 @@ _SHARE = _number("from 0 to 1, such as 0.9", ge=0, le=1)
 _COUNT = _whole_number("of 0 or more", ge=0, le=10**9)
 _POSITIVE_COUNT = _whole_number("of 1 or more", ge=1, le=10**9)
 _SEED = _whole_number("from 0 to 2**63 - 1", ge=0, lt=2**63)
+_NAMES = Takes(list[str]), WithJsonSchema({"type": "array", "items": {"type": "string"}})
 _ONE_CLASS_TARGET = OnlyFor("one class target")
 
 _COST = {"type": "number", "minimum": 0}
@@ -73,35 +87,41 @@ class PolicyOptions:
 
     budget: Annotated[
         float | None,
+        Kind.LIMIT,
         *_BUDGET,
         Field(description="Never spend more than this on one case."),
     ] = None
     confidence: Annotated[
         float | None,
+        Kind.RULE,
         *_SHARE,
         OnlyFor("classes"),
         Field(description="Stop once the top class has this probability."),
     ] = None
     max_std: Annotated[
         float | None,
+        Kind.RULE,
         *_AMOUNT,
         OnlyFor("numbers"),
         Field(description="For a number: stop once its standard deviation is this small."),
     ] = None
     rule_out: Annotated[
         float | None,
+        Kind.ZONE,
         *_SHARE,
         _ONE_CLASS_TARGET,
         Field(description="Stop once the probability of the positive class is at most this."),
     ] = None
     rule_in: Annotated[
         float | None,
+        Kind.ZONE,
         *_SHARE,
         _ONE_CLASS_TARGET,
         Field(description="Stop once the probability of the positive class is at least this."),
     ] = None
     positive: Annotated[
         Any,
+        Kind.DETAIL,
         Takes(str),
         _ONE_CLASS_TARGET,
         WithJsonSchema({"type": ["string", "number", "boolean"]}),
@@ -109,11 +129,13 @@ class PolicyOptions:
     ] = None
     min_gain: Annotated[
         float | None,
+        Kind.RULE,
         *_AMOUNT,
         Field(description="Stop when nothing gains this much for each unit of cost."),
     ] = None
     error_costs: Annotated[
         Any,
+        Kind.MISTAKES,
         Takes(str),
         _ONE_CLASS_TARGET,
         WithJsonSchema({"type": "object", "additionalProperties": _COSTS_BY_CLASS}),
@@ -121,26 +143,31 @@ class PolicyOptions:
     ] = None
     min_items: Annotated[
         int | None,
+        Kind.DETAIL,
         *_COUNT,
         Field(description="Do not stop for confidence or gain before this many items."),
     ] = None
     rounds: Annotated[
         int | None,
+        Kind.LIMIT,
         *_POSITIVE_COUNT,
         Field(description="At most this many rounds. The items of a round are chosen together."),
     ] = None
     per_round: Annotated[
         int | None,
+        Kind.LIMIT,
         *_POSITIVE_COUNT,
         Field(description="At most this many items in a round."),
     ] = None
     audit: Annotated[
         float | None,
+        Kind.NEUTRAL,
         *_SHARE,
         Field(description="The share of cases, chosen by their ids, that buy everything."),
     ] = None
     order: Annotated[
         Order,
+        Kind.ORDER,
         Takes(str),
         Field(
             description="dynamic (default), static or random; for time steps also thompson or consecutive."
@@ -148,22 +175,38 @@ class PolicyOptions:
     ] = "dynamic"
     seed: Annotated[
         int,
+        Kind.NEUTRAL,
         *_SEED,
         Field(description="Varies the orders random and thompson."),
     ] = 0
     temperature: Annotated[
         float,
+        Kind.ORDER,
         *_POSITIVE_AMOUNT,
         Field(description="Below 1, thompson follows the gains more and time less."),
     ] = 1.0
     graph: Annotated[
         Any,
+        Kind.ORDER,
         Takes(Path),
         WithJsonSchema({"type": "array", "items": _EDGE}),
         Field(description="An edge list (parent, child). Items d-separated from the target are not scored."),
     ] = None
+    unavailable: Annotated[
+        Any,
+        Kind.ORDER,
+        *_NAMES,
+        Field(description="Items that cannot be had, such as those that a table lacks on purpose."),
+    ] = None
+    confirmed: Annotated[
+        Any,
+        Kind.NEUTRAL,
+        *_NAMES,
+        Field(description="Columns whose far values a person has checked."),
+    ] = None
     catalog: Annotated[
         Any,
+        Kind.DETAIL,
         Takes(Path),
         Field(description="New prices for the same items."),
     ] = None
@@ -173,8 +216,12 @@ FIELDS: dict[str, FieldInfo] = PolicyOptions.__pydantic_fields__  # type: ignore
 
 
 def marker(name: str, kind: type[Marker]) -> Marker | None:
-    """The `Takes` or `OnlyFor` of an option."""
+    """The `Kind`, `Takes` or `OnlyFor` of an option."""
     return next((entry for entry in FIELDS[name].metadata if isinstance(entry, kind)), None)
+
+
+def options_of(*kinds: Kind) -> tuple[str, ...]:
+    return tuple(name for name in FIELDS if marker(name, Kind) in kinds)
 
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,35 +1,40 @@
 """A user's options, read against a model, as the policy that the step follows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from askwise._utils.arrays import Floats
+import numpy as np
+
+from askwise._utils.arrays import Bools, Floats
+from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
 from askwise.catalog.price_list import repriced
 from askwise.data.spelling import fold
-from askwise.errors import AskwiseError, listing, warn
+from askwise.errors import AskwiseError, listing, suggestion
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.mistakes import read_error_costs
 from askwise.policy.option_schema import (
     FIELDS,
     TIME_ORDERS,
+    Kind,
     OnlyFor,
     PolicyOptions,
     checked,
     marker,
+    options_of,
 )
 from askwise.schema.cases import Schema
 from askwise.structure.graph import Graph
 from askwise.tasks import Task
 
 OPTIONS = tuple(FIELDS)
-_THRESHOLDS = ("confidence", "max_std", "rule_out", "rule_in", "min_gain")
-STOPPING_RULES = (*_THRESHOLDS, "error_costs")
+_THRESHOLDS = options_of(Kind.RULE, Kind.ZONE)
+STOPPING_RULES = options_of(Kind.RULE, Kind.ZONE, Kind.MISTAKES)
 _ONLY_FOR = {name: marker(name, OnlyFor) for name in FIELDS}
-_KEEP_THE_GUARANTEE = ("seed", "audit")
+_KEEP_THE_GUARANTEE = options_of(Kind.NEUTRAL)
 _VOID = "The guarantee no longer applies, because {} differs from the policy that was calibrated."
 _PLAINLY_POSITIVE = ("1", "1.0", "true", "yes", "positive")
 
@@ -44,6 +49,10 @@ class Policy(PolicyOptions):
     error_costs: Floats | None = field(default=None, kw_only=True)
     """(true class, predicted class)."""
     graph: Graph | None = field(default=None, kw_only=True)
+    unavailable: tuple[str, ...] | None = field(default=None, kw_only=True)
+    confirmed: tuple[str, ...] | None = field(default=None, kw_only=True)
+    schema: Schema | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """It knows which values are far. Without one, none is."""
     positive_class: int | None = None
     """The number of the class `positive`."""
     cutoffs: Cutoffs = Cutoffs()
@@ -74,12 +83,26 @@ class Policy(PolicyOptions):
         """Whether a case may stop while something still fits its budget."""
         return self.has_thresholds or self.weighs_gain
 
+    @lazy
+    def closed(self) -> Bools:
+        """(1, items): the items that are `unavailable`, or that need a fee which is."""
+        return self.catalog.closed_by(self.unavailable or ())
+
+    def far(self, values: Floats) -> Bools:
+        """(cases, columns): the values that lie far outside what training saw, and are not `confirmed`."""
+        if self.schema is None:
+            return np.zeros(values.shape[:2], bool)
+        far = self.schema.unusual(values)
+        if self.confirmed:
+            far &= ~np.isin(self.schema.names, self.confirmed)
+        return far
+
     @classmethod
     def read(cls, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
         """Check a user's options. One that is None is not set."""
         given = _resolved(options, layout.catalog, layout, schema)
         given.setdefault("catalog", layout.catalog)
-        return cls(**given)._completed(layout.task)
+        return cls(**given, schema=schema)._completed(layout.task)
 
     def overridden(self, options: Mapping[str, Any], layout: Layout, schema: Schema) -> "Policy":
         """`options` on top of this calibrated policy. A change to it voids the guarantee.
@@ -105,6 +128,8 @@ class Policy(PolicyOptions):
             "budget": self.budget if math.isfinite(self.budget) else None,
             "error_costs": None if self.error_costs is None else self.error_costs.tolist(),
             "graph": None if self.graph is None else [list(edge) for edge in self.graph.edges],
+            "unavailable": list(self.unavailable) if self.unavailable else None,
+            "confirmed": list(self.confirmed) if self.confirmed else None,
             "catalog": {entry.name: entry.cost for entry in self.catalog.entries},
         }
         return {name: value for name, value in options.items() if value is not None}
@@ -145,8 +170,10 @@ def _resolved(options: Mapping[str, Any], prices: Catalog, layout: Layout, schem
             f"The order {given['order']!r} is for time steps. Fit the model with ordered=True (--ordered).",
             ("order",),
         )
-    if "confidence" in given:
-        _warn_if_always_met(given["confidence"], task)
+    if "unavailable" in given:
+        given["unavailable"] = _entries(_names(given, "unavailable"), prices)
+    if "confirmed" in given:
+        given["confirmed"] = _columns(_names(given, "confirmed"), schema)
     if "catalog" in given:
         given["catalog"] = repriced(prices, given["catalog"], schema)
     if "graph" in given:
@@ -168,14 +195,33 @@ def _unsuited(name: str, task: Task) -> AskwiseError:
     return AskwiseError(message, (name,))
 
 
-def _warn_if_always_met(confidence: float, task: Task) -> None:
-    classes = max(part.class_count for part in task.parts)
-    if confidence <= 1 / classes:
-        warn(
-            f"Among {classes} classes the top one always has a probability of {confidence:g} or more, so "
-            "this confidence stops every case at once. To stop when the risk of one class is low, use "
-            "rule_out (--rule-out) with positive."
-        )
+def _names(given: Mapping[str, Any], option: str) -> list[str]:
+    """From a collection of names, or from a single one."""
+    names = given[option]
+    if isinstance(names, str):
+        return [names]
+    if not isinstance(names, Collection):
+        raise AskwiseError(f"{option} must be a list of names, not {names!r:.40}.", (option,))
+    return list(dict.fromkeys(map(str, names)))
+
+
+def _entries(names: list[str], catalog: Catalog) -> tuple[str, ...]:
+    """The catalog's own spelling of each item or fee."""
+    found = set()
+    for name in names:
+        if (entry := catalog.entry_named(name)) is None:
+            hint = suggestion(name, (entry.name for entry in catalog.entries))
+            raise AskwiseError(
+                f"unavailable names {name!r:.60}, which is not an item. {hint}", ("unavailable",)
+            )
+        found.add(entry.name)
+    return tuple(sorted(found))
+
+
+def _columns(names: list[str], schema: Schema) -> tuple[str, ...]:
+    """The schema's own spelling of each column, or of the parts of one that was split."""
+    found = (schema.sources.get(name) or [schema.number_of(name, ("confirmed",))] for name in names)
+    return tuple(schema.names[column] for columns in found for column in columns)
 
 
 def _plainly_positive(task: Task) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from askwise._utils.arrays import Floats, Ints
+from askwise._utils.arrays import Floats, Ints, scrambled
 from askwise.catalog.situation import Situation
 from askwise.models.base import Model
 
@@ -56,17 +56,10 @@ def consecutive_scores(situation: Situation) -> Floats:
 
 
 def random_scores(seeds: Ints, items: int) -> Floats:
-    """A fixed shuffle for each seed, from the SplitMix64 hash, so that no state is kept."""
-    starts = _mix(seeds.astype(np.uint64))
+    """A fixed shuffle for each seed, from a hash, so that no state is kept."""
+    starts = scrambled(seeds)
     counters = np.add.outer(starts, np.arange(items, dtype=np.uint64))
-    return _mix(counters) / 2.0**64
-
-
-def _mix(counter: Ints) -> Ints:
-    mixed = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    return scrambled(counters) / 2.0**64
 
 
 def thompson_scores(gain: Floats, situation: Situation, seeds: Ints, temperature: float) -> Floats:

@@ -10,7 +10,8 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.policy.options import Policy
 from askwise.policy.rounds import Round, next_round
 from askwise.policy.state import State, hashes_of, is_audited
-from askwise.policy.step import GOING, Advisor, Step
+from askwise.policy.step import Advisor, Step
+from askwise.policy.stops import GOING
 from askwise.schema.cases import Cases
 
 Watcher = Callable[[Step, Ints, Ints], None]
@@ -25,7 +26,7 @@ class Outcome:
     """(cases, width), in the model's own scale."""
     cost: Floats
     stop: Ints
-    """Positions in `step.STOPS`."""
+    """Positions in `STOPS`."""
     path: Ints
     """(cases, most items): the items in the order bought, then -1."""
     turn: Ints
@@ -39,6 +40,13 @@ class Outcome:
     wait: Floats
     """The longest delay of each round, summed."""
     audited: Bools
+    far: Bools
+    """(cases, columns): the far values among those that were bought. Such a case ends with `check`."""
+    incomplete: Bools
+    """Whether the case asked for a cell that was not recorded. Live, it might have gone another way."""
+
+    def __getitem__(self, rows: Ints | Bools) -> "Outcome":
+        return Outcome(*(array[rows] for array in vars(self).values()))
 
     @property
     def bought(self) -> Bools:
@@ -130,6 +138,8 @@ class _Replay:
             rounds=np.zeros(len(cases), int),
             wait=np.zeros(len(cases)),
             audited=audited,
+            far=np.zeros_like(cases.answered),
+            incomplete=np.zeros(len(cases), bool),
         )
 
     def run(self, row_numbers: Ints, watch: Watcher | None) -> Outcome:
@@ -154,6 +164,7 @@ class _Replay:
         outcome.prediction[cases] = step.prediction_of(stopped)
         outcome.cost[cases] = step.situation.spent[stopped]
         outcome.stop[cases] = step.stop[stopped]
+        outcome.far[cases] = step.far[stopped]
         outcome.fees[cases] = self.state.payments[stopped]
         outcome.rounds[cases] = self.state.rounds[stopped]
         self.going = self.going[~stopped]
@@ -202,3 +213,5 @@ class _Replay:
         which, columns = catalog.cells(item)
         state.values[positions[which], columns] = self.cases.values[cases[which], columns]
         state.answered[positions[which], columns] = self.cases.answered[cases[which], columns]
+        is_gap = ~state.answered[positions[which], columns] & ~np.isin(columns, catalog.empty_columns)
+        self.outcome.incomplete[cases[which[is_gap]]] = True

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.policy.step import CONFIDENT, GOING, Step, best_items
+from askwise.policy.step import Step, best_items
+from askwise.policy.stops import CONFIDENT, GOING
 
 # Fills a round with the items that tell most together, for their joint price.
 #

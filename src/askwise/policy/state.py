@@ -63,6 +63,16 @@ class State:
     """(cases,): whether the case buys everything."""
     seeds: Ints
     """(cases,), for the random orders."""
+    confirmed: Bools = None  # type: ignore[assignment]
+    """(cases, columns): the far values that a person has checked. By default there are none."""
+    pending: Bools = None  # type: ignore[assignment]
+    """(cases, items): those among `bought` whose results are not back yet. By default there are none."""
+
+    def __post_init__(self) -> None:
+        if self.confirmed is None:
+            self.confirmed = np.zeros(self.answered.shape, bool)
+        if self.pending is None:
+            self.pending = np.zeros(self.bought.shape, bool)
 
     def __len__(self) -> int:
         return len(self.seeds)

@@ -14,11 +14,10 @@ from askwise.policy.mistakes import buying_pays
 from askwise.policy.options import Policy
 from askwise.policy.state import State
 from askwise.policy.step_calibration import StepCalibration
+from askwise.policy.stops import BUDGET, CHECK, CONFIDENT, EXHAUSTED, GOING, NO_GAIN, ROUNDS
+from askwise.policy.stops import STOPS as STOPS
 from askwise.policy.thresholds import confident
 
-STOPS = ("confident", "no_gain", "exhausted", "budget", "rounds")
-CONFIDENT, NO_GAIN, EXHAUSTED, BUDGET, ROUNDS = range(len(STOPS))
-GOING = -1
 NEAR_TIE = 1e-5
 """Scores that differ by less than this share are a tie, since their last digits depend on the batch."""
 
@@ -57,7 +56,7 @@ class Step:
         self._assessment: Assessment | None = None
         self._prediction: Floats | None = None
 
-        whole = self._whole_situation()
+        whole = situation_of(state, policy, self.layout.ordered, in_round)
         self.due: Bools = whole.due
         """(cases, items): the free and the `always` items on offer. They come before any stopping rule."""
         self.must_go_on: Bools = self._must_go_on()
@@ -73,6 +72,11 @@ class Step:
     def may_stop(self) -> Bools:
         """(cases,): whether a threshold on the prediction or on the gain could end the case here."""
         return ~(self.due.any(axis=1) | self.must_go_on | self.follows_protocol)
+
+    @lazy
+    def far(self) -> Bools:
+        """(cases, columns): the far values that nobody has confirmed. They hold up a case that would end."""
+        return self.policy.far(self.state.values) & ~self.state.confirmed
 
     @lazy
     def uses_round(self) -> Bools:
@@ -122,25 +126,6 @@ class Step:
         return self.assessment.score
 
     # What is on offer
-
-    def _whole_situation(self) -> Situation:
-        state = self.state
-        budget: float | Floats = self.policy.budget
-        if np.count_nonzero(state.audited):
-            budget = np.where(state.audited, np.inf, budget)
-        return Situation.of(
-            self.policy.catalog,
-            state.answered,
-            state.bought,
-            values=state.values,
-            closed=state.closed,
-            given=state.given,
-            payments=state.payments,
-            in_round=self._in_round,
-            budget=budget,
-            ordered=self.layout.ordered,
-            min_gain=self.policy.min_gain or 0.0,
-        )
 
     def _expected_state(self) -> State:
         """The state with the round's imagined results counted as answers."""
@@ -209,7 +194,10 @@ class Step:
             has_due = self.due.any(axis=1)
             item = np.where(has_due, self._first_due(), item)
             stop[has_due] = GOING
-        return np.where(stop == GOING, item, -1), stop
+        has_ended = stop != GOING
+        if self._in_round is None and has_ended.any():
+            stop[has_ended & self.far.any(axis=1)] = CHECK
+        return np.where(has_ended, -1, item), stop
 
     def _first_due(self) -> Ints:
         """In the catalog's order, with those that need no round first."""
@@ -239,6 +227,27 @@ class Step:
             worth = self.assessment.worth
             poor |= fits & policy.cutoffs.settled(self.prediction, worth, self.layout.task)
         return poor
+
+
+def situation_of(state: State, policy: Policy, ordered: bool, in_round: Bools | None = None) -> Situation:
+    """What is on offer and at what price, which needs no model."""
+    budget: float | Floats = policy.budget
+    if np.count_nonzero(state.audited):
+        budget = np.where(state.audited, np.inf, budget)
+    return Situation.of(
+        policy.catalog,
+        state.answered,
+        state.bought,
+        values=state.values,
+        closed=state.closed | policy.closed if policy.unavailable else state.closed,
+        given=state.given,
+        payments=state.payments,
+        in_round=in_round,
+        pending=state.pending,
+        budget=budget,
+        ordered=ordered,
+        min_gain=policy.min_gain or 0.0,
+    )
 
 
 def best_items(scores: Floats, eligible: Bools) -> Ints:

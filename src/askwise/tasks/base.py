@@ -14,6 +14,7 @@ Outputs are what a least-squares model would fit: one indicator for each class, 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,14 @@ class Task(ABC):
     def split_target(self, target: Any) -> list[Any]:
         """Each part's column of `target`."""
         return [target]
+
+    def blocks(self, prediction: Floats) -> Iterator[tuple["Task", Floats]]:
+        """Each part with its block of `prediction`."""
+        return zip(self.parts, self.split(prediction), strict=True)
+
+    def by_target(self, values: list[Any]) -> Any:
+        """One value for each part, as a user is given them: alone, or in a dict by target."""
+        return values[0]
 
     # Learning
 
@@ -149,6 +158,22 @@ class Task(ABC):
     @abstractmethod
     def result_fields(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
         """`prediction` with `proba` or `std`, as JSON types, for a batch of one case."""
+
+    @property
+    def range_name(self) -> str:
+        """What a guarantee of coverage gives for each case."""
+        return "interval" if self.is_numeric else "prediction_set"
+
+    def ranges(self, prediction: Floats, size: Any) -> list[list[Any]]:
+        """For a single target: each case's prediction set, or the two ends of its interval.
+
+        `size` is `Cutoffs.set_at`.
+        """
+        raise TypeError("Each of several targets has its own ranges.")
+
+    @abstractmethod
+    def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
+        """The same, as the columns of a table of results."""
 
     def confidence(self, prediction: Floats) -> Floats:
         """(...): the probability of the likeliest class. Several targets give the smallest."""

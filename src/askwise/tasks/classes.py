@@ -1,5 +1,6 @@
 """A target that is one of several classes."""
 
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from askwise._utils import limits
-from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise._utils.splits import class_folds
+from askwise.catalog.name_lists import join_names
 from askwise.data import spelling
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.schema.columns import Boolean, Category
@@ -19,6 +21,11 @@ from askwise.schema.target_cells import class_spellings
 from askwise.tasks.base import Task, as_series, check_filled
 
 _LEAST_PROBABILITY = 1e-12
+
+
+def prediction_sets(proba: Floats, least: Any) -> Bools:
+    """(cases, classes): those with a probability of at least `least`, and always the likeliest."""
+    return (proba >= least) | (proba == proba.max(axis=1, keepdims=True))
 
 
 class ClassTask(Task):
@@ -114,6 +121,12 @@ class ClassTask(Task):
         decision = self.decide(prediction) if decision is None else decision
         proba = dict(zip(self.labels, prediction[0].tolist(), strict=True))
         return {"prediction": self.labels[decision[0]], "proba": proba}
+
+    def ranges(self, prediction: Floats, size: Any) -> list[list[Any]]:
+        return [list(compress(self.labels, members)) for members in prediction_sets(prediction, size)]
+
+    def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
+        return {"prediction_set": [join_names(map(str, labels)) for labels in self.ranges(prediction, size)]}
 
     def class_number(self, label: Any, field: tuple[str, ...] = ()) -> int:
         try:

@@ -18,6 +18,7 @@ from askwise.tasks.keyed_sum import KeyedSum
 
 _STRATA = 5
 _DIGITS = 10
+_FEWEST_AT_CEILING = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class NumberTask(Task):
     floor: float | None = None
     """No prediction is below this, in the target's units."""
     keyed_sum: KeyedSum | None = None
+    ceiling: float | None = None
+    """No prediction is above this."""
 
     @classmethod
     def infer(cls, cells: pd.Series, name: str, weights: Floats | None = None) -> Self:
@@ -40,7 +43,7 @@ class NumberTask(Task):
         warn_of_codes(numbers, name)
         mean, std = _mean_and_std(numbers, weights)
         floor = 0.0 if numbers.min() >= 0 else None
-        return cls(name, mean, std if np.ptp(numbers) else 1.0, floor)
+        return cls(name, mean, std if np.ptp(numbers) else 1.0, floor, ceiling=_ceiling(numbers))
 
     @property
     def width(self) -> int:
@@ -67,6 +70,8 @@ class NumberTask(Task):
         if self.floor is not None:
             lowest_mean = (self.floor - self.mean) / self.scale
             prediction = np.maximum(prediction, (lowest_mean, 0.0))
+        if self.ceiling is not None:
+            prediction = np.minimum(prediction, ((self.ceiling - self.mean) / self.scale, np.inf))
         return prediction
 
     def loss(self, prediction: Floats, target: Any) -> Floats:
@@ -110,14 +115,32 @@ class NumberTask(Task):
     def result_fields(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
         return {name: float(column[0]) for name, column in self.result_columns(prediction, decision).items()}
 
+    def ranges(self, prediction: Floats, size: Any) -> list[list[Any]]:
+        return np.column_stack(list(self.range_columns(prediction, size).values())).tolist()
+
+    def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
+        """An interval reaches `size` standard deviations to each side, but not past what is possible."""
+        mean = self.decode(self.decide(prediction))
+        reach = self.std(prediction) * size
+        return {
+            "lower": np.clip(mean - reach, self.floor, None),
+            "upper": np.clip(mean + reach, None, self.ceiling),
+        }
+
     def to_record(self) -> Record:
         return vars(self) | {"keyed_sum": self.keyed_sum and self.keyed_sum.to_record()}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        """A record of format 1 has neither a floor nor a keyed sum."""
-        keyed_sum = KeyedSum(**record["keyed_sum"]) if record.get("keyed_sum") else None
-        return cls(record["name"], record["mean"], record["scale"], record.get("floor"), keyed_sum)
+        keyed_sum = record["keyed_sum"] and KeyedSum(**record["keyed_sum"])
+        return cls(**record | {"keyed_sum": keyed_sum})
+
+
+def _ceiling(numbers: Floats) -> float | None:
+    """A share or a percentage shows itself by having values that pile up at exactly 1 or 100."""
+    greatest = float(numbers.max())
+    piles_up = numbers.min() >= 0 and np.count_nonzero(numbers == greatest) >= _FEWEST_AT_CEILING
+    return greatest if greatest in (1, 100) and piles_up else None
 
 
 def _mean_and_std(numbers: Floats, weights: Floats | None) -> tuple[float, float]:

@@ -40,11 +40,14 @@ class SeveralTasks(Task):
     def split_target(self, target: Any) -> list[Any]:
         return [target[..., number] for number in range(len(self.parts))]
 
+    def by_target(self, values: list[Any]) -> Any:
+        return {part.name: value for part, value in zip(self.parts, values, strict=True)}
+
     def outputs(self, target: Any) -> Floats:
         return np.concatenate([part.outputs(column) for part, column in self._by_column(target)], axis=-1)
 
     def expected_outputs(self, prediction: Floats) -> Floats:
-        blocks = [part.expected_outputs(block) for part, block in self._by_block(prediction)]
+        blocks = [part.expected_outputs(block) for part, block in self.blocks(prediction)]
         return np.concatenate(blocks, axis=-1)
 
     def prior(self, target: Any, weights: Floats | None = None) -> Floats:
@@ -55,16 +58,16 @@ class SeveralTasks(Task):
         return self._weighted_sum([part.loss(block, column) for part, block, column in together])
 
     def uncertainty(self, prediction: Floats) -> Floats:
-        return self._weighted_sum([part.uncertainty(block) for part, block in self._by_block(prediction)])
+        return self._weighted_sum([part.uncertainty(block) for part, block in self.blocks(prediction)])
 
     def expected_error(self, prediction: Floats) -> Floats:
-        return np.max([part.expected_error(block) for part, block in self._by_block(prediction)], axis=0)
+        return np.max([part.expected_error(block) for part, block in self.blocks(prediction)], axis=0)
 
     def confidence(self, prediction: Floats) -> Floats:
-        return np.min([part.confidence(block) for part, block in self._by_block(prediction)], axis=0)
+        return np.min([part.confidence(block) for part, block in self.blocks(prediction)], axis=0)
 
     def std(self, prediction: Floats) -> Floats:
-        return np.max([part.std(block) for part, block in self._by_block(prediction)], axis=0)
+        return np.max([part.std(block) for part, block in self.blocks(prediction)], axis=0)
 
     def strata(self, target: Any) -> Ints:
         """Those of the target that counts most."""
@@ -87,7 +90,7 @@ class SeveralTasks(Task):
         return SeveralTasks([part.without_keyed_sums() for part in self.parts], self.weights.tolist())
 
     def constrain(self, prediction: Floats, values: Floats) -> Floats:
-        blocks = [part.constrain(block, values) for part, block in self._by_block(prediction)]
+        blocks = [part.constrain(block, values) for part, block in self.blocks(prediction)]
         return np.concatenate(blocks, axis=-1)
 
     def encode(self, y: Any) -> NDArray[Any]:
@@ -109,7 +112,7 @@ class SeveralTasks(Task):
         return np.stack(columns, axis=-1, dtype=object if is_mixed else None)
 
     def decide(self, prediction: Floats) -> NDArray[Any]:
-        return np.stack([part.decide(block) for part, block in self._by_block(prediction)], axis=-1)
+        return np.stack([part.decide(block) for part, block in self.blocks(prediction)], axis=-1)
 
     def result_columns(self, prediction: Floats, decision: Any = None) -> dict[str, Any]:
         """Each part's columns with its name put in: `prediction_<target>`, `p_<target>_<class>`."""
@@ -128,6 +131,13 @@ class SeveralTasks(Task):
                 fields.setdefault(name, {})[part.name] = value
         return fields
 
+    def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
+        return {
+            f"{name}_{part.name}": column
+            for part, block in self.blocks(prediction)
+            for name, column in part.range_columns(block, size).items()
+        }
+
     def class_number(self, label: Any, field: tuple[str, ...] = ()) -> int:
         raise AskwiseError(
             f"A class can be named only for a single target, and this model has {len(self.parts)}.", field
@@ -135,9 +145,6 @@ class SeveralTasks(Task):
 
     def to_record(self) -> Record:
         return {"parts": [part.to_record() for part in self.parts], "weights": self.weights.tolist()}
-
-    def _by_block(self, prediction: Floats) -> Iterator[tuple[Task, Floats]]:
-        return zip(self.parts, self.split(prediction), strict=True)
 
     def _by_column(self, target: Any) -> Iterator[tuple[Task, Any]]:
         return zip(self.parts, self.split_target(target), strict=True)

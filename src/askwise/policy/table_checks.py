@@ -1,0 +1,73 @@
+"""Refuses a table of new cases whose columns would give wrong answers throughout.
+
+A single far value only holds up its own case, which ends with `check`. A column that is absent, or in
+another unit, is a fault of the whole table.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from askwise._utils.arrays import Bools, Ints
+from askwise.errors import AskwiseError, listing
+from askwise.policy.options import Policy
+from askwise.policy.replay import Outcome
+from askwise.schema.cases import Cases, Schema
+
+_FEWEST_FAR = 10
+"""Fewer far values than this are taken for slips in single cases, however short the table is."""
+
+
+def checked_batches(parts: Iterable[Cases], policy: Policy) -> Iterator[Cases]:
+    """`parts`, and after the last a refusal if one of their columns was mostly far."""
+    counts = np.zeros((2, policy.catalog.width), int)
+    for cases in parts:
+        counts += far_counts(cases, policy)
+        yield cases
+    refuse_mostly_far(counts, _schema(policy))
+
+
+def far_counts(cases: Cases, policy: Policy) -> Ints:
+    """(2, columns): how many values are far, and how many there are. Counts of batches can be added."""
+    in_use = policy.catalog.columns_of(~policy.closed)
+    far = policy.far(cases.values) & in_use
+    return np.array([far.sum(axis=0), cases.answered.sum(axis=0)])
+
+
+def refuse_mostly_far(counts: Ints, schema: Schema) -> None:
+    far, recorded = counts
+    for column in np.flatnonzero((far >= _FEWEST_FAR) & (2 * far > recorded)):
+        raise AskwiseError(
+            f"{far[column]:,} of the {recorded[column]:,} values of {schema.names[column]!r} are far outside "
+            "what training saw, as they would be in another unit. Convert them to the unit of training. "
+            "If they are right, fit a model on cases like these, or name the column in confirmed "
+            "(--confirmed)."
+        )
+
+
+def refuse_lacking(lacking: tuple[int, ...], policy: Policy, outcome: Outcome | None = None) -> None:
+    """`lacking` is `Cases.lacking`. Without an `outcome`, every item that is not unavailable is asked for."""
+    if not lacking:
+        return
+    catalog = policy.catalog
+    asked: Bools = ~policy.closed
+    if outcome is not None:
+        asked = (outcome.missed | outcome.bought).any(axis=0, keepdims=True)
+    is_lacking = np.isin(np.arange(catalog.width), np.setdiff1d(lacking, catalog.empty_columns))[None]
+    columns = catalog.columns_of(asked) & is_lacking
+    if not columns.any():
+        return
+    schema = _schema(policy)
+    names = dict.fromkeys(schema.source_of(schema.names[column]) for column in np.flatnonzero(columns))
+    items = [catalog.names[item] for item in np.flatnonzero(catalog.touched(columns) & asked)]
+    raise AskwiseError(
+        f"The data has no column {listing(names)}, which the model asks for. If it has another name there, "
+        f"rename it. If it cannot be had, add it as an empty column, or name {listing(items)} in "
+        "unavailable (--unavailable).",
+        ("unavailable",),
+    )
+
+
+def _schema(policy: Policy) -> Schema:
+    assert policy.schema is not None
+    return policy.schema
