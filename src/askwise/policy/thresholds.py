@@ -57,8 +57,8 @@ def refuse_if_met_at_once(policy: Policy, given: Collection[str], first: Floats,
     if "max_std" in given and task.std(prior)[0] <= policy.max_std:
         raise AskwiseError(
             f"Before anything is known, the standard deviation is already {task.std(prior)[0]:.3g}. So a "
-            f"max_std of {policy.max_std:g} would buy nothing and give every case the mean. Give a lower one, "
-            "in the target's own unit, or mean_cost.",
+            f"max_std of {policy.max_std:g} would buy nothing and give every case the mean. Give a lower "
+            "one, in the target's own unit, or mean_cost.",
             ("max_std",),
         )
     for name, zone, side in (("rule_out", LOW, "below"), ("rule_in", HIGH, "above")):
