@@ -52,7 +52,7 @@ def refuse_lacking(lacking: tuple[int, ...], policy: Policy, outcome: Outcome | 
     catalog = policy.catalog
     asked: Bools = ~policy.closed
     if outcome is not None:
-        asked = (outcome.missed | outcome.bought).any(axis=0, keepdims=True)
+        asked = np.atleast_2d((outcome.missed | outcome.bought).any(axis=0))
     is_lacking = np.isin(np.arange(catalog.width), np.setdiff1d(lacking, catalog.empty_columns))[None]
     columns = catalog.columns_of(asked) & is_lacking
     if not columns.any():

@@ -133,7 +133,7 @@ class NumberTask(Task):
     @classmethod
     def from_record(cls, record: Record) -> Self:
         keyed_sum = record["keyed_sum"] and KeyedSum(**record["keyed_sum"])
-        return cls(**record | {"keyed_sum": keyed_sum})
+        return replace(cls(**record), keyed_sum=keyed_sum)
 
 
 def _ceiling(numbers: Floats) -> float | None:
