@@ -4,36 +4,45 @@ In each component the Gaussian columns, with the target if it is a number, are o
 The binned columns are independent of those and of each other. Each component belongs to one class.
 Several mixtures are fitted and averaged: they are the members.
 
-Components are always the last axis of an array, in the order (class, member, component of that member).
+Components are the last axis of the stored arrays, in the order (class, member, component of that member).
+The loops are in `kernels.py`.
 """
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.models.mixture.encoding import Encoding
 
-# A mixture over the columns and the target, and its exact conditioning on any known cells.
+if TYPE_CHECKING:
+    from askwise.models.mixture.kernels import ByComponent, Cells, Decoding, Parameters
 
-DEGREES_OF_FREEDOM = 20
-"""Components are weighed by a Student t likelihood, so that one outlying value cannot decide a case."""
+_PANEL_DRAWS = 64
+_NUMBERS_AT_ONCE = 1_000_000
+_TINY = 1e-30
 
 
-@dataclass(frozen=True)
-class Conditional:
+@cache
+def _kernels() -> Any:
+    from askwise.models.mixture import kernels
+
+    return kernels
+
+
+class Conditional(NamedTuple):
     """Some Gaussian variables given a case's known cells, within each component."""
 
     weights: Floats
     """(cases, components): the posterior probability of each component."""
     means: Floats
-    """(cases, variables, components)."""
-    explained: Floats
-    """(known cells, cases, variables, components). The covariance has lost the sum of its outer products."""
+    """(cases, components, variables)."""
+    covariances: Floats
+    """(cases, components, variables, variables)."""
 
 
 @dataclass(frozen=True)
@@ -51,34 +60,136 @@ class Components:
     """The log-likelihood of n cells is divided by n to this power, since the model misses some overlap."""
     contexts: int = 1
     """A member's components for one class are divided evenly among this many contexts, in their order."""
+    effects: Floats | None = None
+    """(bins of all columns, numeric targets): what an answer itself adds to a target, as to a sum score."""
 
     @property
     def targets(self) -> Ints:
         """The variables that are numeric targets."""
         return np.arange(len(self.encoding.gaussian), len(self.means))
 
-    @lazy
-    def variable_of(self) -> Ints:
-        """(columns + 1,): each column's Gaussian variable, or -1. The last entry stands for no column."""
-        variables = np.full(len(self.encoding.bins) + 1, -1)
-        variables[self.encoding.gaussian] = np.arange(len(self.encoding.gaussian))
-        return variables
+    def table(self, column: int) -> Floats:
+        """(bins, components) for a binned column."""
+        return self.tables[self.encoding.first_bin[column] : self.encoding.first_bin[column + 1]]
 
-    @lazy
-    def variances(self) -> Floats:
-        """(variables, components)."""
-        return np.einsum("vvk->vk", self.covariances).astype(float)
+    # Conditioning
 
-    @lazy
-    def _padded(self) -> tuple[Floats, Floats, Floats]:
-        """The means, covariances and log tables, each with a last row of zeros for the index -1."""
-        means = np.pad(self.means.astype(float), ((0, 1), (0, 0)))
-        covariances = np.pad(self.covariances.astype(float), ((0, 1), (0, 1), (0, 0)))
-        log_tables = np.pad(np.log(self.tables, dtype=float), ((0, 1), (0, 0)))
-        return means, covariances, log_tables
+    def moments(self, values: Floats) -> Floats:
+        """(cases, outputs): the class probabilities, or the targets' means and then their mean squares."""
+        cells = self._cells(values)
+        if len(values) == 1 or not cells.columns.size:
+            return _kernels().moments(self._parameters, cells, False)[:, 0]
+        # Cases that know the same columns share a factorisation if they follow each other.
+        order = np.lexsort(cells.columns.T[::-1])
+        in_order = _kernels().Cells(cells.columns[order], cells.codes[order])
+        return _kernels().moments(self._parameters, in_order, False)[order.argsort(), 0]
+
+    def moments_along(self, values: Floats, paths: Ints) -> Floats:
+        """(cases, steps, outputs): `moments` after each step of `paths`, which holds columns and then -1."""
+        codes = np.take_along_axis(self.encoding.encode(values), paths, axis=1)
+        cells = _kernels().Cells(np.ascontiguousarray(paths), np.ascontiguousarray(codes))
+        return _kernels().moments(self._parameters, cells, True)
+
+    def given(self, values: Floats, variables: Ints) -> Conditional:
+        """The distribution of `variables` given the cells of `values` that are not NaN."""
+        arrays = self._parameters, self._by_component, self._cells(values)
+        return Conditional(*_kernels().conditional(*arrays, variables))
+
+    def bin_chances(self, values: Floats, column: int, proba: Floats | None = None) -> Floats:
+        """(cases, bins) for a `column` that is not known. A Gaussian column has a bin for each of its codes.
+
+        With `proba`, (cases, classes), the components are reweighed so that the classes have those chances.
+        """
+        is_binned = self.encoding.bins[column] > 0
+        variables = self.encoding.variable_of[[] if is_binned else [column]]
+        edges = np.r_[-np.inf, self.encoding.code_edges(column), np.inf]
+        chances = []
+        for rows in batches_of(len(values), len(edges) * self.log_priors.size):
+            weights, means, covariances = self.given(values[rows], variables)
+            if proba is not None:
+                by_class = weights.reshape(len(weights), len(self.log_priors), -1)
+                by_class *= (proba[rows] / by_class.sum(axis=2))[:, :, None]
+            if is_binned:
+                chances.append(weights @ self.table(column).T)
+            else:
+                below = special.ndtr((edges - means) / np.sqrt(covariances[:, :, 0].clip(1e-9)))
+                chances.append(np.diff(np.einsum("cke,ck->ce", below, weights), axis=1))
+        return np.concatenate(chances)
+
+    def draw(
+        self, values: Floats, columns: Ints, count: int, seed: int = 0, proba: Floats | None = None
+    ) -> Floats:
+        """(cases, count, columns): draws given `values`, the same in any batch. A known cell keeps its value.
+
+        `proba` is as in `bin_chances`.
+        """
+        uniforms = quasi_random(count, 1 + 2 * values.shape[1], seed)
+        normals = np.ascontiguousarray(special.ndtri(uniforms[:, 1 + 2 * self.encoding.gaussian]))
+        chances = np.zeros((len(values), 0)) if proba is None else np.array(proba, float, order="C")
+        arrays = self._parameters, self._by_component, self._roots, self._decoding, self._cells(values)
+        drawn = _kernels().draws(*arrays, columns, chances, uniforms, normals)
+        known = values[:, None, columns]
+        np.copyto(drawn, known, where=~np.isnan(known))
+        return drawn
+
+    # Gains. For classes a gain is the mutual information I(y; x | known), and for numbers the variance of
+    # E[y | x, known], with each target counted by its entry in `target_weights`.
+
+    def column_gains(self, values: Floats, target_weights: Floats) -> Floats:
+        """(cases, columns), with 0 for the known ones."""
+        arrays = self._parameters, self._by_component, self._cells(values)
+        return _kernels().column_gains(*arrays, np.array(target_weights, float))
+
+    def panel_gains(self, values: Floats, columns: Ints, target_weights: Floats) -> Floats:
+        """(cases,): the gain of `columns` together, none of which is known, by fixed quasi-random draws."""
+        batches = batches_of(len(values), _PANEL_DRAWS * self.log_priors.size * len(columns))
+        return np.concatenate([self._panel_gains(values[rows], columns, target_weights) for rows in batches])
+
+    def _panel_gains(self, values: Floats, columns: Ints, target_weights: Floats) -> Floats:
+        encoding = self.encoding
+        is_gaussian = encoding.bins[columns] == 0
+        count = int(is_gaussian.sum())
+        variables = np.r_[encoding.variable_of[columns[is_gaussian]], self.targets]
+        weights, means, covariances = self.given(values, variables)
+        cases = np.arange(len(values))[:, None]
+        uniforms = quasi_random(_PANEL_DRAWS, 1 + len(columns))
+        # Unlikely components are drawn more often than their due, and the draws are weighed to make up for it.
+        proposal = np.sqrt(weights)
+        proposal /= proposal.sum(axis=1, keepdims=True)
+        source = _pick(proposal[:, None], uniforms[:, 0])
+
+        factor = np.linalg.cholesky(covariances + 1e-7 * np.eye(len(variables)))
+        own = factor[:, :, :count, :count]
+        noise = special.ndtri(uniforms[:, 1:][:, is_gaussian])
+        drawn = means[cases, source, :count] + np.einsum("cdvw,dw->cdv", own[cases, source], noise)
+        innovations = (drawn[:, None] - means[:, :, None, :count]) @ np.linalg.inv(own).swapaxes(2, 3)
+        log_deviations = np.log(np.einsum("ckvv->ckv", own)).sum(axis=2)
+        evidence = -np.einsum("ckdv,ckdv->cdk", innovations, innovations) / 2 - log_deviations[:, None]
+        target_means = means[:, :, None, count:] + innovations @ factor[:, :, count:, :count].swapaxes(2, 3)
+        for column, uniform in zip(columns[~is_gaussian], uniforms.T[1:][~is_gaussian], strict=True):
+            bins = encoding.first_bin[column] + _pick(self.table(column).T[source], uniform)
+            evidence += self._parameters.log_tables[bins]
+            if self.effects is not None:
+                target_means += self._parameters.shifts[bins].transpose(0, 3, 1, 2)
+
+        likelihood = np.exp(evidence - evidence.max(axis=2, keepdims=True))
+        joint = likelihood * weights[:, None] / (likelihood @ proposal[:, :, None] + _TINY)
+        joint /= joint.sum(axis=(1, 2), keepdims=True) + _TINY
+        chances = joint.sum(axis=2)
+        if len(self.targets):
+            expected = np.einsum("ck,ckt->ct", weights, means[:, :, count:])
+            pulls = np.einsum("cdk,ckdt->cdt", joint, target_means - expected[:, None, None])
+            return (pulls**2 @ target_weights / (chances + _TINY)).sum(axis=1)
+        by_class = joint.reshape(len(cases), _PANEL_DRAWS, len(self.log_priors), -1).sum(axis=3)
+        independent = chances[:, :, None] * by_class.sum(axis=1, keepdims=True)
+        return special.rel_entr(by_class + _TINY, independent + _TINY).sum(axis=(1, 2)).clip(0)
+
+    # Parts of the mixture
 
     def first_members(self, count: int) -> "Components":
         """The mixture of fewer members, which is faster."""
+        if count >= self.log_priors.shape[1]:
+            return self
         return self._regrouped(self._numbering[:, :count], self.contexts)
 
     def within(self, context: int) -> "Components":
@@ -110,113 +221,55 @@ class Components:
             contexts=contexts,
         )
 
-    def table(self, column: int) -> Floats:
-        """(bins, components) for a binned column."""
-        return self.tables[self.encoding.first_bin[column] : self.encoding.first_bin[column + 1]]
+    # The arrays as the kernels read them. Each type of array would be compiled anew, so all get the same.
 
-    def bins_at(self, components: Ints, columns: Ints, uniform: Floats) -> Ints:
-        """The bins, numbered over all columns, at the quantile `uniform` of `columns` within `components`."""
-        binned = self.encoding.binned
-        tables_before = components * len(binned) + np.searchsorted(binned, columns)
-        return np.searchsorted(self._running_total, tables_before + uniform) % len(self.tables)
+    def _cells(self, values: Floats) -> "Cells":
+        return _kernels().Cells(*_kernels().encode(_doubles(values), *self._encoding_arrays))
 
     @lazy
-    def _running_total(self) -> Floats:
-        """Of all probabilities, component by component. It rises by 1 over each column's bins."""
-        tables = self.tables.T.astype(float)
-        return (tables / self.encoding.column_totals(tables)).cumsum()
+    def _encoding_arrays(self) -> tuple[Ints, Floats, Floats, Ints]:
+        encoding = self.encoding
+        knots, codes = _doubles(encoding.knots), _doubles(encoding.codes)
+        return encoding.starts.astype(np.int64), knots, codes, encoding.bins.astype(np.int64)
 
-    def given(self, values: Floats, variables: Ints) -> Conditional:
-        """The distribution of `variables` given the cells of `values` that are not NaN."""
-        coded = self.encoding.encode(values)
-        is_known = ~np.isnan(coded)
-        gaussian = _listed(is_known & (self.encoding.bins == 0))
-        innovations, log_deviations, explained = self._factorise(coded, gaussian, variables)
-        distance = (innovations**2).sum(axis=0)
-        dimensions = (gaussian >= 0).sum(axis=1, keepdims=True)
-        evidence = student_t(distance, dimensions) - log_deviations.sum(axis=0)
-        if len(self.tables):
-            binned = _listed(is_known & (self.encoding.bins > 0))
-            evidence += self._bin_evidence(coded, binned).sum(axis=0)
-        weights = self.posterior(evidence, is_known.sum(axis=1))
-        means = self._padded[0][variables] + np.einsum("nck,ncvk->cvk", innovations, explained)
-        return Conditional(weights, means, explained)
-
-    def along(self, values: Floats, paths: Ints) -> tuple[Floats, Floats]:
-        """After each step of `paths`, (cases, steps) of columns or -1, all from one factorisation.
-
-        Returns the log-likelihoods, (steps, cases, components), and the targets' means,
-        (steps, cases, targets, components).
-        """
-        coded = self.encoding.encode(values)
-        is_gaussian = self.variable_of[paths] >= 0
-        gaussian = np.where(is_gaussian, paths, -1)
-        innovations, log_deviations, explained = self._factorise(coded, gaussian, self.targets)
-        distance = (innovations**2).cumsum(axis=0)
-        dimensions = is_gaussian.T.cumsum(axis=0)[:, :, None]
-        by_step = self._bin_evidence(coded, np.where(is_gaussian, -1, paths)) - log_deviations
-        evidence = student_t(distance, dimensions) + by_step.cumsum(axis=0)
-        means = self.means[self.targets] + (innovations[:, :, None] * explained).cumsum(axis=0)
-        return evidence, means
-
-    def posterior(self, evidence: Floats, known: Ints) -> Floats:
-        """(cases, components) from the log-likelihoods of `known` cells. Every member gets an equal share."""
-        evidence = evidence * np.maximum(known, 1)[:, None] ** -self.tempering
-        scores = evidence.reshape(len(evidence), *self.log_priors.shape) + self.log_priors
-        weights = np.exp(scores - scores.max(axis=(1, 3), keepdims=True))
-        weights /= weights.sum(axis=(1, 3), keepdims=True) * self.log_priors.shape[1]
-        return weights.reshape(evidence.shape)
-
-    def by_class(self, weights: Floats) -> Floats:
-        """(cases, components) as (cases, classes, components of a class)."""
-        classes = len(self.log_priors)
-        return weights.reshape(len(weights), classes, self.log_priors.size // classes)
-
-    def _factorise(self, coded: Floats, columns: Ints, variables: Ints) -> tuple[Floats, Floats, Floats]:
-        """Condition on the Gaussian `columns`, (cases, n) with -1 for none, one after another.
-
-        This is the Cholesky factorisation of their covariance, carried on over `variables`. Returns each
-        cell's standardised innovation and the log of its deviation, both (n, cases, components), and the
-        factor's rows over `variables`, (n, cases, variables, components).
-        """
-        means, covariances, _ = self._padded
-        cases, count = columns.shape
-        known = self.variable_of[columns]
-        # The factor depends on which cells are known and not on their values, so cases can share it.
-        sets, set_of_case = (
-            (known, slice(None)) if cases == 1 else np.unique(known, axis=0, return_inverse=True)
+    @lazy
+    def _parameters(self) -> "Parameters":
+        encoding = self.encoding
+        shifts = narrowing = np.zeros((len(self.tables), 0, self.log_priors.size))
+        if self.effects is not None:
+            effects, tables = self.effects.T, self.tables.T[:, None]
+            offsets = effects - encoding.column_totals(tables * effects)
+            shifts, narrowing = offsets.T, encoding.column_totals(tables * offsets**2).T
+        arrays = self.means, self.covariances, np.log(self.tables, dtype=float), shifts, narrowing
+        return _kernels().Parameters(
+            encoding.variable_of,
+            encoding.first_bin,
+            _doubles(self.log_priors),
+            float(self.tempering),
+            *map(_doubles, arrays),
+            len(self.targets),
         )
-        spanned = np.empty((len(sets), count + len(variables)), int)
-        spanned[:, :count] = sets
-        spanned[:, count:] = variables
-        factor = covariances[sets.T[:, :, None], spanned]
-        is_padding = (sets.T < 0)[:, :, None]
-        deviations = np.empty((count, len(sets), means.shape[1]))
-        cells = np.where(known >= 0, coded[np.arange(cases)[:, None], columns], 0.0)
-        innovations = cells.T[:, :, None] - means[known.T]
-        for step in range(count):
-            row = factor[step, :, step:]
-            if step:
-                earlier = factor[:step, :, step]
-                row -= np.einsum("nsk,nsvk->svk", earlier, factor[:step, :, step:])
-                innovations[step] -= np.einsum("nck,nck->ck", earlier[:, set_of_case], innovations[:step])
-            np.sqrt(row[:, 0] + is_padding[step], out=deviations[step])
-            row /= deviations[step, :, None]
-            innovations[step] /= deviations[step, set_of_case]
-        return innovations, np.log(deviations)[:, set_of_case], factor[:, set_of_case, count:]
 
-    def _bin_evidence(self, coded: Floats, columns: Ints) -> Floats:
-        """(n, cases, components): the log probability of the binned `columns`, (cases, n), -1 for none."""
-        bins = coded[np.arange(len(coded))[:, None], columns] + self.encoding.first_bin[columns]
-        return self._padded[2][np.where(columns >= 0, bins, -1).astype(int).T]
+    @lazy
+    def _by_component(self) -> "ByComponent":
+        arrays = self.covariances.T, self.tables.T, self._parameters.shifts.T
+        return _kernels().ByComponent(*map(_doubles, arrays))
+
+    @lazy
+    def _roots(self) -> Floats:
+        columns = len(self.encoding.gaussian)
+        covariances = self._by_component.covariances[:, :columns, :columns]
+        return _doubles(np.linalg.cholesky(covariances + 1e-7 * np.eye(columns)))
+
+    @lazy
+    def _decoding(self) -> "Decoding":
+        starts, knots, codes, _ = self._encoding_arrays
+        order = np.lexsort((codes, np.arange(len(starts) - 1).repeat(np.diff(starts))))
+        return _kernels().Decoding(starts, knots[order], codes[order])
 
     def to_record(self) -> Record:
-        arrays = {name: getattr(self, name) for name in ("log_priors", "means", "covariances", "tables")}
-        return arrays | {
-            "encoding": self.encoding.to_record(),
-            "tempering": self.tempering,
-            "contexts": self.contexts,
-        }
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        return record | {"encoding": self.encoding.to_record()}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
@@ -224,121 +277,17 @@ class Components:
         return cls(**record | parts)
 
 
-def student_t(distance: Floats, dimensions: Ints | int) -> Floats:
-    """The log-density at a squared Mahalanobis `distance`, less the terms that all components share."""
-    return -(DEGREES_OF_FREEDOM + dimensions) / 2 * np.log1p(distance / DEGREES_OF_FREEDOM)
+def batches_of(cases: int, numbers_for_each: int) -> list[slice]:
+    """Batches whose arrays stay small."""
+    size = max(1, _NUMBERS_AT_ONCE // max(1, numbers_for_each))
+    return [slice(start, start + size) for start in range(0, max(cases, 1), size)]
 
 
-def _listed(marked: Bools) -> Ints:
-    """(cases, the most that any case has): each case's marked columns, then -1."""
-    counts = marked.sum(axis=1)
-    listed = np.full((len(marked), counts.max(initial=0)), -1)
-    listed[np.arange(listed.shape[1]) < counts[:, None]] = marked.nonzero()[1]
-    return listed
+def _doubles(array: Floats) -> Floats:
+    return np.array(array, np.float64, order="C")
 
 
-# The exact distribution of one column under a mixture, given a case's known cells.
-#
-# A column's answers fall into bins. A binned column has its own, and a Gaussian one has one for each knot.
-
-_NUMBERS_IN_A_BATCH = 4_000_000
-
-
-def bin_chances(mixture: Components, values: Floats, column: int) -> Floats:
-    """(cases, bins): the chance of each bin of `column`, which must be unknown in `values`."""
-    most_known = (~np.isnan(values)).sum(axis=1).max()
-    bins = len(first_of_each_bin(mixture, column))
-    size = max(1, _NUMBERS_IN_A_BATCH // (mixture.log_priors.size * max((most_known + 1) ** 2, bins)))
-    starts = range(0, len(values), size)
-    return np.concatenate([_chances(mixture, values[start : start + size], column) for start in starts])
-
-
-def bins_of_answers(mixture: Components, answers: Floats, column: int) -> Ints:
-    codes = np.interp(answers, *mixture.encoding.pieces[column])
-    if mixture.encoding.bins[column]:
-        return np.rint(codes).astype(int)
-    return np.searchsorted(_edges(mixture, column), codes)
-
-
-def first_of_each_bin(mixture: Components, column: int) -> Floats:
-    """(bins,): the lowest value of training in each."""
-    knots, codes = mixture.encoding.pieces[column]
-    return knots[np.unique(codes, return_index=True)[1]]
-
-
-def _chances(mixture: Components, values: Floats, column: int) -> Floats:
-    if mixture.encoding.bins[column]:
-        return mixture.given(values, np.zeros(0, int)).weights @ mixture.table(column).T
-    variable = mixture.variable_of[column]
-    state = mixture.given(values, np.array([variable]))
-    variance = mixture.variances[variable] - (state.explained[:, :, 0] ** 2).sum(axis=0)
-    std = np.sqrt(variance.clip(1e-9))  # (cases, components)
-    edges = np.r_[-np.inf, _edges(mixture, column), np.inf]
-    below = special.ndtr((edges[:, None] - state.means) / std[:, None])  # (cases, edges, components)
-    return np.diff(np.einsum("cek,ck->ce", below, state.weights), axis=1)
-
-
-def _edges(mixture: Components, column: int) -> Floats:
-    """Where the bins of a Gaussian column meet, as scores."""
-    codes = np.unique(mixture.encoding.pieces[column][1])
-    return (codes[1:] + codes[:-1]) / 2
-
-
-# Draws of a case's unknown columns from a mixture. They are the same each time, whatever the batch.
-
-
-def draw_columns(
-    mixture: Components, values: Floats, columns: Ints, count: int, seed: int = 0, proba: Floats | None = None
-) -> Floats:
-    """(cases, count, columns): draws of `columns` given `values`. A known cell keeps its value.
-
-    With `proba`, (cases, classes), the components are reweighed so that the classes have those chances.
-    """
-    encoding = mixture.encoding
-    is_gaussian = encoding.bins[columns] == 0
-    variables = mixture.variable_of[columns[is_gaussian]]
-    state = mixture.given(values, variables)
-    weights = state.weights
-    if proba is not None:
-        by_class = mixture.by_class(weights) + 1e-200
-        weights = (by_class * (proba / by_class.sum(axis=2))[:, :, None]).reshape(weights.shape)
-
-    uniforms = quasi_random(count, 1 + 2 * len(columns), seed)
-    source = pick(weights[:, None], uniforms[:, 0])
-    for_code = uniforms[:, 1::2]
-    for_place_in_bin = uniforms[:, 2::2]
-    drawn = np.empty((*source.shape, len(columns)))
-
-    if len(variables):
-        noise = special.ndtri(for_code[:, is_gaussian])
-        scores = np.empty((*source.shape, len(variables)))
-        for case, sources in enumerate(source):
-            used, position = np.unique(sources, return_inverse=True)
-            covariances = mixture.covariances[:, :, used][variables[:, None], variables]
-            factors = covariance_factors(covariances, state.explained[:, [case]][..., used])[0]
-            scores[case] = state.means[case].T[sources] + (factors[position] @ noise[:, :, None])[:, :, 0]
-        drawn[:, :, is_gaussian] = encoding.nearest_values(columns[is_gaussian], scores)
-
-    if len(variables) < len(columns):
-        binned = columns[~is_gaussian]
-        bins = mixture.bins_at(source[:, :, None], binned, for_code[:, ~is_gaussian])
-        drawn[:, :, ~is_gaussian] = encoding.values_in(bins, for_place_in_bin[:, ~is_gaussian])
-
-    known = values[:, None, columns]
-    return np.where(np.isnan(known), drawn, known)
-
-
-def covariance_factors(covariances: Floats, explained: Floats) -> Floats:
-    """(cases, components, variables, variables): the Cholesky factors of conditional covariances.
-
-    `covariances` is (variables, variables, components), and `explained` is as in `Conditional`.
-    """
-    rows = explained.transpose(1, 3, 2, 0)
-    conditional = covariances.transpose(2, 0, 1) - rows @ rows.swapaxes(2, 3)
-    return np.linalg.cholesky(conditional + 1e-7 * np.eye(len(covariances)))
-
-
-def pick(chances: Floats, uniform: Floats) -> Ints:
+def _pick(chances: Floats, uniform: Floats) -> Ints:
     """The position along the last axis of `chances` at which their running sum passes `uniform`."""
     return (chances.cumsum(axis=-1)[..., :-1] < uniform[..., None]).sum(axis=-1)
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass, fields
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.schema.bins import edges_of
 
@@ -38,7 +37,6 @@ class Encoding:
     """The score or the bin number of each knot."""
     bins: Ints
     """(columns,): the number of bins, or 0 for a Gaussian column."""
-    is_category: Bools
 
     @classmethod
     def fit(
@@ -67,7 +65,7 @@ class Encoding:
                 counts.append(int(binned.max()) + 1)
             knots.append(column_knots)
         starts = np.cumsum([0, *map(len, knots)])
-        return cls(starts, np.concatenate(knots), np.concatenate(codes), np.array(counts), levels > 0)
+        return cls(starts, np.concatenate(knots), np.concatenate(codes), np.array(counts))
 
     @lazy
     def gaussian(self) -> Ints:
@@ -77,6 +75,11 @@ class Encoding:
     @lazy
     def binned(self) -> Ints:
         return np.flatnonzero(self.bins > 0)
+
+    @lazy
+    def variable_of(self) -> Ints:
+        """(columns,): each column's position among the Gaussian ones, or -1."""
+        return np.where(self.bins == 0, np.cumsum(self.bins == 0) - 1, -1)
 
     @lazy
     def first_bin(self) -> Ints:
@@ -103,40 +106,10 @@ class Encoding:
         coded = np.where(is_known, coded, np.nan)
         return np.where(self.bins > 0, np.rint(coded), coded)
 
-    def nearest_values(self, columns: Ints, scores: Floats) -> Floats:
-        """The knots of the Gaussian `columns` whose codes are nearest to `scores`, (..., columns)."""
-        knots, boundaries = self._by_code
-        return knots[np.searchsorted(boundaries, columns + 1j * scores)]
-
-    def values_in(self, bins: Ints, uniform: Floats) -> Floats:
-        """One of the knots in each of `bins`, which are numbered over all columns, chosen by `uniform`."""
-        knots, starts, counts = self._by_bin
-        return knots[starts[bins] + (uniform * counts[bins]).astype(int)]
-
-    @lazy
-    def _column_of_knot(self) -> Ints:
-        return np.arange(len(self.bins)).repeat(np.diff(self.starts))
-
-    @lazy
-    def _by_code(self) -> tuple[Floats, NDArray[np.complex128]]:
-        """The knots by column and code, and for each the code up to which it is the nearest.
-
-        That code is the imaginary part of a number whose real part is the column. Complex numbers sort by
-        their real part first, so one search serves all columns.
-        """
-        order = np.lexsort((self.codes, self._column_of_knot))
-        codes = self.codes[order]
-        upper = (codes + np.roll(codes, -1)) / 2
-        upper[self.starts[1:] - 1] = np.finfo(float).max
-        return self.knots[order], self._column_of_knot + 1j * upper
-
-    @lazy
-    def _by_bin(self) -> tuple[Floats, Ints, Ints]:
-        """The binned columns' knots in the order of their bins, where each bin starts, and its length."""
-        is_binned = self.bins[self._column_of_knot] > 0
-        bins = (self.first_bin[self._column_of_knot] + self.codes)[is_binned].astype(int)
-        counts = np.bincount(bins)
-        return self.knots[is_binned][np.argsort(bins, kind="stable")], counts.cumsum() - counts, counts
+    def code_edges(self, column: int) -> Floats:
+        """The midpoints between the column's distinct codes."""
+        codes = np.unique(self.pieces[column][1])
+        return (codes[1:] + codes[:-1]) / 2
 
     def to_record(self) -> Record:
         return {field.name: getattr(self, field.name) for field in fields(self)}

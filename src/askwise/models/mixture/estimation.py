@@ -1,22 +1,36 @@
-"""From clusters of rows to a mixture's components, with shrinkage."""
+"""Estimates a mixture from training rows, for given hyperparameters.
+
+The rows are encoded, and their empty Gaussian cells are filled by expectation-maximisation. The rows of each
+class are clustered, and each cluster's moments are shrunk into a component.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster import vq
 
-from askwise._utils.arrays import Floats, Ints
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.models.base import Problem
 from askwise.models.mixture.components import Components
 from askwise.models.mixture.encoding import Encoding, Style
 
-# Expectation-maximisation for a Gaussian table with empty cells.
-
-_MOST_ROUNDS = 25
-_SETTLED = 2e-3
-"""It ends once no covariance moves by more than this."""
+_MOST_FILLING_ROUNDS = 25
+_FILLING_SETTLED = 2e-3
+"""Filling ends once no covariance moves by more than this."""
 _NUMBERS_AT_ONCE = 2_000_000
+_MOST_GAUSSIAN = 160
+"""A covariance grows with the square of this, so the less relevant columns of a wider table are binned."""
+_MOST_COVARIANCE = 2_000_000
+"""The most numbers in one covariance for each class."""
+FEWEST_ROWS = 8
+"""A class gets at most one component for this many of its rows."""
+_KMEANS_SETTLED = 0.01
+"""k-means ends once its mean distance falls by less than this share of the spread of the points."""
+_REFINING_ROUNDS = 4
+_NO_COMPONENT = -1e4
+"""The log prior that fills the places of a class with too few rows."""
 
 
 def expected_cells(table: Floats, classes: Ints, weights: Floats) -> tuple[Floats, Floats]:
@@ -34,11 +48,11 @@ def expected_cells(table: Floats, classes: Ints, weights: Floats) -> tuple[Float
     shares = weights / weights.sum()
     membership = np.eye(classes.max() + 1)[classes] * shares[:, None]
     covariance = np.zeros((width, width))
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MOST_FILLING_ROUNDS):
         means = (membership.T @ filled / (membership.sum(axis=0)[:, None] + 1e-12))[classes]
         residuals = filled - means
         previous, covariance = covariance, residuals.T @ (residuals * shares[:, None]) + lacking
-        if np.abs(covariance - previous).max() < _SETTLED:
+        if np.abs(covariance - previous).max() < _FILLING_SETTLED:
             break
         precision = np.linalg.inv(covariance + np.eye(width) * width / (width + len(table)) / 4)
         residuals[is_empty] = 0.0
@@ -68,17 +82,10 @@ def _expectation(residuals: Floats, is_empty: Floats, precision: Floats, shares:
     return total.reshape(width, width)
 
 
-# The training rows, in the form from which a mixture is estimated.
-
-_MOST_GAUSSIAN = 160
-"""A covariance grows with the square of this, so the less relevant columns of a wider table are binned."""
-_MOST_COVARIANCE = 2_000_000
-"""The most numbers in one covariance for each class."""
-
-
 @dataclass(frozen=True)
 class EncodedRows:
     encoding: Encoding
+    is_category: Bools
     class_count: int
     """Numeric targets count as one class."""
     classes: Ints
@@ -116,7 +123,8 @@ class EncodedRows:
         indicators = sparse.csr_array((ones, cells), shape=(count, encoding.first_bin[-1]))
         of_targets = np.full(targets.shape[1], relevance.max())
         of_features = np.r_[relevance[encoding.gaussian], of_targets, relevance.repeat(encoding.bins)]
-        return cls(encoding, class_count, classes, weights, scores, lacking, indicators, of_features)
+        is_category = problem.layout.levels > 0
+        return cls(encoding, is_category, class_count, classes, weights, scores, lacking, indicators, of_features)
 
     def points(self) -> Floats:
         """(rows, variables + bins): points whose distances say which rows are alike."""
@@ -126,7 +134,7 @@ class EncodedRows:
             # A number is coded by the bins that it has reached, so that near bins are alike.
             running = indicators.cumsum(axis=1)
             before_column = (running - indicators)[:, encoding.first_bin[:-1].repeat(encoding.bins)]
-            is_category = encoding.is_category.repeat(encoding.bins)
+            is_category = self.is_category.repeat(encoding.bins)
             is_known = encoding.column_totals(indicators)
             indicators = np.where(is_category, indicators, running - before_column)
             means = indicators.sum(axis=0) / np.maximum(is_known.sum(axis=0), 1)
@@ -135,27 +143,10 @@ class EncodedRows:
         return np.c_[self.scores, indicators].astype(np.float32)
 
 
-# Divides the rows of each class among that class's components.
-
-FEWEST_ROWS = 8
-"""A class gets at most one component for this many of its rows."""
-_KMEANS_ROUNDS = 6
-_EM_ROUNDS = 4
-
-
-@dataclass(frozen=True)
-class Clusters:
-    """Of the rows that have one class and one context."""
-
-    rows: Ints
-    weights: Floats
-    """(rows, components): each row's weight in each component."""
-
-
-def cluster(
+def _cluster(
     data: EncodedRows, rows: Ints, points: Floats, size: int, focus: float, rng: np.random.Generator
-) -> Clusters:
-    """k-means on the `points` of `rows`, and then a few rounds of EM.
+) -> Floats:
+    """(rows, size): each row's weight in each component, by k-means on `points` and a few rounds of EM.
 
     Each feature counts by its relevance to the target, raised to the power `focus`.
     """
@@ -166,21 +157,16 @@ def cluster(
     else:
         emphasis = (data.relevance**focus).astype(np.float32)
         nearest = _kmeans(points[rows] * np.sqrt(emphasis), count, rng)
-        shares[:, :count] = _refined(data, rows, nearest, np.minimum(emphasis, 1.0))
-    return Clusters(rows, shares * data.weights[rows, None].astype(np.float32))
+        shares[:, : nearest.shape[1]] = _refined(data, rows, nearest, np.minimum(emphasis, 1.0))
+    return shares * data.weights[rows, None].astype(np.float32)
 
 
 def _kmeans(points: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """(points, count): 1 for each point's cluster.
-
-    Tuning clusters hundreds of small groups. A call to scikit-learn costs more than one of them takes here.
-    """
-    centres = points[rng.choice(len(points), count, replace=False)]
-    for _ in range(_KMEANS_ROUNDS):
-        closeness = points @ centres.T - (centres**2).sum(axis=1) / 2
-        members = np.eye(count, dtype=np.float32)[closeness.argmax(axis=1)]
-        centres = members.T @ points / (members.sum(axis=0)[:, None] + 1e-6)
-    return members
+    """(points, clusters): 1 for each point's cluster. Empty clusters are dropped, so they may be fewer."""
+    spread = float(np.sqrt(points.var(axis=0).sum()))
+    start = points[rng.choice(len(points), count, replace=False)]
+    centres, _ = vq.kmeans(points, start, thresh=_KMEANS_SETTLED * spread + 1e-6, check_finite=False)
+    return np.eye(len(centres), dtype=np.float32)[vq.vq(points, centres, check_finite=False)[0]]
 
 
 def _refined(data: EncodedRows, rows: Ints, shares: Floats, emphasis: Floats) -> Floats:
@@ -191,7 +177,7 @@ def _refined(data: EncodedRows, rows: Ints, shares: Floats, emphasis: Floats) ->
     of_scores, of_bins = np.split(emphasis, [scores.shape[1]])
     usual_variances = scores.var(axis=0)
     usual_bins = indicators.mean(axis=0) + 1e-3
-    for _ in range(_EM_ROUNDS):
+    for _ in range(_REFINING_ROUNDS):
         counts = shares.sum(axis=0)[:, None] + 1e-6
         means = shares.T @ scores / counts
         scatter = np.maximum(shares.T @ squares - counts * means**2, 0)
@@ -206,12 +192,6 @@ def _refined(data: EncodedRows, rows: Ints, shares: Floats, emphasis: Floats) ->
         shares = np.exp(np.maximum(evidence - evidence.max(axis=1, keepdims=True), -30))
         shares /= shares.sum(axis=1, keepdims=True)
     return shares
-
-
-# From clusters of rows to a mixture's components, with shrinkage.
-
-_NO_COMPONENT = -1e4
-"""The log prior that fills the places of a class with too few rows."""
 
 
 @dataclass(frozen=True)
@@ -255,10 +235,10 @@ class Moments:
         for number in range(data.class_count):
             for rows in by_context:
                 of_class = rows[data.classes[rows] == number]
-                clusters = cluster(data, of_class, points, chosen.size, chosen.focus, rng)
+                shares = _cluster(data, of_class, points, chosen.size, chosen.focus, rng)
                 scores = data.scores[of_class]
-                bins.append((data.indicators[of_class].T @ clusters.weights).T)
-                for of_component in clusters.weights.T:
+                bins.append((data.indicators[of_class].T @ shares).T)
+                for of_component in shares.T:
                     inside = np.flatnonzero(of_component > 1e-3)
                     weights = of_component[inside].astype(float)
                     mean = weights @ scores[inside] / (weights.sum() + 1e-9)
@@ -305,7 +285,7 @@ def _covariances(data: EncodedRows, moments: Moments, chosen: Hyperparameters) -
 
 
 def _tables(data: EncodedRows, moments: Moments, chosen: Hyperparameters) -> Floats:
-    """(components, bins). Each component leans on its class, and each class on the whole table."""
+    """(components, bins). Frequencies are shrunk towards those of the class, and those towards the table's."""
     counts = moments.bins.astype(float)
     if not len(data.encoding.binned):
         return counts

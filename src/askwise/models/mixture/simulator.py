@@ -4,17 +4,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
 
-from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.models.base import Problem
-from askwise.models.mixture.components import Components, draw_columns
-from askwise.models.mixture.ensemble import batches_of, one_class_target_each
+from askwise.models.mixture.components import Components
+from askwise.models.mixture.contexts import column_relevance
+from askwise.models.mixture.ensemble import one_class_target_each
 from askwise.models.mixture.estimation import EncodedRows, Hyperparameters, Moments, components
-from askwise.models.mixture.tuning import column_relevance
 from askwise.schema.bins import edges_of
-
-# A mixture of the training table that every model carries, to imagine results before they are bought.
 
 _MOST_CELLS = 500_000
 _MOST_COMPONENTS = 24
@@ -22,6 +19,7 @@ _ROWS_FOR_A_COMPONENT = 60
 _ANSWER_BINS = 6
 _MOST_ANSWERS = 12
 _ANSWER_DRAWS = 2048
+_LEAST_CHANCE = 0.5 / _ANSWER_DRAWS
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,17 @@ class Answer:
 @dataclass(frozen=True)
 class Simulator:
     mixture: Components
+    answer_of_knot: Ints
+    """For each knot of the mixture's encoding, the likely answer of its column that it belongs to."""
+
+    @classmethod
+    def of(cls, mixture: Components, is_category: Bools) -> Self:
+        """Each category is an answer of its own, and a number's answers are a few ranges."""
+        answers = [
+            np.searchsorted(edges_of(knots, len(knots) * bool(has_categories), _ANSWER_BINS), knots)
+            for (knots, _), has_categories in zip(mixture.encoding.pieces, is_category, strict=True)
+        ]
+        return cls(mixture, np.concatenate(answers))
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
@@ -56,15 +65,28 @@ class Simulator:
             diagonal=min(0.3, width / len(rows)),
         )
         moments = Moments.of(data, [rows], data.points(), chosen, rng)
-        return cls(components(data, [moments], chosen))
+        return cls.of(components(data, [moments], chosen), data.is_category)
 
     def draw(self, values: Floats, count: int, seed: int = 0) -> Floats:
         """(cases, count, columns): `values`, with each unknown cell drawn among those seen in training."""
-        columns = np.arange(values.shape[1])
-        batches = batches_of(len(values), self.mixture.means.size + count * len(columns))
-        return np.concatenate(
-            [draw_columns(self.mixture, values[rows], columns, count, seed) for rows in batches]
-        )
+        return self.mixture.draw(values, np.arange(values.shape[1]), count, seed)
+
+    def bin_chances(self, values: Floats, column: int) -> Floats:
+        """(cases, bins): the exact distribution of a `column` that is not known in `values`.
+
+        The bins are fine ones: a category, or the numbers that are nearest to one of about 64 quantiles.
+        """
+        return self.mixture.bin_chances(values, column)
+
+    def bins_of(self, answers: Floats, column: int) -> Ints:
+        """The bin of each of the column's `answers`."""
+        encoding = self.mixture.encoding
+        return np.searchsorted(encoding.code_edges(column), np.interp(answers, *encoding.pieces[column]))
+
+    def bin_starts(self, column: int) -> Floats:
+        """(bins,): the lowest value of training in each bin."""
+        knots, codes = self.mixture.encoding.pieces[column]
+        return knots[np.unique(codes, return_index=True)[1]]
 
     def likely(self, values: Floats, columns: list[int], proba: Floats | None) -> list[Answer]:
         """The likeliest answers for `columns` in one case. Their chances add up to 1.
@@ -72,123 +94,47 @@ class Simulator:
         With `proba`, the mixture is reweighed to agree with the model about the class. Of several class
         targets it knows the first.
         """
-        chances = None if proba is None else proba[None]
-        drawn = draw_columns(self.mixture, values[None], np.array(columns), _ANSWER_DRAWS, proba=chances)[0]
-        knots = [self.mixture.encoding.pieces[column][0] for column in columns]
-        edges = [self._edges(column) for column in columns]
-        bins = np.stack([np.searchsorted(*pair) for pair in zip(edges, drawn.T, strict=True)], axis=1)
-        answers, answer_of_draw, counts = np.unique(bins, axis=0, return_inverse=True, return_counts=True)
-        most = _MOST_ANSWERS if len(columns) == 1 else _ANSWER_BINS
-        kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-        likely = []
-        for number in kept:
-            spans = [
-                values_seen[np.searchsorted(cuts, values_seen) == bin]
-                for values_seen, cuts, bin in zip(knots, edges, answers[number], strict=True)
-            ]
-            inside = np.sort(drawn[answer_of_draw == number], axis=0)
-            low = np.array([span[0] for span in spans])
-            high = np.array([span[-1] for span in spans])
-            likely.append(
-                Answer(low, inside[len(inside) // 2], high, float(counts[number] / counts[kept].sum()))
-            )
-        return likely
-
-    def _edges(self, column: int) -> Floats:
-        """Where the column's answers meet. Each category is an answer of its own."""
         encoding = self.mixture.encoding
-        knots = encoding.pieces[column][0]
-        return edges_of(knots, len(knots) if encoding.is_category[column] else 0, _ANSWER_BINS)
+        knots = [encoding.pieces[column][0] for column in columns]
+        answer_of_knot = [self.answer_of_knot[slice(*encoding.starts[column : column + 2])] for column in columns]
+        results, weights = self._results(values[None], columns, None if proba is None else proba[None])
+        by_column = zip(answer_of_knot, knots, results.T, strict=True)
+        parts = np.stack([answer[np.searchsorted(own, cells)] for answer, own, cells in by_column], axis=1)
+        answers, answer_of_result = np.unique(parts, axis=0, return_inverse=True)
+        chances = np.bincount(answer_of_result, weights)
+        kept = np.sort(np.argsort(-chances, kind="stable")[: _MOST_ANSWERS if len(columns) == 1 else _ANSWER_BINS])
+
+        likely = []
+        for number in kept[chances[kept] > _LEAST_CHANCE]:
+            spans = [own[of_knot == part] for own, of_knot, part in zip(knots, answer_of_knot, answers[number], strict=True)]
+            inside = answer_of_result == number
+            typical = np.quantile(results[inside], 0.5, axis=0, weights=weights[inside], method="inverted_cdf")
+            low, high = np.array([span[[0, -1]] for span in spans]).T
+            likely.append((low, typical, high, chances[number]))
+        total = sum(chance for *_, chance in likely)
+        return [Answer(low, typical, high, float(chance / total)) for low, typical, high, chance in likely]
+
+    def _results(self, values: Floats, columns: list[int], proba: Floats | None) -> tuple[Floats, Floats]:
+        """(results, columns) and their chances. One column lists all its knots, and several are drawn."""
+        if len(columns) > 1:
+            drawn = self.mixture.draw(values, np.array(columns), _ANSWER_DRAWS, proba=proba)[0]
+            return drawn, np.full(_ANSWER_DRAWS, 1 / _ANSWER_DRAWS)
+        knots, _ = self.mixture.encoding.pieces[columns[0]]
+        bins = self.bins_of(knots, columns[0])
+        chances = self.mixture.bin_chances(values, columns[0], proba)[0]
+        return knots[:, None], (chances[bins] / np.bincount(bins)[bins]).clip(0)
+
+    def warm_up(self) -> None:
+        """Compile every loop of the mixtures, or load them from Numba's cache. All mixtures share them."""
+        nothing_known = np.full((1, len(self.mixture.encoding.bins)), np.nan)
+        self.mixture.moments(nothing_known)
+        self.mixture.column_gains(nothing_known, np.ones(len(self.mixture.targets)))
+        self.bin_chances(nothing_known, 0)
+        self.draw(nothing_known, 1)
 
     def to_record(self) -> Record:
-        return self.mixture.to_record()
+        return {"mixture": self.mixture.to_record(), "answer_of_knot": self.answer_of_knot}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        return cls(Components.from_record(record))
-
-
-# What a model file of format 1 holds in place of a simulator: a mixture over binned columns.
-#
-# None is fitted any more. It is read so that a released model explains its advice as it did, and has rounds.
-
-_MOST_JOINT_ANSWERS = 6
-
-
-@dataclass(frozen=True)
-class AnswerTable:
-    """The bins of column `c` are `starts[c]` to `starts[c + 1]`. The target comes as a last column."""
-
-    starts: Ints
-    low: Floats
-    typical: Floats
-    high: Floats
-    """(bins,): the least, the median and the greatest value seen in each, or NaN if there was none."""
-    weights: Floats
-    """(components,)."""
-    chances: Floats
-    """(bins, components): the chance of each bin within its column."""
-
-    def likely(self, values: Floats, columns: list[int], proba: Floats | None) -> list[Answer]:
-        """The likeliest answers for `columns` in one case. Their chances add up to 1.
-
-        With `proba`, the mixture is reweighted to agree with the model about the class.
-        """
-        posterior = self._posterior(values[None])[0]
-        if proba is not None:
-            with_class = self.chances[self.starts[-2] :] * posterior
-            posterior = proba @ (with_class / with_class.sum(axis=1, keepdims=True))
-        most = _MOST_ANSWERS if len(columns) == 1 else _MOST_JOINT_ANSWERS
-        joint = posterior[None, :]  # (answers, components)
-        answers: list[list[int]] = [[]]
-        for column in columns:
-            bins = self._seen_bins(column)
-            if not len(bins):
-                return []
-            joint = (joint[:, None, :] * self.chances[bins]).reshape(-1, len(posterior))
-            answers = [[*earlier, number] for earlier in answers for number in bins]
-            best = np.sort(np.argsort(-joint.sum(axis=1), kind="stable")[:most])
-            joint = joint[best] / joint[best].sum()
-            answers = [answers[number] for number in best]
-        return [
-            Answer(self.low[chosen], self.typical[chosen], self.high[chosen], float(chance))
-            for chosen, chance in zip(answers, joint.sum(axis=1), strict=True)
-        ]
-
-    def draw(self, values: Floats, count: int, seed: int = 0) -> Floats:
-        """(cases, count, columns): `values`, with each unknown cell set to the median of a drawn bin."""
-        rng = np.random.default_rng(seed)
-        strata = (np.arange(count) + 0.5) / count
-        component = _inverse_cdf(self._posterior(values)[:, None, :], strata)  # (cases, count)
-        drawn = np.full((len(values), count, values.shape[1]), np.nan, values.dtype)
-        for column in range(values.shape[1]):
-            bins = self._seen_bins(column)
-            if len(bins):
-                chances = self.chances[bins].T[component]  # (cases, count, bins)
-                drawn[:, :, column] = self.typical[bins[_inverse_cdf(chances, rng.permutation(strata))]]
-        return np.where(np.isnan(values[:, None]), drawn, values[:, None])
-
-    def _seen_bins(self, column: int) -> Ints:
-        bins = np.arange(self.starts[column], self.starts[column + 1])
-        return bins[~np.isnan(self.low[bins])]
-
-    def _posterior(self, values: Floats) -> Floats:
-        """(cases, components). A known value counts as the bin that is nearest to it."""
-        evidence = np.tile(np.log(self.weights.astype(float)), (len(values), 1))
-        known = ~np.isnan(values)
-        for column in np.flatnonzero(known.any(axis=0)):
-            bins = slice(self.starts[column], self.starts[column + 1])
-            cells = values[known[:, column], column, None]
-            distance = np.maximum(self.low[bins] - cells, cells - self.high[bins])
-            nearest = np.nan_to_num(distance, nan=np.inf).argmin(axis=1)
-            evidence[known[:, column]] += np.log(self.chances[bins][nearest])
-        return special.softmax(evidence, axis=1)
-
-    def to_record(self) -> Record:
-        return dict(vars(self))
-
-
-def _inverse_cdf(chances: Floats, quantiles: Floats) -> Ints:
-    """(cases, count): the position that each of `quantiles` reaches along the last axis of `chances`."""
-    cumulative = chances.cumsum(axis=-1)
-    return (cumulative < quantiles[:, None] * cumulative[..., -1:]).sum(axis=-1)
+        return cls(Components.from_record(record["mixture"]), record["answer_of_knot"])
