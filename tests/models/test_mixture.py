@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ from truth import Joint
 
 import askwise
 from askwise.catalog.items import Catalog, Entry
-from askwise.models.mixture.components import DEGREES_OF_FREEDOM, Components, draw_columns
+from askwise.models.mixture import kernels
+from askwise.models.mixture.components import Components
 from askwise.models.mixture.encoding import Encoding
 from askwise.models.mixture.ensemble import Ensemble
 from askwise.models.mixture.estimation import expected_cells
+from askwise.models.mixture.kernels import DEGREES_OF_FREEDOM
 
 NAN = np.nan
 
@@ -24,7 +27,7 @@ def encoding(bins):
     """Every value is its own code. A column with 0 bins is Gaussian."""
     knots = [np.arange(count, dtype=float) if count else np.linspace(-12, 12, 2401) for count in bins]
     joined = np.concatenate(knots)
-    return Encoding(np.cumsum([0, *map(len, knots)]), joined, joined, np.array(bins), np.array(bins) > 0)
+    return Encoding(np.cumsum([0, *map(len, knots)]), joined, joined, np.array(bins))
 
 
 def random_mixture(seed, bins, classes, size, targets=0):
@@ -71,11 +74,9 @@ def test_conditioning_equals_the_textbook_formulas(seed):
         of_known = covariance[np.ix_(known, known)]
         weights[component] *= stats.multivariate_t(mean[known], of_known, DEGREES_OF_FREEDOM).pdf(cells)
         slopes = covariance[np.ix_(unknown, known)] @ np.linalg.inv(of_known)
-        explained = state.explained[:, 0, :, component]
-        np.testing.assert_allclose(
-            state.means[0, :, component], mean[unknown] + slopes @ (cells - mean[known])
-        )
-        np.testing.assert_allclose(explained.T @ explained, slopes @ covariance[np.ix_(known, unknown)])
+        np.testing.assert_allclose(state.means[0, component], mean[unknown] + slopes @ (cells - mean[known]))
+        left = covariance[np.ix_(unknown, unknown)] - slopes @ covariance[np.ix_(known, unknown)]
+        np.testing.assert_allclose(state.covariances[0, component], left)
     np.testing.assert_allclose(state.weights[0], weights / weights.sum())
 
 
@@ -92,10 +93,91 @@ def test_a_case_gets_the_same_answer_alone_in_a_batch_and_along_a_path(targets):
     together = ensemble_of(model).predict(values)
     np.testing.assert_allclose(together, [ensemble_of(model).predict(case[None])[0] for case in values])
 
-    evidence, means = model.along(rows, paths)
-    state = model.given(values, model.targets)
-    np.testing.assert_allclose(model.posterior(evidence[steps, range(40)], steps + 1), state.weights)
-    np.testing.assert_allclose(means[steps, range(40)], state.means, atol=1e-12)
+    np.testing.assert_allclose(model.moments_along(rows, paths)[range(40), steps], model.moments(values))
+
+
+def plain_conditional(model, values):
+    """Each component's weight, and the mean and covariance of all its variables, by the textbook formulas."""
+    known = np.flatnonzero(~np.isnan(values[model.encoding.gaussian]))
+    cells = values[model.encoding.gaussian][known]
+    log_likelihoods, means, covariances = [], [], []
+    for mean, covariance in zip(model.means.T, model.covariances.T, strict=True):
+        of_known = covariance[np.ix_(known, known)]
+        slopes = covariance[:, known] @ np.linalg.inv(of_known)
+        log_likelihoods.append(stats.multivariate_t(mean[known], of_known, DEGREES_OF_FREEDOM).logpdf(cells))
+        means.append(mean + slopes @ (cells - mean[known]))
+        covariances.append(covariance - slopes @ covariance[known])
+    scores = np.array(log_likelihoods) * len(known) ** -model.tempering + model.log_priors.ravel()
+    return special.softmax(scores), np.array(means), np.array(covariances)
+
+
+@pytest.mark.parametrize("targets", [0, 2])
+@pytest.mark.parametrize("known", [1, 6, 11])
+def test_the_compiled_loops_equal_the_plain_formulas(known, targets):
+    classes = 1 if targets else 3
+    model = replace(random_mixture(known, [0] * 14, classes, size=7, targets=targets), tempering=0.5)
+    rng = np.random.default_rng(known)
+    values = np.where(rng.permutation(14) < known, rng.normal(size=14), NAN)
+    weights, means, covariances = plain_conditional(model, values)
+    variances = np.einsum("kvv->kv", covariances)
+    by_class = weights.reshape(classes, -1).sum(axis=1)
+    of_targets = weights @ np.c_[means[:, 14:], means[:, 14:] ** 2 + variances[:, 14:]]
+    np.testing.assert_allclose(model.moments(values[None])[0], of_targets if targets else by_class, rtol=1e-7)
+
+    gains = model.column_gains(values[None], np.ones(targets))[0]
+    assert not gains[~np.isnan(values)].any()
+    for column in np.flatnonzero(np.isnan(values)):
+        points = np.linspace(-10, 10, 2001)[:, None]
+        joint = weights * stats.norm.pdf(points, means[:, column], variances[:, column] ** 0.5) + 1e-300
+        joint /= joint.sum()
+        if targets:
+            slopes = covariances[:, 14:, column] / variances[:, [column]]
+            within = means[:, 14:] + (points - means[:, column])[:, :, None] * slopes
+            pulls = np.einsum("xk,xkt->xt", joint, within - weights @ means[:, 14:])
+            exact = (pulls.T**2 / joint.sum(axis=1)).sum()
+        else:
+            joint = joint.reshape(len(points), classes, -1).sum(axis=2)
+            exact = special.rel_entr(joint, np.outer(joint.sum(axis=1), by_class)).sum()
+        # The grid has 13 points, and ends three deviations out.
+        assert gains[column] == pytest.approx(exact, rel=0.1)
+
+
+def test_effects_give_the_moments_and_gains_of_a_sum_by_enumeration():
+    """The target is the sum of three answers, and a remainder of variance 0.1."""
+    model = random_mixture(0, [3, 2, 4], classes=1, size=5, targets=1)
+    answers = np.r_[0:3, 0:2, 0:4].astype(float)
+    means = answers @ model.tables
+    spreads = [
+        np.arange(len(table)) ** 2 @ table - (np.arange(len(table)) @ table) ** 2
+        for table in map(model.table, range(3))
+    ]
+    model = replace(
+        model, means=means[None], covariances=sum(spreads)[None, None] + 0.1, effects=answers[:, None]
+    )
+    chances = np.einsum(
+        "k,k,bk,ck->bc", np.exp(model.log_priors.ravel()), model.table(0)[2], model.table(1), model.table(2)
+    )
+    chances /= chances.sum()
+    totals = 2 + np.add.outer(np.arange(2), np.arange(4))
+    mean = (chances * totals).sum()
+    assert model.moments(np.array([[2, NAN, NAN]]))[0] == pytest.approx(
+        [mean, (chances * totals**2).sum() + 0.1]
+    )
+    exact = [((chances * (totals - mean)).sum(axis) ** 2 / chances.sum(axis)).sum() for axis in (1, 0)]
+    gains = gains_of(model, [2, NAN, NAN], panels=[(1, 2)])
+    assert gains[1:3] == pytest.approx(exact)
+    assert gains[3] == pytest.approx((chances * (totals - mean) ** 2).sum(), rel=0.15)
+
+
+def test_a_loop_compiles_where_no_cache_can_be_written(monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr("os.makedirs", refuse)
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    compiled = kernels._compiled(kernels._dot)
+    assert compiled.stats.cache_path is None
+    assert compiled(np.arange(3.0), np.arange(3.0), 3) == 5
 
 
 def test_gains_of_one_gaussian_are_its_explained_variances():
@@ -135,7 +217,7 @@ def test_the_gain_of_a_number_equals_a_fine_integral(seed):
     model = random_mixture(seed, [0], classes=3, size=2)
     points = np.linspace(-10, 10, 4001)[:, None]
     densities = np.exp(model.log_priors.ravel()) * stats.norm.pdf(
-        points, model.means[0], model.variances[0] ** 0.5
+        points, model.means[0], model.covariances[0, 0] ** 0.5
     )
     joint = densities.reshape(-1, 3, 2).sum(axis=2) / densities.sum()
     exact = special.entr(joint.sum(0)).sum() + special.entr(joint.sum(1)).sum() - special.entr(joint).sum()
@@ -145,10 +227,10 @@ def test_the_gain_of_a_number_equals_a_fine_integral(seed):
 def test_draws_have_the_conditional_moments_and_keep_known_cells():
     model = random_mixture(4, [0, 3, 0, 0], classes=2, size=2)
     values = np.array([[0.8, NAN, NAN, NAN]])
-    drawn = draw_columns(model, values, np.arange(4), 4000, seed=1)[0]
+    drawn = model.draw(values, np.arange(4), 4000, seed=1)[0]
     state = model.given(values, np.array([1, 2]))
-    weights, means, explained = state.weights[0], state.means[0], state.explained[0, 0]
-    product = (model.covariances[1, 2] - explained[0] * explained[1] + means[0] * means[1]) @ weights
+    weights, means = state.weights[0], state.means[0].T
+    product = (state.covariances[0, :, 0, 1] + means[0] * means[1]) @ weights
     assert (drawn[:, 0] == 0.8).all()
     assert np.bincount(drawn[:, 1].astype(int)) / 4000 == pytest.approx(model.table(1) @ weights, abs=0.02)
     assert drawn[:, 2:].mean(axis=0) == pytest.approx(means @ weights, abs=0.04)

@@ -1,4 +1,4 @@
-"""The one training loop, and moving weights in and out of the model file."""
+"""What the methods that use PyTorch share: batches of rows, the first layer, and the one training loop."""
 
 import copy
 import math
@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
@@ -19,7 +18,10 @@ from askwise._utils.progress import track
 from askwise.models._nn.knots import Bags, Knots
 from askwise.models.base import Problem
 
-# Training rows in random batches, and their way to the device.
+Net = TypeVar("Net", bound=nn.Module)
+_AVERAGE_EVERY = 4
+"""Steps between updates of the moving average."""
+_seeding = threading.RLock()
 
 
 class RowSampler:
@@ -60,11 +62,8 @@ def target_on_device(problem: Problem) -> Tensor:
     )
 
 
-# The table of a piecewise-linear encoding, as weights to train.
-
-
 class KnotLayer(nn.Module):
-    """Learns the table as centred steps from knot to knot, so that neighbours share what they learn."""
+    """Learns the table of `Knots` as centred steps from knot to knot, so that neighbours learn together."""
 
     steps: Tensor
     owner: Tensor
@@ -102,14 +101,6 @@ def _steps(knots: Knots, places: Floats) -> Floats:
         ramps = (np.r_[seen[~np.isnan(seen)], 0][:, None] - np.arange(most - 1)).clip(0, 1)
         block[:, 1:] = (block[:, 1:] - ramps.mean(axis=0)) / np.sqrt(ramps.var(axis=0).sum() + 0.05)
     return steps
-
-
-# The one training loop, and moving weights in and out of the model file.
-
-Net = TypeVar("Net", bound=nn.Module)
-_AVERAGE_EVERY = 4
-"""Steps between updates of the moving average."""
-_seeding = threading.RLock()
 
 
 @contextmanager
@@ -167,7 +158,8 @@ class Trainer(Generic[Net]):
         by_share: dict[float, list[nn.Parameter]] = {}
         for weight in self._trained:
             by_share.setdefault((rate_shares or {}).get(weight, 1.0), []).append(weight)
-        self._optimisers = {share: _AdamW(weights, decay) for share, weights in by_share.items()}
+        groups = [{"params": weights, "share": share} for share, weights in by_share.items()]
+        self._optimiser = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         self._average = AveragedModel(net, multi_avg_fn=partial(_moving_average, steps))
         self.averaged = cast(Net, self._average.module).eval().requires_grad_(False)
 
@@ -177,13 +169,13 @@ class Trainer(Generic[Net]):
         self.taken += 1
         if not torch.isfinite(loss):
             return
-        for weight in self._trained:
-            weight.grad = None
+        self._optimiser.zero_grad()
         loss.backward()
         if self.clip is not None:
             nn.utils.clip_grad_norm_(self._trained, self.clip)
-        for share, optimiser in self._optimisers.items():
-            optimiser.step(share * rate)
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["share"] * rate
+        self._optimiser.step()
         if self.taken % _AVERAGE_EVERY == 0 or self.taken >= self.steps:
             self._average.update_parameters(self.net)
 
@@ -220,40 +212,6 @@ class Trainer(Generic[Net]):
             if checks_since_best >= patience:
                 break
         return best
-
-
-class _AdamW:
-    """The state for PyTorch's function `adamw`.
-
-    The class `torch.optim.AdamW` gives the same weights, but it imports PyTorch's compiler. That was
-    measured at 1.5 s, which turns a small fit of 3.2 s into one of 5.0 s.
-    """
-
-    def __init__(self, weights: list[nn.Parameter], decay: float) -> None:
-        self.decay = decay
-        self.means = {weight: torch.zeros_like(weight) for weight in weights}
-        self.squares = {weight: torch.zeros_like(weight) for weight in weights}
-        self.counts = {weight: weight.new_zeros(()) for weight in weights}
-
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        gradients = {weight: weight.grad for weight in self.means if weight.grad is not None}
-        adamw(
-            params=list(gradients),
-            grads=list(gradients.values()),
-            exp_avgs=[self.means[weight] for weight in gradients],
-            exp_avg_sqs=[self.squares[weight] for weight in gradients],
-            max_exp_avg_sqs=[],
-            state_steps=[self.counts[weight] for weight in gradients],
-            lr=rate,
-            weight_decay=self.decay,
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-            fused=True,
-        )
 
 
 def _one_cycle(progress: float) -> float:

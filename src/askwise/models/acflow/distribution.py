@@ -40,7 +40,7 @@ class FlowDistribution(ScoredModel[Flow], Generative):
 
         One is by Bayes' rule, and the other is its direct estimate. Validation rows set the weight.
         """
-        share = self.settings.get("direct_share", 0.0)  # Models of format 1 have no direct estimate.
+        share = self.settings["direct_share"]
         evidence = known.clone()
         evidence[:, -1] = False
         logits = z.new_zeros(len(z), len(self.codes))

@@ -126,7 +126,8 @@ class ACFlow(FlowDistribution):
     def _settings(cls, problem: Problem) -> Record:
         """Beside the shared settings:
 
-        - `most_bins` and `even_bins` are those of `NormalScores.cuts`.
+        - `most_bins` and `even_bins` are those of `NormalScores.cuts`. With no bins, that layer is left out.
+        - `has_direct_estimate` gives the flow a head that estimates the class without Bayes' rule.
         - `direct_share` is the weight of the direct estimate of a class, against Bayes' rule.
         - `joint_share` is the share of a batch that trains the densities. All of it trains that estimate.
         - `direct_gains` lets the direct estimate share in the gains. It takes a pass for each draw of each
@@ -137,6 +138,7 @@ class ACFlow(FlowDistribution):
         settings = super()._settings(problem) | {
             "most_bins": most_bins,
             "even_bins": int(np.clip(len(problem.train) // 500, 1, most_bins)),
+            "has_direct_estimate": True,
             "direct_share": 0.5,
             "joint_share": 1.0,
             "direct_gains": columns <= WIDE,
@@ -153,12 +155,12 @@ class ACFlow(FlowDistribution):
             components=5 if len(self.layout.levels) <= WIDE else 0,
             dropout=self.settings["dropout"],
             edges=self._edges(),
-            classes=len(self.codes) if "direct_share" in self.settings else 0,
+            classes=len(self.codes) if self.settings["has_direct_estimate"] else 0,
         )
 
     def _edges(self) -> Tensor | None:
         """(bins + 1, columns + 1): the bins of `Categorical`, or None where the flow needs no such layer."""
-        if "most_bins" not in self.settings:  # A model of format 1.
+        if not self.settings["most_bins"]:
             return None
         cuts = self.scores.cuts(self.settings["most_bins"], self.settings["even_bins"])
         if not self.layout.task.is_numeric:
@@ -199,8 +201,7 @@ class ACFlow(FlowDistribution):
 
     def _adopt(self, net: Flow) -> None:
         super()._adopt(net)
-        has_direct_gains = self.settings.get("direct_gains")  # Models of format 1 have no such setting.
-        self._direct_net = copy.deepcopy(self.net).float() if has_direct_gains else None
+        self._direct_net = copy.deepcopy(self.net).float() if self.settings["direct_gains"] else None
 
     @lazy
     def _noise(self) -> Tensor:

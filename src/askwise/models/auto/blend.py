@@ -16,8 +16,7 @@ from askwise.models.auto.network import Network
 from askwise.models.auto.states import States
 from askwise.models.auto.teacher import Teacher
 from askwise.models.base import Layout, Problem
-from askwise.models.mixture.components import pick
-from askwise.models.mixture.model import Mixture
+from askwise.models.mixture import Mixture
 from askwise.tasks import Task
 
 # Boosted trees on the finished policy's states. They find the sharp edges that a network smooths over.
@@ -48,7 +47,8 @@ class Trees:
             cells = problem.values[np.ix_(states.rows, columns)]
             labels = soft_labels[states.rows]
             # LightGBM takes no soft labels for over two classes. A row has many states, and each draws one.
-            target = pick(labels, rng.random(len(labels))) if classes > 2 else labels[:, -1].copy()
+            drawn = (labels.cumsum(axis=1)[:, :-1] < rng.random((len(labels), 1))).sum(axis=1)
+            target = drawn if classes > 2 else labels[:, -1].copy()
             values = np.where(states.known[:, columns], cells, np.nan)
             return _boosting.dataset(values, target, problem.layout.levels[columns])
 
@@ -157,8 +157,6 @@ class Blend:
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
-        if "mixture" not in record:
-            record = _from_format_1(record)
         parts: Record = {
             "network": Network.from_record(record["network"], layout),
             "trees": record["trees"] and Trees.from_record(record["trees"], layout.task.class_count),
@@ -200,11 +198,3 @@ def _move_towards(other: Trees | Teacher, share: Floats, pooled: Floats, values:
         outputs = other.outputs(values[cases])
         columns = slice(outputs.shape[1])
         pooled[cases, columns] += share[cases, None] * (outputs - pooled[cases, columns])
-
-
-def _from_format_1(record: Record) -> Record:
-    """That had no mixture and one target, and its weights did not depend on how much is known."""
-    record = dict(record)
-    record["std_corrections"] = [record.pop("widths")]
-    curves = {name: [[0.0], [record[name]]] for name in ("tree_share", "sharpness")}
-    return record | curves | {"mixture": None}

@@ -17,7 +17,7 @@ from askwise.models.auto.states import Rollouts, States, random_budgets
 from askwise.models.auto.teacher import Teacher
 from askwise.models.auto.training import Trained, Training
 from askwise.models.base import Layout, Problem
-from askwise.models.mixture.model import Mixture
+from askwise.models.mixture import Mixture
 
 _MOST_ROWS = 200_000
 _MOST_VALIDATION_ROWS = 3000

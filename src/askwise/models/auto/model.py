@@ -64,8 +64,5 @@ class Auto(Model):
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
-        """A record of format 1 has no mixture."""
         partners = record["partners"] and FollowUps.from_record(record["partners"])
-        return cls(
-            layout, Blend.from_record(record["blend"], layout), partners, record.get("mixture_gain_share", 0)
-        )
+        return cls(layout, Blend.from_record(record["blend"], layout), partners, record["mixture_gain_share"])

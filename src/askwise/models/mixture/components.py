@@ -153,7 +153,7 @@ class Components:
         weights, means, covariances = self.given(values, variables)
         cases = np.arange(len(values))[:, None]
         uniforms = quasi_random(_PANEL_DRAWS, 1 + len(columns))
-        # Unlikely components are drawn more often than their due, and the draws are weighed to make up for it.
+        # Unlikely components are drawn more often than their due, and weights make up for it.
         proposal = np.sqrt(weights)
         proposal /= proposal.sum(axis=1, keepdims=True)
         source = _pick(proposal[:, None], uniforms[:, 0])
@@ -235,7 +235,8 @@ class Components:
     @lazy
     def _parameters(self) -> "Parameters":
         encoding = self.encoding
-        shifts = narrowing = np.zeros((len(self.tables), 0, self.log_priors.size))
+        shifts: Floats = np.zeros((len(self.tables), 0, self.log_priors.size))
+        narrowing = shifts
         if self.effects is not None:
             effects, tables = self.effects.T, self.tables.T[:, None]
             offsets = effects - encoding.column_totals(tables * effects)
@@ -244,7 +245,9 @@ class Components:
         return _kernels().Parameters(
             encoding.variable_of,
             encoding.first_bin,
-            _doubles(self.log_priors),
+            _doubles(self.log_priors.ravel()),
+            len(self.log_priors),
+            self.log_priors.shape[1],
             float(self.tempering),
             *map(_doubles, arrays),
             len(self.targets),
@@ -301,3 +304,18 @@ def quasi_random(count: int, dimensions: int, seed: int = 0) -> Floats:
     rng = np.random.default_rng(seed)
     within = rng.uniform(1e-6, 1 - 1e-6, (count, dimensions)) if seed else np.full((count, dimensions), 0.5)
     return rng.permuted((np.arange(count)[:, None] + within) / count, axis=0)
+
+
+def bin_chances(mixture: Components, values: Floats, column: int) -> Floats:
+    return mixture.bin_chances(values, column)
+
+
+def bins_of_answers(mixture: Components, answers: Floats, column: int) -> Ints:
+    return np.searchsorted(
+        mixture.encoding.code_edges(column), np.interp(answers, *mixture.encoding.pieces[column])
+    )
+
+
+def first_of_each_bin(mixture: Components, column: int) -> Floats:
+    knots, codes = mixture.encoding.pieces[column]
+    return knots[np.unique(codes, return_index=True)[1]]

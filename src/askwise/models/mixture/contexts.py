@@ -1,8 +1,8 @@
 """Which columns matter for the target: overall, and within contexts.
 
-A context is a group of rows in which other columns tell about the target than elsewhere. The column that names
-it may tell nothing alone, so neither clustering nor a greedy policy notices it. A small tree looks for such
-columns directly. It splits the rows wherever the other columns, taken one at a time, tell more about the
+A context is a group of rows in which other columns tell about the target than elsewhere. The column that
+names it may tell nothing alone, so neither clustering nor a greedy policy notices it. A small tree looks for
+such columns directly. It splits the rows wherever the other columns, taken one at a time, tell more about the
 target within the two sides than across them. Its leaves are the contexts.
 """
 
@@ -45,7 +45,6 @@ def column_relevance(problem: Problem) -> Floats:
     forest.fit(shares, outputs[:, 0] if outputs.shape[1] == 1 else outputs)
     importance = np.mean([tree.feature_importances_ for tree in forest.estimators_], axis=0)
     return importance * width + 0.01
-
 
 
 def find_contexts(problem: Problem, relevance: Floats) -> Ints:
@@ -170,5 +169,3 @@ def _thresholds(seen: Floats, count: int) -> Floats:
         return seen
     quantiles = np.quantile(seen, np.arange(1, count) / count, method="lower")
     return np.unique(np.r_[quantiles, np.quantile(seen, [0.01, 0.99]).mean()])
-
-

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
 from askwise.models.base import Problem
@@ -92,7 +92,9 @@ class Ensemble:
         sets, set_of_case = np.unique(columns, axis=0, return_inverse=True)
         for number in np.flatnonzero(sets.any(axis=1)):
             cases = set_of_case == number
-            gains[cases] = mixture.panel_gains(values[cases], np.flatnonzero(sets[number]), self.target_weights)
+            gains[cases] = mixture.panel_gains(
+                values[cases], np.flatnonzero(sets[number]), self.target_weights
+            )
         return gains
 
     def to_record(self) -> Record:

@@ -124,7 +124,9 @@ class EncodedRows:
         of_targets = np.full(targets.shape[1], relevance.max())
         of_features = np.r_[relevance[encoding.gaussian], of_targets, relevance.repeat(encoding.bins)]
         is_category = problem.layout.levels > 0
-        return cls(encoding, is_category, class_count, classes, weights, scores, lacking, indicators, of_features)
+        return cls(
+            encoding, is_category, class_count, classes, weights, scores, lacking, indicators, of_features
+        )
 
     def points(self) -> Floats:
         """(rows, variables + bins): points whose distances say which rows are alike."""
@@ -285,7 +287,7 @@ def _covariances(data: EncodedRows, moments: Moments, chosen: Hyperparameters) -
 
 
 def _tables(data: EncodedRows, moments: Moments, chosen: Hyperparameters) -> Floats:
-    """(components, bins). Frequencies are shrunk towards those of the class, and those towards the table's."""
+    """(components, bins). Frequencies are shrunk towards the class's, and those towards the table's."""
     counts = moments.bins.astype(float)
     if not len(data.encoding.binned):
         return counts

@@ -6,7 +6,8 @@ other variables v have the mean m[v] + Eᵀ z and the covariance C[v, v] - Eᵀ 
 
 Each case is worked out by itself, so its result does not depend on the batch. The loops release the GIL, and
 their innermost index runs along an array, so that the compiler turns them into vector instructions.
-Numba takes a while to load, so this module is imported only where it is used.
+They are compiled once for each install, which takes some 20 s, and then read from Numba's cache. Numba takes
+a while to load, so this module is imported only where it is used.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from askwise._utils.arrays import Floats, Ints
 
@@ -21,22 +23,36 @@ DEGREES_OF_FREEDOM = 20
 """Components are weighed by a Student t likelihood, so that one outlying value cannot decide a case."""
 _GRID = np.linspace(-3.0, 3.0, 13)
 """Where a Gaussian column's answers are tried, in standard deviations around its expected value."""
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE = 1e-5
 """Gains skip a component whose weight is below this share of the doubt that is left about the class."""
 _TINY = 1e-30
 _LOG_2 = float(np.log(2))
-_REORDERING = {"contract", "reassoc", "arcp", "nsz"}
-"""What the compiler may do to vectorise. It may not assume that there is no NaN."""
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    # The compiler may reorder arithmetic to vectorise it. It may not assume that there is no NaN.
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compiled(function: Function) -> Function:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _REORDERING}
+    """For a function that Python calls."""
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # Numba may write neither beside this file nor in the user's cache folder.
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def _inner(function: Function) -> Function:
+    """For one that the loops call. It cannot make arrays, and so need not count references to any."""
+    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def _allocating(function: Function) -> Function:
+    """For one that the loops call, and that makes arrays."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 class Parameters(NamedTuple):
@@ -45,6 +61,9 @@ class Parameters(NamedTuple):
     variable_of: Ints
     first_bin: Ints
     log_priors: Floats
+    """(components,)."""
+    classes: int
+    members: int
     tempering: float
     means: Floats
     covariances: Floats
@@ -99,7 +118,7 @@ class _State(NamedTuple):
 # The C library's exp and log take one number at a time. These two vectorise, and are exact to 1e-11.
 
 
-@_compiled
+@_inner
 def _exp(x: float) -> float:
     """For x up to 0."""
     x = x if x > -300.0 else -300.0
@@ -110,7 +129,7 @@ def _exp(x: float) -> float:
     return series * np.int64((np.int32(power) + 1023) << 52).view(np.float64)
 
 
-@_compiled
+@_inner
 def _log(x: float) -> float:
     """For x above 0. It is split into a power of 2 and a number between 0.71 and 1.42."""
     bits = np.float64(x).view(np.int64)
@@ -122,7 +141,7 @@ def _log(x: float) -> float:
     return np.int32(power) * _LOG_2 + 2 * ratio * series
 
 
-@_compiled
+@_inner
 def _first_above(ascending: Floats, low: int, high: int, value: float) -> int:
     """The first position from `low` whose entry is above `value`, or else `high`."""
     while low < high:
@@ -143,8 +162,8 @@ def encode(values: Floats, starts: Ints, knots: Floats, codes: Floats, bins: Int
         for column in range(len(bins)):
             count += not np.isnan(values[case, column])
         most = max(most, count)
-    columns = np.full((len(values), most), -1)
-    coded = np.zeros((len(values), most))
+    columns = np.empty((len(values), most), np.int64)
+    coded = np.empty((len(values), most))
     for case in range(len(values)):
         count = 0
         for column in range(len(bins)):
@@ -160,19 +179,21 @@ def encode(values: Floats, starts: Ints, knots: Floats, codes: Floats, bins: Int
             columns[case, count] = column
             coded[case, count] = np.rint(code) if bins[column] else code
             count += 1
+        for place in range(count, most):
+            columns[case, place] = -1
     return columns, coded
 
 
 # Conditioning
 
 
-@_compiled
+@_allocating
 def _new_state(mixture: Parameters, most_cells: int) -> _State:
     variables, components = mixture.means.shape
     rows = min(most_cells, variables)
     return _State(
-        np.full(3, 0),
-        np.full(rows, -1),
+        np.zeros(3, np.int64),
+        np.empty(rows, np.int64),
         np.empty((rows * (rows + 1) // 2, components)),
         np.empty((rows, components)),
         np.empty((rows, mixture.targets, components)),
@@ -185,7 +206,7 @@ def _new_state(mixture: Parameters, most_cells: int) -> _State:
     )
 
 
-@_compiled
+@_inner
 def _start_case(mixture: Parameters, state: _State) -> None:
     """Nothing is known. The factor stays, since it serves any case that has the same columns first."""
     state.counts[0] = 0
@@ -200,8 +221,10 @@ def _start_case(mixture: Parameters, state: _State) -> None:
             state.target_variances[target, k] = mixture.covariances[variable, variable, k]
 
 
-@_compiled
-def _subtract_products(result: Floats, at: int, a: Floats, a_at: int, b: Floats, b_at: int, count: int) -> None:
+@_inner
+def _subtract_products(
+    result: Floats, at: int, a: Floats, a_at: int, b: Floats, b_at: int, count: int
+) -> None:
     """result[at] -= the sum of a[a_at + i] * b[b_at + i] over `count` rows, four at a time if it can."""
     row = result[at]
     for i in range(0, count - 3, 4):
@@ -215,7 +238,7 @@ def _subtract_products(result: Floats, at: int, a: Floats, a_at: int, b: Floats,
             row[k] -= a0[k] * b0[k]
 
 
-@_compiled
+@_inner
 def _add_factor_row(mixture: Parameters, state: _State, row: int, variable: int) -> None:
     factor, covariances, target_rows = state.factor, mixture.covariances, state.target_rows
     components = factor.shape[1]
@@ -248,7 +271,7 @@ def _add_factor_row(mixture: Parameters, state: _State, row: int, variable: int)
             entry[k] *= diagonal[k]
 
 
-@_compiled
+@_inner
 def _add_cell(mixture: Parameters, state: _State, column: int, code: float) -> None:
     evidence, means, variances = state.evidence, state.target_means, state.target_variances
     state.counts[0] += 1
@@ -283,40 +306,40 @@ def _add_cell(mixture: Parameters, state: _State, column: int, code: float) -> N
             variances[target, k] -= explained[k] ** 2
 
 
-@_compiled
+@_inner
 def _weigh(mixture: Parameters, state: _State) -> None:
     """Set the posterior weights of the components. Every member gets an equal share."""
     weights = state.weights
-    classes, members, size = mixture.log_priors.shape
-    log_priors = mixture.log_priors.reshape(-1)
+    members, log_priors = mixture.members, mixture.log_priors
+    size = len(weights) // (mixture.classes * members)
     power = max(state.counts[0], 1) ** -mixture.tempering
     degrees = (DEGREES_OF_FREEDOM + state.counts[1]) / 2
     for k in range(len(weights)):
         student_t = -degrees * _log(1 + state.distance[k] / DEGREES_OF_FREEDOM)
         weights[k] = power * (state.evidence[k] + student_t) + log_priors[k]
 
-    grouped = weights.reshape(classes, members, size)
     for member in range(members):
         highest = -np.inf
-        for number in range(classes):
+        for first in range(member * size, len(weights), members * size):
             for k in range(size):
-                highest = max(highest, grouped[number, member, k])
-        for number in range(classes):
+                highest = max(highest, weights[first + k])
+        for first in range(member * size, len(weights), members * size):
             for k in range(size):
-                grouped[number, member, k] -= highest
+                weights[first + k] -= highest
     for k in range(len(weights)):
         weights[k] = _exp(weights[k])
     for member in range(members):
         total = 0.0
-        for number in range(classes):
+        for first in range(member * size, len(weights), members * size):
             for k in range(size):
-                total += grouped[number, member, k]
-        for number in range(classes):
+                total += weights[first + k]
+        scale = 1 / (total * members)
+        for first in range(member * size, len(weights), members * size):
             for k in range(size):
-                grouped[number, member, k] /= total * members
+                weights[first + k] *= scale
 
 
-@_compiled
+@_inner
 def _condition(mixture: Parameters, state: _State, cells: Cells, case: int) -> None:
     _start_case(mixture, state)
     for place in range(cells.columns.shape[1]):
@@ -325,16 +348,16 @@ def _condition(mixture: Parameters, state: _State, cells: Cells, case: int) -> N
     _weigh(mixture, state)
 
 
-@_compiled
+@_inner
 def _summarise(mixture: Parameters, state: _State, moments: Floats) -> None:
     """Write the class probabilities, or the means of the numeric targets and then their mean squares."""
     weights = state.weights
     if not mixture.targets:
-        by_class = weights.reshape(len(moments), -1)
+        size = len(weights) // len(moments)
         for number in range(len(moments)):
             total = 0.0
-            for k in range(by_class.shape[1]):
-                total += by_class[number, k]
+            for k in range(size):
+                total += weights[number * size + k]
             moments[number] = total
     for target in range(mixture.targets):
         means, variances = state.target_means[target], state.target_variances[target]
@@ -350,25 +373,29 @@ def _summarise(mixture: Parameters, state: _State, moments: Floats) -> None:
 def moments(mixture: Parameters, cells: Cells, after_each_cell: bool) -> Floats:
     """(cases, cells or 1, outputs): what `_summarise` writes, after each cell or after the last."""
     cases, most = cells.columns.shape
-    result = np.zeros((cases, most if after_each_cell else 1, 2 * mixture.targets or len(mixture.log_priors)))
+    result = np.zeros((cases, most if after_each_cell else 1, 2 * mixture.targets or mixture.classes))
     state = _new_state(mixture, most)
     for case in range(cases):
-        if not after_each_cell:
-            _condition(mixture, state, cells, case)
-            _summarise(mixture, state, result[case, 0])
-            continue
         _start_case(mixture, state)
-        for place in range(most):
-            if cells.columns[case, place] >= 0:
+        for place in range(most + 1):
+            is_cell = place < most and cells.columns[case, place] >= 0
+            if is_cell:
                 _add_cell(mixture, state, cells.columns[case, place], cells.codes[case, place])
+            if is_cell if after_each_cell else place == most:
                 _weigh(mixture, state)
-                _summarise(mixture, state, result[case, place])
+                _summarise(mixture, state, result[case, place * after_each_cell])
     return result
 
 
-@_compiled
+@_inner
 def _explain(
-    mixture: Parameters, arrays: ByComponent, state: _State, k: int, variables: Ints, rows: Floats, means: Floats
+    mixture: Parameters,
+    arrays: ByComponent,
+    state: _State,
+    k: int,
+    variables: Ints,
+    rows: Floats,
+    means: Floats,
 ) -> None:
     """Write the `rows` E and the `means` of `variables`, within the component `k`."""
     factor = state.factor
@@ -398,7 +425,7 @@ def conditional(
     mixture: Parameters, arrays: ByComponent, cells: Cells, variables: Ints
 ) -> tuple[Floats, Floats, Floats]:
     """For each case and component: the weight, and the means and the covariance of `variables`."""
-    cases, components, count = len(cells.columns), mixture.log_priors.size, len(variables)
+    cases, components, count = len(cells.columns), len(mixture.log_priors), len(variables)
     weights = np.empty((cases, components))
     means = np.empty((cases, components, count))
     covariances = np.empty((cases, components, count, count))
@@ -422,7 +449,7 @@ def conditional(
 # p(y, x). For numbers they are p(x), and then p(x) (E[y | x] - E[y]) for each target.
 
 
-@_compiled
+@_allocating
 def _gain_terms(joint: Floats, prior: Floats, target_weights: Floats) -> Floats:
     """(answers,): each answer's term in the mutual information, or in the variance of E[y | x]."""
     answers = joint.shape[1]
@@ -444,16 +471,19 @@ def _gain_terms(joint: Floats, prior: Floats, target_weights: Floats) -> Floats:
     return terms
 
 
-@_compiled
+@_allocating
 def _drop_negligible(mixture: Parameters, state: _State, prior: Floats) -> Ints:
     """The components that count. Their weights add up to 1 again, and `prior` is `_summarise` of them."""
     weights = state.weights
     _summarise(mixture, state, prior)
-    doubt = 1.0 if mixture.targets else max(1 - prior.max(), 1e-3)
-    kept = np.full(len(weights), 0)
+    highest = 0.0
+    for chance in prior:
+        highest = max(highest, chance)
+    doubt = 1.0 if mixture.targets else max(1 - highest, 1e-4)
+    kept = np.empty(len(weights), np.int64)
     count, total = 0, 0.0
     for k in range(len(weights)):
-        if weights[k] < _NEGLIGIBLE * doubt * min(1.0, 1000 / len(weights)):
+        if weights[k] < _NEGLIGIBLE * doubt:
             weights[k] = 0.0
         else:
             kept[count] = k
@@ -465,9 +495,11 @@ def _drop_negligible(mixture: Parameters, state: _State, prior: Floats) -> Ints:
     return kept[:count]
 
 
-@_compiled
-def _binned_joint(mixture: Parameters, arrays: ByComponent, state: _State, kept: Ints, prior: Floats) -> Floats:
-    classes, bins = len(mixture.log_priors), arrays.tables.shape[1]
+@_allocating
+def _binned_joint(
+    mixture: Parameters, arrays: ByComponent, state: _State, kept: Ints, prior: Floats
+) -> Floats:
+    classes, bins = mixture.classes, arrays.tables.shape[1]
     joint = np.zeros((classes + mixture.targets, bins))
     for k in kept:
         weight, table = state.weights[k], arrays.tables[k]
@@ -485,12 +517,12 @@ def _binned_joint(mixture: Parameters, arrays: ByComponent, state: _State, kept:
     return joint
 
 
-@_compiled
+@_allocating
 def _gaussian_joint(
     mixture: Parameters, arrays: ByComponent, state: _State, kept: Ints, prior: Floats, variables: Ints
 ) -> Floats:
     """`variables` are the unknown ones, with the targets last. The answers are (grid points, columns)."""
-    classes, targets = len(mixture.log_priors), mixture.targets
+    classes, targets = mixture.classes, mixture.targets
     count = len(variables) - targets
     rows = np.empty((state.counts[1], len(variables)))
     means = np.empty((len(kept), len(variables)))
@@ -562,33 +594,35 @@ def _gaussian_joint(
 def column_gains(mixture: Parameters, arrays: ByComponent, cells: Cells, target_weights: Floats) -> Floats:
     """(cases, columns), with 0 for the known ones.
 
-    A binned column's gain is an exact sum over its bins, and a Gaussian one's a sum over a grid of its values.
+    A binned column's gain is an exact sum over its bins, and a Gaussian one's a sum over a grid of values.
     """
     cases, columns = len(cells.columns), len(mixture.variable_of)
     gains = np.zeros((cases, columns))
     state = _new_state(mixture, cells.columns.shape[1])
-    prior = np.empty(2 * mixture.targets or len(mixture.log_priors))
-    variables = np.full(len(mixture.means), 0)
-    known_in_case = np.full(columns + 1, -1)
+    prior = np.empty(2 * mixture.targets or mixture.classes)
+    variables = np.empty(len(mixture.means), np.int64)
+    # The last case, counted from 1, that knew each column. The padding of -1 marks the spare entry.
+    known_in = np.zeros(columns + 1, np.int64)
     for case in range(cases):
         _condition(mixture, state, cells, case)
         kept = _drop_negligible(mixture, state, prior)
         for column in cells.columns[case]:
-            known_in_case[column] = case
+            known_in[column] = case + 1
         count = 0
         for column in range(columns):
-            if known_in_case[column] != case and mixture.variable_of[column] >= 0:
+            if known_in[column] <= case and mixture.variable_of[column] >= 0:
                 variables[count] = mixture.variable_of[column]
                 count += 1
         for target in range(mixture.targets):
             variables[count + target] = len(variables) - mixture.targets + target
 
         of_bins = _gain_terms(_binned_joint(mixture, arrays, state, kept, prior), prior, target_weights)
-        joint = _gaussian_joint(mixture, arrays, state, kept[: len(kept) * (count > 0)], prior, variables[: count + mixture.targets])
+        unknown = variables[: count + mixture.targets]
+        joint = _gaussian_joint(mixture, arrays, state, kept if count else kept[:0], prior, unknown)
         of_points = _gain_terms(joint, prior, target_weights)
         place = 0
         for column in range(columns):
-            if known_in_case[column] == case:
+            if known_in[column] > case:
                 continue
             gain = 0.0
             for x in range(mixture.first_bin[column], mixture.first_bin[column + 1]):
@@ -612,7 +646,7 @@ class Decoding(NamedTuple):
     codes: Floats
 
 
-@_compiled
+@_inner
 def _pick(chances: Floats, low: int, high: int, uniform: float) -> int:
     """The position from `low` to `high` at which the running sum of `chances` reaches `uniform`."""
     while low < high - 1 and chances[low] < uniform:
@@ -621,7 +655,7 @@ def _pick(chances: Floats, low: int, high: int, uniform: float) -> int:
     return low
 
 
-@_compiled
+@_inner
 def _dot(a: Floats, b: Floats, length: int) -> float:
     total = 0.0
     for i in range(length):

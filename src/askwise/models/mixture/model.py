@@ -226,5 +226,3 @@ def _rest_of_plan(
 def _added_cost(situation: Situation, items: Bools) -> Floats:
     catalog = situation.catalog
     return catalog.total(situation.bought | items) - catalog.total(situation.bought)
-
-

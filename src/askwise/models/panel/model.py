@@ -106,18 +106,8 @@ class Panel(Model):
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
-        if "predictors" not in record:
-            record = _from_format_1(record, layout)
         predictors = [[StagePredictor.from_record(part) for part in stage] for stage in record["predictors"]]
         return cls(layout, record["order"], record["gains"], record["columns"], record["prior"], predictors)
-
-
-def _from_format_1(record: Record, layout: Layout) -> Record:
-    """It had one target, no linear start, and no deviation in its prior."""
-    stages = zip(record["boosters"], record["errors"][1:], strict=True)
-    predictors = [[{"booster": booster, "loss": loss, "start": None}] for booster, loss in stages]
-    prior = np.array([0.0, 1.0]) if layout.task.is_numeric else record["prior"]
-    return record | {"predictors": predictors, "prior": prior}
 
 
 def _stage_lengths(problem: Problem) -> list[int]:
