@@ -1,7 +1,8 @@
 """All that a fit leaves behind, which is all that the model file holds."""
 
 import os
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,10 @@ from askwise.models import Method, method_named, method_names, name_of, restore_
 from askwise.models.base import Layout, Model
 from askwise.models.mixture.simulator import AnswerTable, Simulator
 from askwise.policy.cutoffs import Cutoffs
+from askwise.policy.mean_cost import Aiming, CostCurve
+from askwise.policy.metric_rule import MetricRule
 from askwise.policy.option_schema import Kind, options_of
-from askwise.policy.options import Policy
+from askwise.policy.options import Policy, has_stopping_option
 from askwise.policy.step import Advisor
 from askwise.policy.step_calibration import StepCalibration
 from askwise.policy.thresholds import refuse_if_met_at_once
@@ -35,6 +38,7 @@ from askwise.tasks import Task, task_from_record
 
 _SAME = "same"
 """In a record, stands for a baseline that is the model itself."""
+_PLAIN = (bool, int, float, str, type(None))
 _FIRST_CASES = 200
 _SCHEMAS: dict[str, type[Schema]] = {"table": TableSchema, "images": ImageSchema}
 
@@ -60,6 +64,24 @@ class Certificate:
 
 
 @dataclass(frozen=True)
+class Stopping:
+    """How a model stops where the user gives only `mean_cost`, or no stopping option at all."""
+
+    curve: CostCurve
+    default_cost: float | None
+    """The `mean_cost` that `fit` chose. None buys everything."""
+    expected: Record
+    """Its `cost` and `quality` on validation `rows`, and those of buying everything."""
+
+    def to_record(self) -> Record:
+        return vars(self) | {"curve": self.curve.to_record()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Stopping":
+        return cls(CostCurve.from_record(record["curve"]), record["default_cost"], record["expected"])
+
+
+@dataclass(frozen=True)
 class Fitted:
     schema: Schema
     task: Task
@@ -78,6 +100,8 @@ class Fitted:
     """Policy options that hold unless the caller gives others: those that a protocol was made for."""
     standing_cutoffs: Cutoffs = Cutoffs()
     """The decision rule that a protocol took over from a calibrated model."""
+    stopping: Stopping | None = None
+    """Without it, a model buys everything by default, and `mean_cost` goes by simulated cases alone."""
     fingerprints: Any = ()
     answer_table: AnswerTable | None = None
     """What a file of format 1 has in place of a simulator."""
@@ -102,17 +126,60 @@ class Fitted:
         return policy
 
     def quiet_policy(self, options: Mapping[str, Any]) -> Policy:
-        """`options` on top of the calibrated policy, or else of the standing options."""
+        """`options` on top of the calibrated policy, or else of the standing options.
+
+        Live cases ask for the same few policies again and again, so those of plain values are kept.
+        """
+        if all(type(value) in _PLAIN for value in options.values()):
+            return self._kept_policies(**options)
+        return self._read_policy(**options)
+
+    @lazy
+    def _kept_policies(self) -> Callable[..., Policy]:
+        return functools.lru_cache(256, typed=True)(self._read_policy)
+
+    def _read_policy(self, /, **options: Any) -> Policy:
         if self.certificate is not None:
             policy = self._calibrated.overridden(options, self.layout, self.schema)
         else:
-            standing = {
-                name: value for name, value in self.standing_options.items() if options.get(name) is None
-            }
+            standing = {name: value for name, value in self.standing_options.items() if options.get(name) is None}
             policy = Policy.read({**options, **standing}, self.layout, self.schema)
             policy = replace(policy, cutoffs=self.standing_cutoffs)
         self.check_rules(policy, options)
-        return policy
+        if self.advisor.model.is_protocol:
+            return policy
+        if policy.mean_cost is not None:
+            return self.aiming.aimed(policy)
+        if not self.default_options or has_stopping_option(options):
+            return policy
+        return replace(policy, rule=self._default_rule(policy.catalog))
+
+    @property
+    def default_options(self) -> Record:
+        """The stopping option that `fit` chose. A calibrated model and a protocol have a policy of their own."""
+        has_own_policy = self.certificate is not None or self.advisor.model.is_protocol
+        if has_own_policy or self.stopping is None or self.stopping.default_cost is None:
+            return {}
+        return {"mean_cost": self.stopping.default_cost}
+
+    def _default_rule(self, catalog: Catalog) -> MetricRule:
+        """Under other prices or rounds the threshold stays, which keeps the quality and not the bill."""
+        assert self.stopping is not None and self.stopping.default_cost is not None
+        curve = self.stopping.curve
+        return replace(curve.rule_at(curve.nearest(self.stopping.default_cost)), unit=catalog.median_price)
+
+    @property
+    def metric(self) -> str:
+        """What `mean_cost` gets the best of."""
+        if self.stopping is not None:
+            return self.stopping.curve.rule.metric
+        return "rmse" if self.task.is_numeric else "accuracy"
+
+    @lazy
+    def aiming(self) -> Aiming:
+        curve = None if self.stopping is None else self.stopping.curve
+        rule = MetricRule(self.metric) if curve is None else curve.rule
+        return Aiming(self.advisor, self.schema, rule, curve)
 
     def check_rules(self, policy: Policy, options: Mapping[str, Any]) -> None:
         """Refuse those of the user's `options` that would do nothing, or would end every case at once."""
@@ -175,6 +242,7 @@ class Fitted:
             "seen_rows": [sketch.to_record() for sketch in self.seen_rows],
             "certificate": self.certificate and self.certificate.to_record(),
             "standing_options": self.standing_options,
+            "stopping": self.stopping and self.stopping.to_record(),
             "standing_cutoffs": self.standing_cutoffs.to_record(),
         }
 
@@ -211,6 +279,7 @@ class Fitted:
             seen_rows=tuple(RowSketch(**sketch) for sketch in record["seen_rows"]),
             certificate=record["certificate"] and Certificate.from_record(record["certificate"]),
             standing_options=record["standing_options"],
+            stopping=record["stopping"] and Stopping.from_record(record["stopping"]),
             standing_cutoffs=Cutoffs.from_record(record["standing_cutoffs"]),
             answer_table=answer_table,
         )

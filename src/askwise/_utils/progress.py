@@ -1,7 +1,8 @@
-"""Progress bars on standard error. The command line turns them on; the library is silent."""
+"""Progress on standard error. It appears only for work that is still going on after a few seconds."""
 
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -9,38 +10,51 @@ from rich.console import Console
 from rich.progress import Progress
 
 T = TypeVar("T")
-_console: ContextVar[Console | None] = ContextVar("console", default=None)
+_PATIENCE = 2.0
+_is_wanted: ContextVar[bool] = ContextVar("progress_is_wanted", default=False)
 
 
 @contextmanager
-def _reporting_to(console: Console | None) -> Iterator[None]:
-    token = _console.set(console)
+def shown(is_wanted: bool = True) -> Iterator[None]:
+    """Show the progress of whatever runs inside. Elsewhere the library is silent."""
+    token = _is_wanted.set(is_wanted)
     try:
         yield
     finally:
-        _console.reset(token)
-
-
-@contextmanager
-def shown() -> Iterator[None]:
-    """Show the progress of whatever runs inside."""
-    with _reporting_to(Console(stderr=True)):
-        yield
+        _is_wanted.reset(token)
 
 
 def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield `steps`, under a bar if progress is shown. Only the outermost loop gets one."""
-    console = _console.get()
-    if console is None:
+    if not _is_wanted.get():
         yield from steps
         return
-    with _reporting_to(None), Progress(console=console, redirect_stdout=False) as bar:
+    with _bar() as bar:
         yield from bar.track(steps, total=total, description=description)
 
 
 @contextmanager
 def stage(description: str) -> Iterator[None]:
-    """Show a spinner while work of unknown length runs inside."""
-    console = _console.get()
-    with _reporting_to(None), console.status(description) if console else nullcontext():
+    """Show that work of unknown length runs inside."""
+    if not _is_wanted.get():
         yield
+        return
+    with _bar(transient=True) as bar:
+        bar.add_task(description, total=None)
+        yield
+
+
+@contextmanager
+def _bar(transient: bool = False) -> Iterator[Progress]:
+    bar = Progress(console=Console(stderr=True), redirect_stdout=False, transient=transient)
+    timer = threading.Timer(_PATIENCE, bar.start)
+    timer.daemon = True
+    timer.start()
+    try:
+        with shown(False):
+            yield bar
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.live.is_started:
+            bar.stop()

@@ -315,6 +315,12 @@ class Catalog:
         return float(prices[prices > 0].mean()) if prices.any() else 1.0
 
     @lazy
+    def median_price(self) -> float:
+        """Of the items that are not free."""
+        prices = self.prices(np.zeros((1, len(self)), bool))
+        return float(np.median(prices[prices > 0])) if prices.any() else 1.0
+
+    @lazy
     def least_cost(self) -> float:
         """The lowest price above 0."""
         return min((entry.cost for entry in self.entries if entry.cost > 0), default=1.0)

@@ -10,6 +10,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.lazy import lazy
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
+from askwise.policy.paths import Paths
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import Advisor, Step
 from askwise.schema.cases import Cases
@@ -21,87 +22,7 @@ _REPLAYED = 10 ** np.arange(-5.6, 0, 0.4)
 """The thresholds that are tried where each needs a replay of its own, for items of cost 1."""
 
 
-@dataclass(frozen=True)
-class Trajectories:
-    """Each case's state after each number of items. A short path is padded with its last state."""
-
-    prediction: Floats
-    """(cases, states, width of a prediction)."""
-    spent: Floats
-    """(cases, states)."""
-    worth: Floats
-    """(cases, states): the gain per unit of cost of going on. Infinite where no rule may stop the case."""
-    task: Task
-
-    @classmethod
-    def of(cls, advisor: Advisor, parts: Iterable[Cases], policy: Policy, **rows: Any) -> "Trajectories":
-        """`rows` are the arguments by which `replay` numbers and identifies the cases."""
-        visits: list[tuple[Ints, Ints, Floats, Floats, Floats]] = []
-
-        def watch(step: Step, cases: Ints, taken: Ints) -> None:
-            worth = np.where(step.may_stop, step.assessment.worth, np.inf)
-            visits.append(
-                (cases - rows.get("first_row", 0), taken, step.prediction, step.situation.spent, worth)
-            )
-
-        outcome = replay(advisor, parts, policy, watch=watch, **rows)
-        cases, steps = outcome.path.shape
-        prediction = np.empty((cases, steps + 1, outcome.prediction.shape[1]))
-        spent = np.empty((cases, steps + 1))
-        worth = np.full((cases, steps + 1), np.inf)
-        visited = np.zeros((cases, steps + 1), bool)
-        for case, taken, predicted, bill, value in visits:
-            visited[case, taken] = True
-            prediction[case, taken] = predicted
-            spent[case, taken] = bill
-            # A case that tries an empty item comes to the same state again, and may stop at either visit.
-            worth[case, taken] = np.minimum(worth[case, taken], value)
-
-        # A state inside a round, or past the end of a path, repeats the last state that was visited.
-        last_visited = np.maximum.accumulate(visited * np.arange(steps + 1), axis=1)
-        at = np.arange(cases)[:, None], last_visited
-        return cls(prediction[at], spent[at], worth, advisor.model.layout.task)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Trajectories"]) -> "Trajectories":
-        states = np.arange(max(part.spent.shape[1] for part in parts))
-
-        def stacked(name: str) -> Floats:
-            padded = [np.take(getattr(part, name), states, axis=1, mode="clip") for part in parts]
-            return np.concatenate(padded)
-
-        return cls(stacked("prediction"), stacked("spent"), stacked("worth"), parts[0].task)
-
-    def __len__(self) -> int:
-        return len(self.spent)
-
-    @property
-    def may_stop(self) -> Bools:
-        """(cases, states): where a case could end. It always can in its last state."""
-        may_stop = np.isfinite(self.worth)
-        may_stop[:, -1] = True
-        return may_stop
-
-    def steps_until(self, reached: Bools) -> Ints:
-        """(cases,): the items taken if each case stops as soon as `reached`, (cases, states), holds."""
-        stops = reached & self.may_stop
-        stops[:, -1] = True
-        return stops.argmax(axis=1)
-
-    def after(self, steps: Ints) -> Floats:
-        """Each case's prediction after its own number of items."""
-        return self.prediction[np.arange(len(self)), steps]
-
-    def bills(self, steps: Ints) -> Floats:
-        """Each case's bill after its own number of items."""
-        return self.spent[np.arange(len(self)), steps]
-
-    def least_urgency(self, cutoffs: Cutoffs) -> Floats:
-        """(cases, states - 1): the highest `stop_at` under which each step is still taken."""
-        may_stop = np.isfinite(self.worth)
-        urgency = cutoffs.urgency(self.prediction, np.where(may_stop, self.worth, 0.0), self.task)
-        urgency = np.where(may_stop, urgency, np.inf)
-        return np.minimum.accumulate(urgency[:, :-1], axis=1)
+Trajectories = Paths
 
 
 @dataclass(frozen=True)
@@ -122,8 +43,9 @@ class Sweep:
     """The threshold that stands for each index."""
 
     @classmethod
-    def cut(cls, paths: Trajectories, cutoffs: Cutoffs) -> "Sweep":
-        dropped_from = np.searchsorted(THRESHOLDS, paths.least_urgency(cutoffs), side="right")
+    def cut(cls, paths: Paths, cutoffs: Cutoffs) -> "Sweep":
+        least_urgency = np.minimum.accumulate(paths.urgency(cutoffs)[:, :-1], axis=1)
+        dropped_from = np.searchsorted(THRESHOLDS, least_urgency, side="right")
         return cls(paths.prediction, paths.spent, dropped_from, cutoffs)
 
     @classmethod

@@ -8,9 +8,10 @@ from typing import Any, cast
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
+from askwise._utils.threads import in_order
 from askwise.data.parquet import Piece
 from askwise.errors import AskwiseError
-from askwise.jobs.batches import Batch, ReplayJob, Result, in_order
+from askwise.jobs.batches import Batch, ReplayJob, Result
 from askwise.jobs.cutting import Cutter
 
 _CONNECT_SECONDS = 10

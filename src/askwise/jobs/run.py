@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 
 from askwise._store.fitted import Fitted
 from askwise._utils.progress import track
+from askwise._utils.threads import streamed
 from askwise.data import parquet
 from askwise.data.spelling import Names
 from askwise.data.tables import Reading, estimate_rows, read_chunks, rows_are_cases
 from askwise.data.writing import write_tables
 from askwise.errors import AskwiseError, require, warn
-from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result, on_threads
+from askwise.jobs.batches import ERROR, Batch, ReplayJob, Result
 from askwise.jobs.cutting import Cutter, Handling, image_batches
 from askwise.policy.options import Policy
 from askwise.policy.table_checks import refuse_mostly_far
@@ -112,7 +113,7 @@ def _results(
     job: ReplayJob, data: Path, reading: Reading, handling: Handling, scheduler: str | None
 ) -> Generator[Result, None, None]:
     if scheduler is None:
-        yield from on_threads(job, _batches(job.fitted, data, reading, handling))
+        yield from streamed(job, _batches(job.fitted, data, reading, handling))
         return
     require("distributed", "cluster")
     from askwise.jobs import cluster

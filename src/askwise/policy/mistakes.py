@@ -74,6 +74,8 @@ _OVERLAP_DISCOUNT = 0.8
 """Items overlap, so each further item of a run counts this share of what the one before would count."""
 _CHANCE_OF_GOING_ON = 0.6
 """A run can be dropped once the answer is clear. This is the chance that each further item is paid for."""
+_RIVALS = 4
+"""Of many classes, only this many beside the likeliest are taken to have a chance."""
 _TINY = 1e-12
 
 
@@ -96,6 +98,23 @@ def buying_pays(proba: Floats, costs: Floats, assessment: Assessment, situation:
     separations = np.c_[_separation(proba, single_gains), run_separations]
     savings = _saving(proba, costs, np.sqrt(separations))
     return np.asarray((savings > np.c_[single_bills, run_bills]).any(axis=1))
+
+
+def errors_saved(proba: Floats, share_of_entropy: Floats, lengths: Ints) -> Floats:
+    """(..., lengths): the expected drop in errors from runs of like purchases, where all mistakes cost 1.
+
+    One purchase removes `share_of_entropy`. The formulas are those of `_separation` and `_saving`.
+    """
+    entropy = special.entr(proba).sum(axis=-1)
+    impurity = (proba * (1 - proba)).sum(axis=-1)
+    separation = -4 * entropy / (impurity + _TINY) * np.log1p(-np.clip(share_of_entropy, 0.0, 1 - 1e-6))
+    distance = np.sqrt(np.maximum(separation, _TINY)[..., None, None] * lengths)
+    likeliest = np.sort(proba, axis=-1)[..., -1 - _RIVALS :, None] + _TINY
+    top = likeliest[..., -1:, :]
+    rivals = likeliest[..., :-1, :]
+    shift = np.log(top / rivals) / distance
+    saved = rivals * special.ndtr(distance / 2 - shift) - top * special.ndtr(-distance / 2 - shift)
+    return np.clip(saved.sum(axis=-2), 0.0, np.maximum(1 - top[..., 0, :], 0.0))
 
 
 def _runs(proba: Floats, gain: Floats, situation: Situation) -> tuple[Floats, Floats]:

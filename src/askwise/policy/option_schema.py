@@ -85,6 +85,12 @@ _EDGE = {"type": "array", "items": {"type": "string"}, "minItems": 2, "maxItems"
 class PolicyOptions:
     """What a user may ask of a policy. Fields of type `Any` are checked against the model, in `Policy`."""
 
+    mean_cost: Annotated[
+        float | None,
+        Kind.RULE,
+        *_AMOUNT,
+        Field(description="Get the best of the model's metric for about this much a case, on average."),
+    ] = None
     budget: Annotated[
         float | None,
         Kind.LIMIT,
@@ -131,7 +137,7 @@ class PolicyOptions:
         float | None,
         Kind.RULE,
         *_AMOUNT,
-        Field(description="Stop when nothing gains this much for each unit of cost."),
+        Field(description="Stop when nothing gains this much for each unit of cost. 0 buys everything."),
     ] = None
     error_costs: Annotated[
         Any,

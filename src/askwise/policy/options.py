@@ -15,6 +15,7 @@ from askwise.data.spelling import fold
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
+from askwise.policy.metric_rule import MetricRule
 from askwise.policy.mistakes import read_error_costs
 from askwise.policy.option_schema import (
     FIELDS,
@@ -56,6 +57,8 @@ class Policy(PolicyOptions):
     positive_class: int | None = None
     """The number of the class `positive`."""
     cutoffs: Cutoffs = Cutoffs()
+    rule: MetricRule | None = None
+    """What `mean_cost` comes to, or the rule that `fit` chose."""
     void: str | None = None
     """If it departs from a calibrated policy, the sentence that takes the guarantee's place."""
 
@@ -76,12 +79,18 @@ class Policy(PolicyOptions):
     @property
     def weighs_gain(self) -> bool:
         """Whether a case stops once going on gains too little."""
-        return self.min_gain is not None or self.error_costs is not None or self.cutoffs.stop_at is not None
+        rules = (self.min_gain, self.error_costs, self.cutoffs.stop_at, self.rule)
+        return any(rule is not None for rule in rules)
 
     @property
     def has_stopping_rule(self) -> bool:
         """Whether a case may stop while something still fits its budget."""
         return self.has_thresholds or self.weighs_gain
+
+    def without_rules(self) -> "Policy":
+        """The same prices, order and rounds, with nothing to stop a case."""
+        rules: dict[str, Any] = dict.fromkeys(STOPPING_RULES)
+        return replace(self, budget=math.inf, cutoffs=Cutoffs(), rule=None, **rules)
 
     @lazy
     def closed(self) -> Bools:
@@ -146,6 +155,11 @@ class Policy(PolicyOptions):
             return self
         positive = _plainly_positive(task) if self.positive is None else self.positive
         return replace(self, positive=positive, positive_class=task.class_number(positive))
+
+
+def has_stopping_option(options: Mapping[str, Any]) -> bool:
+    """If not, a model follows the policy that `fit` chose."""
+    return any(options.get(name) is not None for name in ("budget", *STOPPING_RULES))
 
 
 def suits(name: str, task: Task) -> bool:

@@ -1,12 +1,15 @@
 """Run the step over recorded cases, revealing only what is bought."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
+from askwise._utils.progress import track
+from askwise._utils.threads import streamed
 from askwise.policy.options import Policy
 from askwise.policy.rounds import Round, next_round
 from askwise.policy.state import State, hashes_of, is_audited
@@ -14,8 +17,7 @@ from askwise.policy.step import Advisor, Step
 from askwise.policy.stops import GOING
 from askwise.schema.cases import Cases
 
-Watcher = Callable[[Step, Ints, Ints], None]
-"""Is shown every step, with the row number of each of its cases and how many items each has bought."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -76,37 +78,61 @@ def replay(
     policy: Policy,
     first_row: int = 0,
     *,
-    watch: Watcher | None = None,
+    known_start: Ints | None = None,
+    **ids: Any,
+) -> Outcome:
+    """Follow the policy on each case of `parts`. `each_batch` describes `first_row` and `ids`.
+
+    `known_start`, (cases, steps), holds the items that each case is known to ask for first, and then -1.
+    """
+
+    def run(batch: Replay) -> Outcome:
+        if known_start is not None:
+            batch.fast_forward(known_start[batch.rows - first_row])
+        return batch.run()
+
+    return Outcome.joined(each_batch(run, advisor, parts, policy, first_row, **ids))
+
+
+def each_batch(
+    work: Callable[["Replay"], T],
+    advisor: Advisor,
+    parts: Iterable[Cases],
+    policy: Policy,
+    first_row: int = 0,
     case_ids: Sequence[Any] | None = None,
     audited: Bools | None = None,
-) -> Outcome:
-    """Follow the policy on each case of `parts`. Rows are numbered over all of them, from `first_row`.
+) -> list[T]:
+    """`work` on each batch of cases, on all cores. Rows are numbered over all `parts`, from `first_row`.
 
     A case's seed, and whether it is audited, come from its entry in `case_ids`. Without ids, row number `n`
     gets the policy's seed plus `n`, and is audited as the id `n` would be. `audited`, if it is given,
     says which cases are.
     """
     size = advisor.model.batch
-    outcomes = []
-    done = 0
-    for cases in parts:
-        for start in range(0, max(len(cases), 1), size):
-            batch = cases[start : start + size]
-            here = slice(done, done + len(batch))
-            rows = first_row + np.arange(here.start, here.stop)
-            ids = rows if case_ids is None else case_ids[here]
-            seeds = rows.astype(np.uint64) if case_ids is None else hashes_of(ids)
-            in_audit = is_audited(ids, policy.audit or 0) if audited is None else audited[here]
-            one_batch = _Replay(advisor, batch, policy, seeds + np.uint64(policy.seed), in_audit)
-            outcomes.append(one_batch.run(rows, watch))
-            done = here.stop
-    return Outcome.joined(outcomes)
+
+    def batches() -> Iterator[Replay]:
+        done = 0
+        for cases in parts:
+            for start in range(0, max(len(cases), 1), size):
+                batch = cases[start : start + size]
+                here = slice(done, done + len(batch))
+                rows = first_row + np.arange(here.start, here.stop)
+                ids = rows if case_ids is None else case_ids[here]
+                seeds = rows.astype(np.uint64) if case_ids is None else hashes_of(ids)
+                in_audit = is_audited(ids, policy.audit or 0) if audited is None else audited[here]
+                yield Replay(advisor, batch, policy, rows, seeds + np.uint64(policy.seed), in_audit)
+                done = here.stop
+
+    total = sum(math.ceil(len(cases) / size) for cases in parts) if isinstance(parts, list) else None
+    return list(track(streamed(work, batches()), "Replaying", total))
 
 
-class _Replay:
+class Replay:
     """One batch. `state` holds only the cases that are still going, and `going` has their positions."""
 
-    def __init__(self, advisor: Advisor, cases: Cases, policy: Policy, seeds: Ints, audited: Bools) -> None:
+    def __init__(self, advisor: Advisor, cases: Cases, policy: Policy, rows: Ints, seeds: Ints, audited: Bools) -> None:
+        self.rows = rows
         self.advisor = advisor
         self.cases = cases
         self.policy = policy
@@ -142,11 +168,18 @@ class _Replay:
             incomplete=np.zeros(len(cases), bool),
         )
 
-    def run(self, row_numbers: Ints, watch: Watcher | None) -> Outcome:
+    def fast_forward(self, items: Ints) -> None:
+        """Ask for `items`, (cases, steps), one at a time and without the model. -1 stands for none."""
+        for item in items.T[(items >= 0).any(axis=0), :, None]:
+            prices = np.take_along_axis(self.catalog.prices(self.state.bought), item, axis=1)
+            self._buy(Round.of(item, prices, self.catalog))
+
+    def run(self, watch: Callable[[Step], None] | None = None) -> Outcome:
+        """`watch` is shown every step."""
         while len(self.going):
             step = Step(self.advisor, self.state, self.policy)
             if watch is not None:
-                watch(step, row_numbers[self.going], self.taken[self.going])
+                watch(step)
             chosen = next_round(step)
             stopped = step.stop != GOING
             if stopped.any():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.catalog.items import Catalog
 from askwise.policy.step import Step, best_items
 from askwise.policy.stops import CONFIDENT, GOING
 
@@ -261,6 +262,10 @@ class Round:
     use_round: Bools
     """(cases, most items): which of them use up a round. Free items and those with a delay of 0 do not."""
 
+    @classmethod
+    def of(cls, items: Ints, prices: Floats, catalog: Catalog) -> "Round":
+        return cls(items, (items >= 0) & (prices > 0) & ~catalog.immediate[items])
+
     def __getitem__(self, cases: Bools) -> "Round":
         return Round(self.items[cases], self.use_round[cases])
 
@@ -272,7 +277,7 @@ def next_round(step: Step) -> Round:
     if policy.in_rounds and policy.per_round != 1:
         items = _in_order(_places(step), policy.per_round)
     prices = np.take_along_axis(step.situation.price, items, axis=1)
-    return Round(items, (items >= 0) & (prices > 0) & ~policy.catalog.immediate[items])
+    return Round.of(items, prices, policy.catalog)
 
 
 def _places(step: Step) -> Floats:

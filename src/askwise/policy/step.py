@@ -73,6 +73,11 @@ class Step:
         """(cases,): whether a threshold on the prediction or on the gain could end the case here."""
         return ~(self.due.any(axis=1) | self.must_go_on | self.follows_protocol)
 
+    @property
+    def price(self) -> Floats:
+        """(cases,): of the next item. It means nothing for a case that has ended."""
+        return self._price_of(self.item)
+
     @lazy
     def far(self) -> Bools:
         """(cases, columns): the far values that nobody has confirmed. They hold up a case that would end."""
@@ -182,7 +187,7 @@ class Step:
         fits = eligible[np.arange(len(item)), item]
         stop = np.where(fits, GOING, BUDGET)
         if has_rules and policy.weighs_gain:
-            stop[self._not_worth_it(fits) & ~self.must_go_on] = NO_GAIN
+            stop[self._not_worth_it(item, fits) & ~self.must_go_on] = NO_GAIN
         if np.count_nonzero(fits) < len(fits):
             stop[~self.wanted.any(axis=1)] = NO_GAIN
             stop[~whole.offer.any(axis=1) & (has_rules | self.state.audited)] = EXHAUSTED
@@ -211,7 +216,7 @@ class Step:
         is_last = (self.state.rounds >= most) & ~self.state.audited
         return is_last & (offer & self.uses_round).any(axis=1)
 
-    def _not_worth_it(self, fits: Bools) -> Bools:
+    def _not_worth_it(self, item: Ints, fits: Bools) -> Bools:
         """Whether the gain of going on is too small. `fits` marks the cases that can afford an item."""
         policy = self.policy
         situation = self.situation
@@ -226,7 +231,14 @@ class Step:
         if policy.cutoffs.stop_at is not None:
             worth = self.assessment.worth
             poor |= fits & policy.cutoffs.settled(self.prediction, worth, self.layout.task)
+        if (rule := policy.rule) is not None:
+            purchase = (self.assessment.worth, self.assessment.outlay, self._price_of(item))
+            priority = rule.priority(self.prediction, *purchase, situation.spent, self.layout.task)
+            poor |= fits & (priority < rule.threshold)
         return poor
+
+    def _price_of(self, item: Ints) -> Floats:
+        return self.situation.price[np.arange(len(item)), item]
 
 
 def situation_of(state: State, policy: Policy, ordered: bool, in_round: Bools | None = None) -> Situation:

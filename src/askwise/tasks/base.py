@@ -137,6 +137,27 @@ class Task(ABC):
         """A method's `prediction` from `values`, corrected by a keyed sum and kept above a floor."""
         return prediction
 
+    # Quality
+
+    @abstractmethod
+    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
+        """The metrics that a policy can stop for. The first is the default for these outcomes."""
+
+    @abstractmethod
+    def quality(
+        self, metric: str, prediction: Floats, outputs: Floats, weights: Floats, belief: Floats | None = None
+    ) -> Floats:
+        """(weightings,): the metric under each row of `weights`, with a sign that makes more better.
+
+        `outputs` are the truth's, or those that the prediction `belief` expects. Errors are standardised.
+        """
+
+    def shown(self, metric: str, quality: float) -> float:
+        """A `quality` as the user knows it."""
+        if not self.is_numeric:
+            return quality
+        return -quality * (1.0 if metric == "relative_rmse" else self.scale)
+
     # The user's terms
 
     @abstractmethod

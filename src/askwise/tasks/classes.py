@@ -21,6 +21,25 @@ from askwise.schema.target_cells import class_spellings
 from askwise.tasks.base import Task, as_series, check_filled
 
 _LEAST_PROBABILITY = 1e-12
+_RARE = 0.4
+"""A class is rare below this part of an equal share: 20% of the cases, where there are two classes."""
+
+
+def has_rare_class(totals: Floats) -> bool:
+    """Whether one class has most of the cases, and another so few that accuracy would overlook it."""
+    present = totals[totals > 0]
+    return bool(2 * present.max() > present.sum() and present.min() < _RARE * present.mean())
+
+
+def _auroc(score: Floats, positive: Floats, weights: Floats) -> Floats:
+    """For each row of `weights`. `positive` is each case's chance of being one, and ties count half."""
+    order = np.argsort(score)
+    starts = np.unique(score[order], return_index=True)[1]
+    positives = np.add.reduceat((weights * positive)[:, order], starts, axis=1)
+    negatives = np.add.reduceat((weights * (1 - positive))[:, order], starts, axis=1)
+    pairs = positives.sum(axis=1) * negatives.sum(axis=1)
+    won = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+    return np.divide(won, pairs, out=np.full(len(won), 0.5), where=pairs > 0)
 
 
 def prediction_sets(proba: Floats, least: Any) -> Bools:
@@ -96,6 +115,18 @@ class ClassTask(Task):
 
     def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
         return class_folds(target, count, rng, groups)
+
+    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
+        is_rare = has_rare_class(self.prior(target, weights))
+        return ("auroc", "accuracy") if is_rare else ("accuracy", "auroc")
+
+    def quality(
+        self, metric: str, prediction: Floats, outputs: Floats, weights: Floats, belief: Floats | None = None
+    ) -> Floats:
+        if metric == "accuracy":
+            return weights @ outputs[np.arange(len(outputs)), self.decide(prediction)] / weights.sum(axis=1)
+        ranked = [1] if self.width == 2 else np.flatnonzero(outputs.any(axis=0))
+        return np.mean([_auroc(prediction[:, each], outputs[:, each], weights) for each in ranked], axis=0)
 
     def encode(self, y: Any) -> NDArray[Any]:
         cells = as_series(y)

@@ -18,6 +18,8 @@ from askwise.tasks.keyed_sum import KeyedSum
 
 _STRATA = 5
 _DIGITS = 10
+_MAE_OVER_RMSE = math.sqrt(2 / math.pi)
+"""For Gaussian errors."""
 _FEWEST_AT_CEILING = 5
 
 
@@ -91,6 +93,19 @@ class NumberTask(Task):
 
     def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
         return number_folds(target, count, rng, groups)
+
+    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
+        return ("rmse", "mae")
+
+    def quality(
+        self, metric: str, prediction: Floats, outputs: Floats, weights: Floats, belief: Floats | None = None
+    ) -> Floats:
+        squares = (prediction[:, 0] - outputs[:, 0]) ** 2
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        if belief is None and metric == "mae":
+            return -shares @ np.sqrt(squares)
+        rmse = np.sqrt(shares @ (squares if belief is None else squares + belief[:, 1] ** 2))
+        return -rmse * (_MAE_OVER_RMSE if metric == "mae" else 1.0)
 
     def encode(self, y: Any) -> NDArray[Any]:
         numbers = quantities(as_series(y), self.name)

@@ -93,6 +93,22 @@ class SeveralTasks(Task):
         blocks = [part.constrain(block, values) for part, block in self.blocks(prediction)]
         return np.concatenate(blocks, axis=-1)
 
+    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
+        return ("relative_rmse",) if self.is_numeric else ("accuracy",)
+
+    def quality(
+        self, metric: str, prediction: Floats, outputs: Floats, weights: Floats, belief: Floats | None = None
+    ) -> Floats:
+        """The weighted mean over the targets."""
+        widths = [part.class_count or 1 for part in self.parts]
+        truths = np.split(outputs, np.cumsum(widths)[:-1], axis=1)
+        beliefs = [None] * len(widths) if belief is None else self.split(belief)
+        each = [
+            part.quality(metric, block, truth, weights, believed)
+            for (part, block), truth, believed in zip(self.blocks(prediction), truths, beliefs, strict=True)
+        ]
+        return np.average(each, axis=0, weights=self.weights)
+
     def encode(self, y: Any) -> NDArray[Any]:
         """The columns of a DataFrame are found by name, and those of an array by position."""
         names = [part.name for part in self.parts]
