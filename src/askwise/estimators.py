@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -12,16 +13,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from askwise._fit import training
+from askwise._fit.history import read_history
 from askwise._fit.parameters import Parameters
 from askwise._live import acquisition, advising
 from askwise._live.advice import Advice
 from askwise._output.description import catalog_rows, describe
-from askwise._output.results import replay_table
+from askwise._output.results import checked_replay, replay_table
 from askwise._store.fitted import Fitted, read_model, write_model
+from askwise._utils import progress
 from askwise._utils.arrays import Floats
 from askwise.errors import AskwiseError
 from askwise.models import Method
 from askwise.models.base import Model
+from askwise.policy.table_checks import checked_batches, refuse_lacking
+from askwise.policy.thresholds import decide
 from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
 from askwise.tasks.labelled import LabelledCases
@@ -62,6 +67,12 @@ class _Estimator(BaseEstimator):
         Each column's question, choices, range, unit and missing codes. It overrides what is inferred.
     target_weights : dict, optional
         With several targets, how much each one counts in an item's gain. The default is 1.
+    metric : str, optional
+        What `mean_cost` and the default policy get the best of: "accuracy" or "auroc" for classes, and "rmse"
+        or "mae" for a number. The default is "auroc" where a class is rare, and otherwise the first.
+    goal : dict, optional
+        Arguments of `calibrate`, as in ``{"sensitivity": 0.95, "positive": "yes"}``. `fit` then sets a
+        quarter to a half of the rows aside, and certifies the model on them.
     """
 
     _numeric: ClassVar[bool]
@@ -80,6 +91,8 @@ class _Estimator(BaseEstimator):
         baseline: bool = True,
         codebook: Any = None,
         target_weights: Mapping[Any, float] | None = None,
+        metric: str | None = None,
+        goal: Mapping[str, Any] | None = None,
     ) -> None:
         self.catalog = catalog
         self.method = method
@@ -93,6 +106,8 @@ class _Estimator(BaseEstimator):
         self.baseline = baseline
         self.codebook = codebook
         self.target_weights = target_weights
+        self.metric = metric
+        self.goal = goal
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from past cases.
@@ -118,8 +133,24 @@ class _Estimator(BaseEstimator):
         >>> askwise.Classifier(method="tree").fit(X, y, groups=patient).classes_.tolist()
         ['ill', 'well']
         """
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, has_report: bool = False
+    ) -> tuple[int, LabelledCases | None]:
+        """Returns how many rows could be used, and the cases that were set aside for a report."""
         parameters = Parameters(**self.get_params(deep=False))
-        return self._holding(training.fit(X, y, parameters, self._numeric, sample_weight, groups))
+        history = read_history(X, y, sample_weight, groups, parameters, self._numeric)
+        if parameters.goal is None and not has_report:
+            self._holding(training.fit(history, parameters))
+            return len(history.outcomes), None
+
+        from askwise.guarantees.set_aside import fit_and_certify
+
+        fitted, unseen = fit_and_certify(history, parameters, has_report)
+        self._holding(fitted)
+        return len(history.outcomes), unseen
 
     def advise(
         self,
@@ -276,7 +307,8 @@ class _Estimator(BaseEstimator):
         Returns
         -------
         DataFrame
-            For each case its prediction, `cost`, `items` and `stop`.
+            For each case its prediction, `cost`, `items` and `stop`, and under `warnings` the columns
+            in which it has a far value.
 
         Examples
         --------
@@ -287,7 +319,8 @@ class _Estimator(BaseEstimator):
         1        ill   6.0  fever|swab
         """
         fitted = self._fitted
-        return replay_table(fitted, X, fitted.policy(policy), case_id)
+        with progress.shown():
+            return replay_table(fitted, X, fitted.policy(policy), case_id)
 
     def evaluate(
         self,
@@ -358,6 +391,9 @@ class _Estimator(BaseEstimator):
         by_class: bool = False,
         mean_cost: float | None = None,
         level: float = 0.95,
+        by: Any = None,
+        gaps: str | None = None,
+        case_id: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
         **policy: Any,
@@ -386,6 +422,13 @@ class _Estimator(BaseEstimator):
             The mean cost of a case, at most.
         level : float
             The confidence with which the guarantee holds.
+        by : str or array, optional
+            A column's name, or one value for each case. The promise then holds in each of these subgroups.
+        gaps : str, optional
+            "stay" states that what is empty in these rows could not be had live either. Otherwise a case that
+            asks for an empty cell counts as the worst that could happen.
+        case_id : str or array, optional
+            As in `replay`. With `audit`, `X` is taken for a log, and only its audited cases are used.
         sample_weight, groups : str or array, optional
             As in `fit`, or the name of a column of `X`.
         **policy
@@ -415,11 +458,14 @@ class _Estimator(BaseEstimator):
             by_class=by_class,
             mean_cost=mean_cost,
             level=level,
+            by=by,
+            gaps=gaps,
         )
         fitted = self._fitted
         cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight, groups)
         certified = copy.copy(self)
-        certified.fitted_ = calibrate(fitted, cases, goal, policy)
+        with progress.shown():
+            certified.fitted_ = calibrate(fitted, cases, goal, policy, case_id)
         return certified
 
     def monitor(self, log: Any, y: Any = None, *, case_id: Any = None, **policy: Any) -> "MonitorReport":
@@ -608,20 +654,23 @@ class _Estimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if isinstance(schema, TableSchema) and schema.named:
             self.feature_names_in_ = np.array(schema.header, dtype=object)
-        if not fitted.task.is_numeric:
+        if not self._numeric:
             classes = [part.classes for part in fitted.task.parts]
-            self.classes_ = classes if fitted.task.is_several else classes[0]
+            self.classes_ = classes if len(classes) > 1 else classes[0]
         return self
 
     def _predictions(self, X: Any) -> Floats:
         fitted = self._fitted
         model = fitted.advisor.model
-        batches = (cases.values for cases in fitted.schema.batches(X, model.batch))
-        parts = [fitted.task.constrain(model.predict(values), values) for values in batches]
+        policy = fitted.quiet_policy({})
+        parts = []
+        for cases in checked_batches(fitted.schema.batches(X, model.batch), policy):
+            refuse_lacking(cases.lacking, policy)
+            parts.append(fitted.task.constrain(model.predict(cases.values), cases.values))
         return np.concatenate(parts, dtype=float)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an earlier release lacks the parameters that came later."""
+        """A parameter that a pickle lacks gets its default."""
         super().__setstate__(vars(_Estimator()) | state)
 
     def __sklearn_tags__(self) -> Tags:
@@ -669,7 +718,10 @@ class Classifier(ClassifierMixin, _Estimator):
         return blocks if task.is_several else blocks[0]
 
     def predict(self, X: Any) -> Any:
-        """Give the likeliest class, from every cell that is not empty. No policy is run.
+        """Give the likeliest class, from every cell that is not empty.
+
+        A model that is calibrated for a sensitivity gives the answers of its certified policy instead, as
+        `replay` does, since only those keep the promise.
 
         Parameters
         ----------
@@ -685,8 +737,14 @@ class Classifier(ClassifierMixin, _Estimator):
         >>> model.predict(X[:4]).tolist()
         ['well', 'well', 'well', 'ill']
         """
-        task = self._fitted.task
-        return task.decode(task.decide(self._predictions(X)))
+        fitted = self._fitted
+        policy = fitted.quiet_policy({})
+        if fitted.certificate is not None and policy.cutoffs.flagged is not None:
+            batches = fitted.schema.batches(X, fitted.advisor.model.batch)
+            prediction = checked_replay(fitted, batches, replace(policy, audit=None)).prediction
+        else:
+            prediction = self._predictions(X)
+        return fitted.task.decode(decide(prediction, policy, fitted.task))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy of `predict`, which uses every column. `askwise.scorer` scores a policy.
@@ -793,6 +851,7 @@ def estimator_of(fitted: Fitted) -> Classifier | Regressor:
         random_state=fitted.settings["seed"],
         options=fitted.settings["options"] or None,
         baseline=bool(fitted.baselines),
+        metric=None if fitted.stopping is None else fitted.metric,
     )
     if isinstance(schema, ImageSchema):
         estimator.patch = schema.grid.patch

@@ -1,16 +1,17 @@
 """Lets scikit-learn's searches score a policy, where they would otherwise score `predict` on every column."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.pipeline import Pipeline
 
+from askwise._output.results import checked_replay
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.estimators import Classifier, Regressor
 from askwise.evaluation.metrics import METRICS, Scorer
 from askwise.policy.option_schema import checked
 from askwise.policy.options import Policy
-from askwise.policy.replay import replay
 from askwise.tasks import Task
 from askwise.tasks.labelled import LabelledCases
 
@@ -49,10 +50,25 @@ def scorer(metric: str, **policy: Any) -> "PolicyScorer":
     return PolicyScorer(metric, policy)
 
 
-@dataclass(frozen=True)
+@dataclass
 class PolicyScorer:
     metric: str
     policy: dict[str, Any]
+    weights_request: bool | str | None = True
+    """Whether scikit-learn routes `sample_weight` here, or the name under which it is passed."""
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        self.weights_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=self.weights_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Without routing, scikit-learn's searches ask a scorer this before they pass it weights."""
+        return True
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         while isinstance(estimator, Pipeline):
@@ -65,8 +81,8 @@ class PolicyScorer:
         policy = fitted.policy(self.policy)
         cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight)
         measure = self._measure(fitted.task, cases, policy)
-        outcome = replay(
-            fitted.advisor, fitted.schema.batches(cases.data, fitted.advisor.model.batch), policy
+        outcome = checked_replay(
+            fitted, fitted.schema.batches(cases.data, fitted.advisor.model.batch), policy
         )
         (value,) = measure(outcome.prediction, outcome.cost)[self.metric]
         return _SIGNS[self.metric] * float(value)

@@ -66,7 +66,9 @@ def choose_stopping(
     longest = (1.5 if advisor.model.is_slow else 3) * layout.horizon if is_wide else math.inf
     rule = MetricRule(metric, longest=longest, unit=layout.catalog.median_price)
 
-    count = np.clip(_MOST_ROWS * problem.effort, _FEWEST_ROWS, _MOST_ROWS) / (4 if advisor.model.is_slow else 1)
+    count = np.clip(_MOST_ROWS * problem.effort, _FEWEST_ROWS, _MOST_ROWS) / (
+        4 if advisor.model.is_slow else 1
+    )
     count = int(min(count, max(50, _NUMBERS / np.prod(recorded.shape[1:]))))
     is_valid = np.isin(shuffled, problem.valid)
     rows = np.r_[shuffled[is_valid], shuffled[~is_valid]][:count]
@@ -91,9 +93,13 @@ def _judged(advisor: Advisor, problem: Problem, recorded: Any, rows: Ints, rule:
     bills = paths.spent[:, -1]
     if math.isfinite(rule.longest):
         batches = np.array_split(values, math.ceil(len(rows) / advisor.model.batch))
-        everything = np.concatenate([problem.task.constrain(advisor.model.predict(each), each) for each in batches])
+        everything = np.concatenate(
+            [problem.task.constrain(advisor.model.predict(each), each) for each in batches]
+        )
         bills = catalog.bill(catalog.touched(cases.answered))
-    return _Judged(paths, everything, float(np.average(bills, weights=weights)), problem.target[rows], weights)
+    return _Judged(
+        paths, everything, float(np.average(bills, weights=weights)), problem.target[rows], weights
+    )
 
 
 def _with_density(rule: MetricRule, judged: _Judged, task: Task) -> MetricRule:
@@ -108,7 +114,9 @@ def _with_density(rule: MetricRule, judged: _Judged, task: Task) -> MetricRule:
 
 def _better_rule(rule: MetricRule, unseen: _Judged) -> MetricRule:
     """The even rule, if over the range of costs it is better by more than a standard error."""
-    curves = [CostCurve.of(unseen.paths, replace(rule, is_even=even), unseen.weights) for even in (False, True)]
+    curves = [
+        CostCurve.of(unseen.paths, replace(rule, is_even=even), unseen.weights) for even in (False, True)
+    ]
     leads = []
     for cost in _costs(curves[0])[:: _SETTINGS // 10]:
         by_metric, even = (unseen.quality(rule.metric, unseen.at(curve, cost), True) for curve in curves)
@@ -134,7 +142,9 @@ def _cheapest_as_good(curve: CostCurve, final: _Judged, unseen: _Judged) -> Stop
     best = unseen.quality(metric, unseen.everything, resampled=True)
 
     def believed(prediction: Floats) -> float:
-        return task.quality(metric, prediction, task.expected_outputs(final.everything), final.weights[None], final.everything)[0]
+        return task.quality(
+            metric, prediction, task.expected_outputs(final.everything), final.weights[None], final.everything
+        )[0]
 
     believed_best = believed(final.everything)
     all_gain = max(believed_best - believed(final.paths.prediction[:, 0]), 1e-12)

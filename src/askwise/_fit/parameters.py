@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from askwise._utils.arrays import Record
 from askwise._utils.limits import check_effort, check_seed
-from askwise.errors import AskwiseError, suggestion
+from askwise.errors import AskwiseError, listing, suggestion
 from askwise.models import Method, method_named, name_of
 from askwise.models.base import Model
 
@@ -32,6 +32,8 @@ class Parameters:
     baseline: bool
     codebook: Any
     target_weights: Mapping[Any, float] | None
+    metric: str | None = None
+    goal: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         check_effort(self.effort)
@@ -39,6 +41,8 @@ class Parameters:
             raise AskwiseError(f"horizon must be a whole number of items, 1 or more, not {self.horizon!r}.")
         if not isinstance(self.target_weights, Mapping | None):
             raise AskwiseError("target_weights must be a dict from each target's name to its weight.")
+        if not isinstance(self.goal, Mapping | None):
+            raise AskwiseError('goal must be a dict of what calibrate takes, as in {"max_error": 0.05}.')
         if isinstance(self.random_state, Integral):
             check_seed(self.random_state)
         if not method_named(self.method).takes_ordered and self.ordered:
@@ -55,6 +59,16 @@ class Parameters:
                 hint = suggestion(name, defaults) if defaults else "It takes none."
                 raise AskwiseError(f"The method {name_of(self.method)!r} has no option {name!r}. {hint}")
         return defaults | given
+
+    def metric_among(self, metrics: tuple[str, ...]) -> str:
+        """The first of `metrics` is the default."""
+        if self.metric is not None and self.metric not in metrics:
+            raise AskwiseError(
+                f"A policy for this target cannot stop for the metric {self.metric!r:.40}. "
+                f"Choose from {listing(metrics)}.",
+                ("metric",),
+            )
+        return self.metric or metrics[0]
 
     def draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):

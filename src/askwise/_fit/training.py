@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from askwise._fit.history import History, read_history
+from askwise._fit.default_policy import choose_stopping
+from askwise._fit.history import History
 from askwise._fit.parameters import Parameters, find_device
 from askwise._store.fitted import Fitted, layout_of
 from askwise._store.overlap import RowSketch
@@ -18,9 +18,9 @@ from askwise._utils.progress import track
 from askwise._utils.splits import resample
 from askwise._utils.threads import alongside
 from askwise.errors import AskwiseError
-from askwise.models import Method, fit_method, method_named, name_of
+from askwise.models import Method, fit_method, fit_method_with_early, method_named, name_of
 from askwise.models.base import Model, Problem
-from askwise.models.mixture.simulator import Simulator
+from askwise.models.mixture import Simulator
 from askwise.policy.orders import fit_static_order
 from askwise.policy.step import Advisor
 from askwise.policy.step_calibration import StepCalibration
@@ -90,17 +90,10 @@ class _Plan:
     device: str
     options: Record
     baselines: list[str]
+    metric: str
 
 
-def fit(
-    data: Any,
-    labels: Any,
-    parameters: Parameters,
-    numeric: bool,
-    sample_weight: Any = None,
-    groups: Any = None,
-) -> Fitted:
-    history = read_history(data, labels, sample_weight, groups, parameters, numeric)
+def fit(history: History, parameters: Parameters) -> Fitted:
     method = method_named(parameters.method)
     if history.task.is_several and not method.takes_several:
         raise AskwiseError(
@@ -116,6 +109,9 @@ def fit(
         device=find_device(parameters.device, method),
         options=parameters.options_over(method.options | ({} if history.is_table else ImageSchema.OPTIONS)),
         baselines=_baseline_names(parameters) if parameters.baseline and history.is_table else [],
+        metric=parameters.metric_among(
+            history.task.metrics(history.outcomes.target, history.outcomes.weights)
+        ),
     )
     return _fit(history, plan)
 
@@ -134,6 +130,7 @@ def refit(fitted: Fitted, cases: LabelledCases, effort: float | None = None) -> 
         device=find_device("auto", method),
         options=method.options | fitted.settings["options"],
         baselines=[name for name, advisor in fitted.baselines.items() if advisor is not fitted.advisor],
+        metric=fitted.metric,
     )
     return _fit(History(fitted.schema, fitted.layout.catalog, cases.data.values, fitted.task, cases), plan)
 
@@ -148,7 +145,7 @@ def _baseline_names(parameters: Parameters) -> list[str]:
 
 def _fit(history: History, plan: _Plan) -> Fitted:
     rng = np.random.default_rng(plan.seed)
-    rng.permutation(history.values.shape[0])
+    shuffled = rng.permutation(history.values.shape[0])
     seen_rows = (RowSketch.of(history.values),)
     problem, fold = _problem(history, plan, rng)
     task = problem.task
@@ -158,7 +155,9 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         return {name: _fit_baseline(name, problem, simulator) for name in plan.baselines}
 
     with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
-        advisor = _fit_advisor(plan.method, problem, simulator)
+        model, early = fit_method_with_early(plan.method, problem)
+        advisor = _advisor(model, problem, simulator)
+        stopping = choose_stopping(advisor, early, problem, history.values, plan.metric, shuffled)
         if plan.ordered and not task.is_numeric and not task.is_several:
             advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
         baselines = wait()
@@ -172,7 +171,17 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         "options": plan.options,
         "rows": len(fold),
     }
-    return Fitted(history.schema, task, plan.method, advisor, settings, baselines, simulator, seen_rows)
+    return Fitted(
+        history.schema,
+        task,
+        plan.method,
+        advisor,
+        settings,
+        baselines,
+        simulator,
+        seen_rows,
+        stopping=stopping,
+    )
 
 
 def _problem(history: History, plan: _Plan, rng: np.random.Generator) -> tuple[Problem, Ints]:
@@ -211,8 +220,7 @@ def _scikit_learn_silenced() -> Iterator[None]:
         yield
 
 
-def _fit_advisor(method: Method, problem: Problem, simulator: Simulator | None) -> Advisor:
-    model = fit_method(method, problem)
+def _advisor(model: Model, problem: Problem, simulator: Simulator | None) -> Advisor:
     rng = np.random.default_rng(problem.seed)
     count = len(problem.target)
     size = min(model.batch, _STATIC_ORDER_ROWS)
@@ -226,4 +234,5 @@ def _fit_advisor(method: Method, problem: Problem, simulator: Simulator | None) 
 
 def _fit_baseline(name: str, problem: Problem, simulator: Simulator | None) -> Advisor:
     layout = replace(problem.layout, ordered=False)
-    return _fit_advisor(name, replace(problem, layout=layout, options=method_named(name).options), simulator)
+    problem = replace(problem, layout=layout, options=method_named(name).options)
+    return _advisor(fit_method(name, problem), problem, simulator)

@@ -1,7 +1,7 @@
 """All that a fit leaves behind, which is all that the model file holds."""
 
-import os
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from askwise.catalog.items import Catalog
 from askwise.errors import AskwiseError, warn
 from askwise.models import Method, method_named, method_names, name_of, restore_method
 from askwise.models.base import Layout, Model
-from askwise.models.mixture.simulator import AnswerTable, Simulator
+from askwise.models.mixture import Simulator
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.mean_cost import Aiming, CostCurve
 from askwise.policy.metric_rule import MetricRule
@@ -92,7 +92,7 @@ class Fitted:
     baselines: Mapping[str, Advisor] = field(default_factory=dict)
     """The simple rivals that reports compare with, "panel" and "tree", fitted on the same rows."""
     simulator: Simulator | None = None
-    """A small model of the training table. Images have none, and neither have files of format 1."""
+    """A small model of the training table. Images have none."""
     seen_rows: tuple[RowSketch, ...] = ()
     """A sketch of each table that it learned from. A protocol has two: the model's, and its own."""
     certificate: Certificate | None = None
@@ -103,8 +103,6 @@ class Fitted:
     stopping: Stopping | None = None
     """Without it, a model buys everything by default, and `mean_cost` goes by simulated cases alone."""
     fingerprints: Any = ()
-    answer_table: AnswerTable | None = None
-    """What a file of format 1 has in place of a simulator."""
 
     @property
     def layout(self) -> Layout:
@@ -142,7 +140,9 @@ class Fitted:
         if self.certificate is not None:
             policy = self._calibrated.overridden(options, self.layout, self.schema)
         else:
-            standing = {name: value for name, value in self.standing_options.items() if options.get(name) is None}
+            standing = {
+                name: value for name, value in self.standing_options.items() if options.get(name) is None
+            }
             policy = Policy.read({**options, **standing}, self.layout, self.schema)
             policy = replace(policy, cutoffs=self.standing_cutoffs)
         self.check_rules(policy, options)
@@ -156,7 +156,7 @@ class Fitted:
 
     @property
     def default_options(self) -> Record:
-        """The stopping option that `fit` chose. A calibrated model and a protocol have a policy of their own."""
+        """The stopping option that `fit` chose. A calibrated model and a protocol have none."""
         has_own_policy = self.certificate is not None or self.advisor.model.is_protocol
         if has_own_policy or self.stopping is None or self.stopping.default_cost is None:
             return {}
@@ -238,7 +238,6 @@ class Fitted:
             "advisor": _advisor_record(self.advisor),
             "baselines": baselines,
             "simulator": self.simulator and self.simulator.to_record(),
-            "answer_table": self.answer_table and self.answer_table.to_record(),
             "seen_rows": [sketch.to_record() for sketch in self.seen_rows],
             "certificate": self.certificate and self.certificate.to_record(),
             "standing_options": self.standing_options,
@@ -254,14 +253,11 @@ class Fitted:
         layout = layout_of(schema, task, catalog, record["horizon"], record["ordered"])
         method = _method_of(record, own_method)
         simulator = record["simulator"] and Simulator.from_record(record["simulator"])
-        answer_table = record["answer_table"] and AnswerTable(**record["answer_table"])
 
         def restored(method: Method, part: Record, layout: Layout) -> Advisor:
             model = restore_method(method, part["model"], layout, isinstance(schema, ImageSchema))
             calibration = part["calibration"] and StepCalibration(**part["calibration"])
-            return Advisor(
-                model, part["static_order"], calibration=calibration, simulator=simulator or answer_table
-            )
+            return Advisor(model, part["static_order"], calibration=calibration, simulator=simulator)
 
         advisor = restored(method, record["advisor"], layout)
         baselines = {
@@ -281,7 +277,6 @@ class Fitted:
             standing_options=record["standing_options"],
             stopping=record["stopping"] and Stopping.from_record(record["stopping"]),
             standing_cutoffs=Cutoffs.from_record(record["standing_cutoffs"]),
-            answer_table=answer_table,
         )
 
     def to_bytes(self) -> bytes:

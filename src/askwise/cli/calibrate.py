@@ -10,44 +10,46 @@ from askwise.cli.options import (
     DataPath,
     ModelPath,
     PolicyFlags,
+    option_group,
     with_policy,
     with_reading,
 )
 from askwise.cli.printing import say
 
+_GOAL: dict[str, tuple[Any, str]] = {
+    "max_error": (float, "A goal: the share of wrong predictions, at most."),
+    "sensitivity": (float, "A goal: the share of the class --positive that is found, at least."),
+    "max_false_alarms": (float, "With --sensitivity: the share of other cases flagged, at most."),
+    "max_positives_low": (float, "A goal: the share of the class --positive that is ruled out, at most."),
+    "max_negatives_high": (float, "A goal: the share of the other cases that is ruled in, at most."),
+    "coverage": (float, "A goal: the share of prediction sets or intervals that hold the truth."),
+    "by_class": (bool, "With --coverage: guarantee it within each class."),
+    "mean_cost": (float, "A goal: the mean cost of a case, at most."),
+    "level": (float, "The confidence with which the guarantee holds. The default is 0.95."),
+    "by": (str, "A column of subgroups, such as sites, in each of which the promise must hold."),
+    "gaps": (str, "stay: what is empty in these rows could not be had live either."),
+}
+with_goal = option_group("goal", _GOAL, dict)
+"""The command takes `goal`, a dict of the arguments of `calibrate` that were given."""
+
 
 @with_reading
 @with_policy
+@with_goal
 def calibrate(
     model: ModelPath,
     data: DataPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write. It may be MODEL.")],
+    goal: dict[str, Any],
     policy: PolicyFlags,
     reading: Any,
-    max_error: Annotated[float | None, typer.Option(help="The share of wrong predictions, at most.")] = None,
-    sensitivity: Annotated[
-        float | None, typer.Option(help="The share of the class --positive that is found, at least.")
-    ] = None,
-    max_false_alarms: Annotated[
-        float | None, typer.Option(help="With --sensitivity: the share of other cases flagged, at most.")
-    ] = None,
-    max_positives_low: Annotated[
-        float | None, typer.Option(help="The share of the class --positive that is ruled out, at most.")
-    ] = None,
-    max_negatives_high: Annotated[
-        float | None, typer.Option(help="The share of the other cases that is ruled in, at most.")
-    ] = None,
-    coverage: Annotated[
-        float | None, typer.Option(help="The share of prediction sets or intervals that hold the truth.")
-    ] = None,
-    by_class: Annotated[
-        bool, typer.Option("--by-class", help="With --coverage: guarantee it within each class.")
-    ] = False,
-    mean_cost: Annotated[float | None, typer.Option(help="The mean cost of a case, at most.")] = None,
-    level: Annotated[float, typer.Option(help="The confidence with which the guarantee holds.")] = 0.95,
     target: TargetColumn = None,
     weight: WeightColumn = None,
     group: GroupColumn = None,
+    case_id: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="With --audit: the ids of a log, whose audited cases are used."),
+    ] = None,
 ) -> None:
     """Write a model that carries the cheapest policy that meets a goal. DATA must be unseen in training."""
     from askwise._utils.files import check_output
@@ -58,17 +60,12 @@ def calibrate(
     from askwise.estimators import load
 
     estimator = load(model)
+    cases, outcomes = labelled(estimator.fitted_, data, reading, target)
     certified = estimator.calibrate(
-        *labelled(estimator.fitted_, data, reading, target),
-        max_error=max_error,
-        sensitivity=sensitivity,
-        max_false_alarms=max_false_alarms,
-        max_positives_low=max_positives_low,
-        max_negatives_high=max_negatives_high,
-        coverage=coverage,
-        by_class=by_class,
-        mean_cost=mean_cost,
-        level=level,
+        cases,
+        outcomes,
+        case_id=case_id,
+        **goal,
         sample_weight=weight,
         groups=group,
         **priced(policy, reading),

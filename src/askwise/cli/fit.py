@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from askwise._utils.files import check_output
-from askwise.cli.options import DataPath, with_reading
+from askwise.cli.calibrate import with_goal
+from askwise.cli.options import DataPath, PolicyFlags, with_policy, with_reading
 from askwise.cli.printing import say
 from askwise.errors import AskwiseError
 
@@ -32,9 +33,13 @@ CodebookPath = Annotated[
 
 
 @with_reading
+@with_policy
+@with_goal
 def fit(
     data: DataPath,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    goal: dict[str, Any],
+    policy: PolicyFlags,
     reading: Any,
     target: Targets = None,
     target_weight: Annotated[
@@ -67,6 +72,15 @@ def fit(
     ignore: Ignored = None,
     categorical: Categorical = None,
     patch: Annotated[int | None, typer.Option(help="For images: the side of an item, in pixels.")] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            help="What the policy gets the best of: accuracy, auroc, rmse or mae. Found if not given."
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="An HTML report to write, on a fifth of the rows that is set aside.")
+    ] = None,
     effort: Annotated[float, typer.Option(help="Scales the time spent on fitting.")] = 1.0,
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
@@ -75,9 +89,15 @@ def fit(
         bool, typer.Option(help="Fit a fixed panel and a cascade too, for evaluate to compare with.")
     ] = True,
 ) -> None:
-    """Learn from past cases, and write a model file."""
+    """Learn from past cases, and write a model file.
+
+    With a goal, some rows are set aside and the model is certified on them. Policy options go with a goal.
+    """
     check_task(task)
-    check_output(output, data, catalog, codebook)
+    for path in filter(None, [output, report]):
+        check_output(path, data, catalog, codebook, *policy.files)
+    if report is not None and report.resolve() == output.resolve():
+        raise AskwiseError("--report and --output name the same file. Give each its own.")
     options = _pairs(option, "--option", "NAME=VALUE")
     target_weights = _pairs(target_weight, "--target-weight", "TARGET=WEIGHT")
 
@@ -116,13 +136,23 @@ def fit(
         baseline=baseline,
         codebook=codebook,
         target_weights=target_weights or None,
+        metric=metric,
+        goal=goal | policy or None,
     )
     if table is None:
-        model.fit(open_images(data))
+        used, unseen = model._fit(open_images(data), None, None, None, report is not None)
     else:
-        model.fit(table.cases, table.labels, sample_weight=table.weights, groups=table.groups)
+        used, unseen = model._fit(table.cases, table.labels, table.weights, table.groups, report is not None)
     model.save(output)
-    _say_summary(model.fitted_, table, output)
+    _say_summary(model.fitted_, table, output, used)
+    facts = model.info()
+    say((facts["guarantee"] or facts["default_policy"])["sentence"])
+    if report is not None and unseen is not None:
+        from askwise.evaluation.evaluate import evaluate
+
+        evaluation = evaluate(model.fitted_, unseen, {}, by=goal.get("by"))
+        evaluation.save(report)
+        say(f"Wrote {report}, on {len(unseen):,} cases that were set aside. {evaluation.headline}")
 
 
 def check_task(task: str | None) -> None:
@@ -143,7 +173,7 @@ def _pairs(texts: list[str] | None, flag: str, form: str) -> dict[str, Any]:
     return pairs
 
 
-def _say_summary(fitted: "Fitted", table: "TrainingTable | None", output: Path) -> None:
+def _say_summary(fitted: "Fitted", table: "TrainingTable | None", output: Path, used: int) -> None:
     from askwise.cli import summary
 
     rows = fitted.settings["rows"]
@@ -152,8 +182,10 @@ def _say_summary(fitted: "Fitted", table: "TrainingTable | None", output: Path) 
         for part in fitted.task.parts
     )
     say(f"Wrote {output}: {learned} from {len(fitted.layout.catalog)} items, on {rows:,} cases.")
+    if used > rows:
+        say(f"Another {used - rows:,} cases were set aside, to test it on.")
     if table is not None:
-        summary.say_rows(len(table.cases), rows)
+        summary.say_rows(len(table.cases), used)
         counted = table.targets if table.weights is None else table.targets[table.weights.astype(float) > 0]
         summary.say_targets(summary.describe_targets(fitted.task, counted))
         summary.say_kinds(fitted.schema.describe())

@@ -19,7 +19,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.text import amount
 from askwise.errors import AskwiseError, listing
 from askwise.guarantees import bounds
-from askwise.guarantees.sample import CalibrationSample, Promise, at_least, percent
+from askwise.guarantees.sample import CalibrationSample, Promise, Subgroup, at_least, percent
 from askwise.policy.cutoffs import Cutoffs
 from askwise.tasks import Task
 from askwise.tasks.classes import prediction_sets
@@ -31,6 +31,8 @@ _MOST_CHOOSING = 2000
 _THRESHOLDS_TRIED = 40
 _MARGIN = 1e-5
 """Keeps a case that ties with the threshold inside, whatever rounding its batch brings."""
+_ENDLESS = 1e20
+"""Only a case that was counted at its worst lies this many standard deviations out."""
 _BADLY = 0.1
 """A class is badly covered if it falls this far below the goal, and by more than chance."""
 
@@ -38,23 +40,26 @@ _BADLY = 0.1
 def certify(sample: CalibrationSample) -> Promise:
     goal = sample.goal
     choosing, testing = _split(sample)
-    tested = _part_sizes(sample, testing)
-    misses = np.array([bounds.most_failures(rows, 1 - goal.amount, _risk(sample)) for rows in tested])
+    tested = [subgroup.among(testing) for subgroup in sample.subgroups]
+    sizes = np.array([_part_sizes(sample, rows) for rows in tested])
+    misses = np.vectorize(bounds.most_failures)(sizes, 1 - goal.amount, _risk(sample))
     cutoffs = Cutoffs()
     if len(choosing):
-        cutoffs = _cheapest(sample, choosing, (misses + 1) / (tested + 1))
+        cutoffs = _cheapest(sample, choosing, ((misses + 1) / (sizes + 1)).min(axis=0))
 
     outcome = sample.replay(sample.policy_with(cutoffs))
-    scores = _scores_by_part(sample, outcome.prediction[testing], sample.truth[testing])
     limits = [
-        np.sort(part)[-1 - allowed] if allowed >= 0 else 0.0  # A limit of 0 puts a class in every set.
-        for part, allowed in zip(scores, misses, strict=True)
+        _limits(sample, outcome.prediction, rows, each) for rows, each in zip(tested, misses, strict=True)
     ]
-    cutoffs = _with_limits(sample, cutoffs, limits)
+    if np.max(limits) > _ENDLESS:
+        raise sample.refusal(f"a coverage of {percent(goal.amount)}", "The intervals would have no end.")
+    cutoffs = _with_limits(sample, cutoffs, np.max(limits, axis=0))
 
     inside = covered(outcome.prediction, sample.truth, sample.task, cutoffs)
     coverage = float(inside.mean(axis=0).min())
-    size = _mean_size(outcome.prediction, sample.task, cutoffs)
+    size = _mean_size(
+        outcome.prediction[~outcome.incomplete | outcome.incomplete.all()], sample.task, cutoffs
+    )
     if sample.task.is_numeric:
         kind = "intervals"
         observed = f"covered {coverage:.1%} with intervals {amount(size)} wide on average"
@@ -67,8 +72,15 @@ def certify(sample: CalibrationSample) -> Promise:
     claim = f"at least {percent(goal.amount)} of its prediction {kind} hold the true {truth}"
     if goal.by_class:
         claim += " in each class"
-    caveat = _always_included(sample, misses) if goal.by_class else _badly_covered(sample, inside)
+    caveat = _always_included(sample, misses.min(axis=0)) if goal.by_class else _badly_covered(sample, inside)
     return Promise(sample.policy_with(cutoffs), outcome, claim, [observed], measured, caveat)
+
+
+def _limits(sample: CalibrationSample, prediction: Floats, rows: Ints, misses: Ints) -> list[float]:
+    """For each part, the score that all but `misses` of `rows` stay within. 0 puts a class in every set."""
+    scores = _scores_by_part(sample, prediction[rows], sample.truth[rows])
+    pairs = zip(scores, misses, strict=True)
+    return [np.sort(part)[-1 - allowed] if allowed >= 0 else 0.0 for part, allowed in pairs]
 
 
 def covered(prediction: Floats, truth: Any, task: Task, cutoffs: Cutoffs) -> Bools:
@@ -104,11 +116,14 @@ def _split(sample: CalibrationSample) -> tuple[Ints, Ints]:
     """The rows that choose the stopping rule, and those that size the sets, which have the first claim."""
     rows = np.arange(len(sample))
     needed = bounds.rows_needed(1 - sample.goal.amount, _risk(sample))
-    parts = [rows]
-    if sample.goal.by_class:
-        parts = [rows[sample.truth == number] for number in range(sample.task.class_count)]
-    if (largest := max(map(len, parts))) < needed:
-        raise _refusal(sample, largest, needed)
+    parts = []
+    for subgroup in sample.subgroups:
+        own = [subgroup.among(rows)]
+        if sample.goal.by_class:
+            own = [own[0][sample.truth[own[0]] == number] for number in range(sample.task.class_count)]
+        if (largest := max(map(len, own))) < needed:
+            raise _refusal(sample, subgroup, largest, needed)
+        parts += own
     counts = [np.clip(len(part) - needed, 0, min(len(part) * 2 // 5, _MOST_CHOOSING)) for part in parts]
     if sum(counts) < _FEWEST_CHOOSING or sample.is_protocol:
         return rows[:0], rows
@@ -121,8 +136,8 @@ def _cheapest(sample: CalibrationSample, rows: Ints, miss_rates: Floats) -> Cuto
     sweep = sample.sweep(Cutoffs())[rows]
     counts = _part_sizes(sample, rows) + 1
     # One order statistic of a few rows is noisy, so the size is averaged over ten likely ones.
-    chances = np.linspace(0.05, 0.95, 10)[:, None]
-    quantiles = special.betaincinv(counts * (1 - miss_rates), counts * miss_rates, chances).T
+    levels = np.linspace(0.05, 0.95, 10)[:, None]
+    quantiles = special.betaincinv(counts * (1 - miss_rates), counts * miss_rates, levels).T
 
     def mean_size(index: int) -> float:
         prediction = sweep.predictions(index)
@@ -135,6 +150,9 @@ def _cheapest(sample: CalibrationSample, rows: Ints, miss_rates: Floats) -> Cuto
         return float(np.mean([_mean_size(prediction, sample.task, cutoffs) for cutoffs in candidates]))
 
     indices = sweep.spaced(_THRESHOLDS_TRIED)
+    if sample.incomplete_share:
+        # The longer a path, the likelier it is to meet a gap, so the smallest sets come from a cheaper rule.
+        indices = indices[np.argmin([mean_size(index) for index in indices]) :]
     largest = _LARGER * mean_size(indices[0])
     passed = bounds.passed_in_turn(mean_size(index) <= largest for index in indices)
     return sweep.at(indices[passed - 1])
@@ -208,11 +226,12 @@ def _always_included(sample: CalibrationSample, misses: Ints) -> str:
     )
 
 
-def _refusal(sample: CalibrationSample, rows: int, needed: int) -> AskwiseError:
+def _refusal(sample: CalibrationSample, subgroup: Subgroup, rows: int, needed: int) -> AskwiseError:
     best = at_least(1 - bounds.proven_rate(0, rows, _risk(sample)))
     each = " of each class" if sample.goal.by_class else ""
     return sample.refusal(
         f"a coverage of {percent(sample.goal.amount)}{each}",
         f"The best that {rows:,} rows can certify is {best}. "
         f"Ask for that, or give more rows: at least {needed:,}{each} are needed.",
+        subgroup,
     )

@@ -1,7 +1,6 @@
 """A limit on errors: exact binomial tests, from the most expensive threshold to the cheapest.
 
-With several targets a threshold passes only if each target passes. That needs no share of the risk for each
-target, since a false claim needs the worst of them to pass.
+With several targets a threshold passes only if each target passes, as it is with subgroups.
 """
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import special
 from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError
 from askwise.guarantees import bounds
-from askwise.guarantees.sample import CalibrationSample, Promise, at_most, mistakes, percent
+from askwise.guarantees.sample import CalibrationSample, Promise, Subgroup, at_most, mistakes, percent
 from askwise.guarantees.sweep import THRESHOLDS, Sweep
 from askwise.policy.cutoffs import Cutoffs
 
@@ -25,9 +24,12 @@ def certify(sample: CalibrationSample) -> Promise:
     sweep = sample.sweep(Cutoffs())
     errors = _errors(sample, sweep)
     risks = _risks(sample)
-    index = bounds.last_passed(special.bdtr(errors, len(sample), goal.amount), risks)
+    sizes = np.array([[subgroup.members.sum()] for subgroup in sample.subgroups])
+    p_values = special.bdtr(errors, sizes, goal.amount)
+    index = bounds.last_passed(p_values.max(axis=0), risks)
     if index is None:
-        raise _refusal(sample, errors, risks)
+        worst = int(p_values[:, risks > 0].min(axis=1).argmax())
+        raise _refusal(sample, sample.subgroups[worst], errors[worst], risks)
 
     policy = sample.policy_with(sweep.at(index))
     outcome = sample.replay(policy)
@@ -41,11 +43,14 @@ def certify(sample: CalibrationSample) -> Promise:
 
 
 def _errors(sample: CalibrationSample, sweep: Sweep) -> Ints:
-    """(thresholds,): the number of wrong predictions, for the target that has most."""
+    """(subgroups, thresholds): the number of wrong predictions, for the target that has most."""
     states = sweep.prediction.swapaxes(0, 1)
     wrong = np.stack([mistakes(state, sample.truth, sample.task, sample.policy) for state in states], axis=1)
-    by_target = [sweep.totals(wrong[:, :, target]) for target in range(wrong.shape[2])]
-    return np.max(by_target, axis=0).astype(int)
+    totals = [
+        [sweep.totals(of_target & subgroup.members[:, None]) for of_target in wrong.transpose(2, 0, 1)]
+        for subgroup in sample.subgroups
+    ]
+    return np.max(totals, axis=1).round().astype(int)
 
 
 def _risks(sample: CalibrationSample) -> Floats:
@@ -64,9 +69,9 @@ def _risks(sample: CalibrationSample) -> Floats:
     return risks
 
 
-def _refusal(sample: CalibrationSample, errors: Ints, risks: Floats) -> AskwiseError:
+def _refusal(sample: CalibrationSample, subgroup: Subgroup, errors: Ints, risks: Floats) -> AskwiseError:
     goal = sample.goal
-    rows = len(sample)
+    rows = int(subgroup.members.sum())
     starts = [(int(errors[index]), float(risks[index])) for index in np.flatnonzero(risks)]
     # Asking for the best bound must succeed, though a looser goal may bring the reserve into use.
     surely_available = goal.risk * (1 - _RESERVE)
@@ -89,4 +94,4 @@ def _refusal(sample: CalibrationSample, errors: Ints, risks: Floats) -> AskwiseE
             f"Ask for that, or {remedy}: at this error rate no number of rows is enough, and "
             f"even a model that never errs needs {bounds.rows_needed(goal.amount, goal.risk):,} rows."
         )
-    return sample.refusal(f"at most {percent(goal.amount)} errors", reasons)
+    return sample.refusal(f"at most {percent(goal.amount)} errors", reasons, subgroup)

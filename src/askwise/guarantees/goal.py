@@ -1,11 +1,13 @@
 """What a user asks to be guaranteed."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
 from askwise._utils.arrays import Record
-from askwise.errors import AskwiseError, listing
+from askwise.errors import AskwiseError, listing, suggestion
+from askwise.policy.option_schema import FIELDS
 from askwise.tasks import Task
 
 _KINDS = {
@@ -44,6 +46,19 @@ class Goal:
     """The share of positive cases that may end in the zone "low"."""
     max_negatives_high: float | None = None
     """The share of the other cases that may end in the zone "high"."""
+    by: Any = None
+    """The name of a column, or a value for each row given: the subgroups in which the promise must hold."""
+    gaps: str | None = None
+    """ "stay" if what is empty in the rows could not be had live either."""
+
+    @classmethod
+    def with_options(cls, given: Mapping[str, Any]) -> tuple["Goal", dict[str, Any]]:
+        """The goal among the arguments of `calibrate`, and the rest, which are policy options."""
+        names = {field.name for field in fields(cls)}
+        for name in given.keys() - names - set(FIELDS):
+            raise AskwiseError(f"There is no goal or option {name!r}. {suggestion(name, [*names, *FIELDS])}")
+        goal = cls(**{name: value for name, value in given.items() if name in names})
+        return goal, {name: value for name, value in given.items() if name not in names}
 
     def __post_init__(self) -> None:
         if len({_KINDS[name] for name in self._given}) > 1:
@@ -53,6 +68,8 @@ class Goal:
             )
         if self.max_false_alarms is not None and self.sensitivity is None:
             raise _needs("max_false_alarms", "sensitivity")
+        if self.gaps not in (None, "stay"):
+            raise AskwiseError(f"gaps can only be 'stay', not {self.gaps!r:.40}.", ("gaps",))
         if self.by_class and self.coverage is None:
             raise _needs("by_class", "coverage")
         for name in (*_SHARES, "mean_cost"):
@@ -96,16 +113,10 @@ class Goal:
                 "and max_negatives_high, as in --max-error 0.05."
             )
         asked = "by_class" if self.by_class else next(iter(self._given), "rule_out")
-        if task.is_numeric and (self.is_per_class or self.kind == "max_error"):
-            raise AskwiseError(
-                f"{asked} is for classes, and {task.name!r} is a number. Use coverage or mean_cost.", (asked,)
-            )
-        if task.is_several and self.is_per_class:
-            raise AskwiseError(
-                f"{asked} is for a single target, and this model has {len(task.parts)}. "
-                "Use max_error, coverage or mean_cost.",
-                (asked,),
-            )
+        if self.is_per_class or self.kind == "max_error":
+            task.require_classes(asked, "coverage or mean_cost")
+        if self.is_per_class:
+            task.require_one_target(asked, "max_error, coverage or mean_cost")
         if self.positive is not None:
             if self.kind not in ("sensitivity", "zones") and not has_zones:
                 raise _needs("positive", "sensitivity or a goal for the zones")
@@ -119,7 +130,8 @@ class Goal:
     def to_record(self) -> Record:
         shares = {name: value for name, value in vars(self).items() if name in (*_SHARES, "mean_cost")}
         record = {name: value for name, value in shares.items() if value is not None}
-        return record | ({"by_class": True} if self.by_class else {})
+        flags = {"by_class": self.by_class, "gaps": self.gaps}
+        return record | {name: value for name, value in flags.items() if value}
 
 
 def _needs(name: str, other: str) -> AskwiseError:

@@ -1,9 +1,14 @@
-"""The rows that a guarantee rests on, and the words in which it is given or refused."""
+"""The rows that a guarantee rests on, and the words in which it is given or refused.
+
+Where a case asks for a cell that its row lacks, nobody knows how it would have gone on live. From there on
+it counts as the worst that could happen: a wrong answer, or the largest bill. So a proof holds whatever the
+cell held.
+"""
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +16,24 @@ from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.errors import AskwiseError
 from askwise.guarantees.goal import Goal
-from askwise.guarantees.sweep import Sweep, Trajectories
+from askwise.guarantees.sweep import Sweep
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.options import Policy
+from askwise.policy.paths import Paths
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.step import Advisor
 from askwise.policy.thresholds import decide
 from askwise.schema.cases import Cases
 from askwise.tasks import Task
+
+
+class Subgroup(NamedTuple):
+    name: str | None
+    """None if it is all the rows."""
+    members: Bools
+
+    def among(self, rows: Ints) -> Ints:
+        return rows[self.members[rows]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,9 @@ class CalibrationSample:
     policy: Policy
     """What the user has fixed. Calibration adds cutoffs."""
     goal: Goal
+    subgroups: list[Subgroup]
+    """A policy passes only if it passes in each. That needs no share of the risk for each subgroup, since a
+    false claim needs the worst of them to pass."""
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -49,17 +67,32 @@ class CalibrationSample:
         return self.policy.in_rounds and self.policy.per_round != 1 and not self.is_protocol
 
     @lazy
-    def paths(self) -> Trajectories:
-        return Trajectories.of(self.advisor, self.parts(), self.policy)
+    def paths(self) -> Paths:
+        """With no threshold, and with the gaps at their worst."""
+        paths = self._recorded
+        prediction, spent = self._at_worst(paths.prediction, paths.spent, paths.incomplete, self.policy)
+        return replace(paths, prediction=prediction, spent=spent)
+
+    @lazy
+    def incomplete_share(self) -> float:
+        """The share of the rows that lack a cell which the policy could ask for, and are doubted for it."""
+        return float((self._recorded.incomplete[:, -1] & self._doubted).mean())
 
     def sweep(self, cutoffs: Cutoffs) -> Sweep:
         if not self.needs_replays:
-            return Sweep.cut(self.paths, cutoffs)
+            return replace(
+                Sweep.cut(self._recorded, cutoffs), prediction=self.paths.prediction, spent=self.paths.spent
+            )
         price = self.policy.catalog.typical_cost
         return Sweep.replayed(lambda each: self.replay(self.policy_with(each)), cutoffs, price)
 
     def replay(self, policy: Policy) -> Outcome:
-        return replay(self.advisor, self.parts(), policy)
+        run = self._recorded.outcome if "_recorded" in vars(self) else replay
+        outcome = run(self.advisor, self.parts(), policy)
+        prediction, cost = self._at_worst(outcome.prediction, outcome.cost, outcome.incomplete, policy)
+        return replace(
+            outcome, prediction=prediction, cost=cost, incomplete=outcome.incomplete & self._doubted
+        )
 
     def policy_with(self, cutoffs: Cutoffs) -> Policy:
         if self.is_protocol:
@@ -71,10 +104,55 @@ class CalibrationSample:
         shuffled = np.random.default_rng(self.policy.seed).permutation(rows)
         return shuffled[:count], shuffled[count:]
 
-    def refusal(self, claim: str, reasons: str) -> AskwiseError:
+    def refusal(self, claim: str, reasons: str, subgroup: Subgroup | None = None) -> AskwiseError:
+        where = "" if subgroup is None or subgroup.name is None else f" in the subgroup {subgroup.name!r}"
         return AskwiseError(
-            f"Cannot certify {claim} with {percent(self.goal.level)} confidence. {reasons}", self.goal.field
+            f"Cannot certify {claim}{where} with {percent(self.goal.level)} confidence. {reasons}",
+            self.goal.field,
         )
+
+    @lazy
+    def _recorded(self) -> Paths:
+        return Paths.of(self.advisor, self.parts(), self.policy)
+
+    @lazy
+    def _doubted(self) -> Bools:
+        """The rows whose gaps count against them. A sensitivity alone promises nothing of the negatives."""
+        goal = self.goal
+        doubted = np.full(len(self), goal.gaps != "stay")
+        if goal.kind == "sensitivity" and goal.max_false_alarms is None:
+            doubted &= self.truth == self.task.class_number(goal.positive)
+        return doubted
+
+    def _at_worst(
+        self, prediction: Floats, spent: Floats, incomplete: Bools, policy: Policy
+    ) -> tuple[Floats, Floats]:
+        """The arrays are for cases, or for cases and states."""
+        is_unknown = (incomplete.T & self._doubted).T
+        if not is_unknown.any():
+            return prediction, spent
+        if self.goal.kind == "mean_cost":
+            return prediction, np.where(is_unknown, largest_bill(policy), spent)
+        positive = self.policy.positive_class
+        if self.goal.positive is not None:
+            positive = self.task.class_number(self.goal.positive)
+        worst = prediction.copy()
+        worst[is_unknown] = self.task.wrong_prediction(self.truth, positive or 0)[is_unknown.nonzero()[0]]
+        return worst, spent
+
+
+def largest_bill(policy: Policy) -> float:
+    """Compulsory items are bought even past the budget."""
+    catalog = policy.catalog
+
+    def most_for(items: Bools) -> float:
+        """The bill if each of `items` has a round of its own."""
+        times_needed = catalog.needs_fee[items].sum(axis=0)
+        payments = np.where(catalog.each_round, times_needed, times_needed > 0)
+        return float(catalog.bill(items[None], payments[None])[0])
+
+    compulsory = catalog.with_prerequisites(catalog.always[None])[0]
+    return min(max(policy.budget, most_for(compulsory)), most_for(~policy.closed[0]))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,12 @@
-"""A floor on sensitivity: rules are put in order on the negative cases and tested on the positive ones."""
+"""A floor on sensitivity: rules are put in order on the negative cases and tested on the positive ones.
+
+The test reads only positive cases, so the negative ones are free for choosing rules. They also estimate how
+many positives a rule would miss. For each negative case left unflagged at probability p, a calibrated model
+expects p / (1 - p) positives to be left unflagged too. There are two choices of p, and each can be too low:
+p where the case stopped, if it stopped on a chance dip, and p after buying everything, if that separates the
+classes. So the larger of the two sums is used. These estimates only put the rules in order, and the guarantee
+does not depend on them.
+"""
 
 import math
 from collections.abc import Iterable
@@ -10,19 +18,10 @@ from scipy import special
 from askwise._utils.arrays import Floats, Ints
 from askwise.errors import AskwiseError, warn
 from askwise.guarantees import bounds
-from askwise.guarantees.sample import CalibrationSample, Promise, at_least, at_most, percent
+from askwise.guarantees.sample import CalibrationSample, Promise, Subgroup, at_least, at_most, percent
 from askwise.guarantees.sweep import THRESHOLDS, Sweep
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.thresholds import decide
-
-# Candidate rules for flagging one class, judged on the cases that are not of that class.
-#
-# The test of sensitivity reads only positive cases, so the negative ones are free for choosing rules. They
-# also estimate how many positives a rule would miss. For each negative case left unflagged at probability p,
-# a calibrated model expects p / (1 - p) positives to be left unflagged too. There are two choices of p, and
-# each can be too low: p where the case stopped, if it stopped on a chance dip, and p after buying everything,
-# if that separates the classes. So the larger of the two sums is used. These estimates only put the rules in
-# order, and the guarantee does not depend on them.
 
 FLAG_AT = np.r_[0.0, special.expit(np.arange(-16.01, 16, 0.03)), 2.0]
 """The values of `Cutoffs.flag_at`, from flagging everyone to no one. They do not depend on the rows."""
@@ -97,8 +96,6 @@ def _odds(proba: Floats) -> Floats:
     return np.maximum(proba, 1e-9) / np.maximum(1 - proba, 1 / _MOST_ODDS)
 
 
-# A floor on sensitivity: rules are put in order on the negative cases and tested on the positive ones.
-
 _MORE_ALARMS = 0.02
 """With no cap: how many more false alarms are accepted than from buying everything."""
 _MOST_CHOOSING = 3000
@@ -129,9 +126,10 @@ def certify(sample: CalibrationSample) -> Promise:
     outcome = sample.replay(policy)
     flagged = decide(outcome.prediction, policy) == positive
     if flagged.all():
-        warn(
-            "This sensitivity can be certified only by flagging every case. Ask for less, or give more rows."
-        )
+        advice = "only by flagging every case. Ask for less, or give more rows."
+        if sample.incomplete_share:
+            raise _refusal(sample, f"It could be kept {advice}")
+        warn(f"This sensitivity can be certified {advice}")
 
     found = float(flagged[positives].mean())
     false_alarms = float(flagged[negatives].mean())
@@ -155,16 +153,16 @@ def certify(sample: CalibrationSample) -> Promise:
 def _uncapped(sample: CalibrationSample, positive: int, positives: Ints, negatives: Ints) -> Cutoffs:
     """The sequence of rules starts by flagging everyone, and allows ever more misses."""
     goal = sample.goal
-    allowed = bounds.most_failures(len(positives), 1 - goal.amount, goal.risk)
-    if allowed < 0:
-        raise _too_few_found(sample, 0, len(positives), goal.risk)
+    for subgroup in sample.subgroups:
+        if bounds.most_failures(count := len(subgroup.among(positives)), 1 - goal.amount, goal.risk) < 0:
+            raise _too_few_found(sample, subgroup, 0, count, goal.risk)
     sweeps = _sweeps(sample, positive)
     choosing, _ = sample.split(negatives, _MOST_CHOOSING)
     rules = Rules.on(_of(sweeps, choosing).values(), positive)
     levels = np.r_[0.0, rules.misses.max() * np.geomspace(1e-7, 1, 500)]
     everyone = Cutoffs(float(THRESHOLDS[-1]), positive, flag_at=0.0)
     sequence = [everyone, *rules.within(_MORE_ALARMS, levels)]
-    return sequence[_passed(_of(sweeps, positives), sequence, allowed) - 1]
+    return _last_passed(sample, sweeps, positives, sequence, goal.risk)
 
 
 def _capped(sample: CalibrationSample, positive: int, positives: Ints, negatives: Ints) -> Cutoffs:
@@ -178,25 +176,25 @@ def _capped(sample: CalibrationSample, positive: int, positives: Ints, negatives
     cap_risk = goal.risk * float(np.clip(len(positives) / len(sample), 0.1, 0.5))
     miss_risk = goal.risk - cap_risk
     choosing, testing = sample.split(negatives, min(math.ceil(len(negatives) / 5), _MOST_CHOOSING))
-    first_alarms = bounds.most_failures(len(testing), goal.max_false_alarms, cap_risk / 2)
-    later_alarms = bounds.most_failures(len(testing), goal.max_false_alarms, cap_risk / 2 / _CAPPED_RULES)
-    if first_alarms < 0:
-        raise _too_few_negatives(sample, len(negatives), len(testing), cap_risk / 2)
+    tested = [subgroup.among(testing) for subgroup in sample.subgroups]
+    first_alarms, later_alarms = (
+        [bounds.most_failures(len(rows), goal.max_false_alarms, risk) for rows in tested]
+        for risk in (cap_risk / 2, cap_risk / 2 / _CAPPED_RULES)
+    )
+    for subgroup, rows, allowed in zip(sample.subgroups, tested, first_alarms, strict=True):
+        if allowed < 0:
+            raise _too_few_negatives(
+                sample, subgroup, len(subgroup.among(negatives)), len(rows), cap_risk / 2
+            )
 
     sweeps = _sweeps(sample, positive)
-    found = _of(sweeps, positives)
-    tested = _of(sweeps, testing)
-    sequence = [_flagging(tested, Cutoffs(flagged=positive), first_alarms)]
-    if later_alarms >= 0:
-        rules = Rules.on(_of(sweeps, choosing).values(), positive).under(
-            later_alarms / len(testing), _CAPPED_RULES
-        )
-        sequence += [_flagging(tested, cutoffs, later_alarms) for cutoffs in rules]
-    allowed = bounds.most_failures(len(positives), 1 - goal.amount, miss_risk)
-    passed = _passed(found, sequence, allowed)
-    if not passed:
-        raise _too_few_found(sample, _missed(found, sequence[0]), len(positives), miss_risk)
-    return sequence[passed - 1]
+    of_tested = [_of(sweeps, rows) for rows in tested]
+    sequence = [_flagging(of_tested, Cutoffs(flagged=positive), first_alarms)]
+    if min(later_alarms) >= 0:
+        cap = min(allowed / len(rows) for allowed, rows in zip(later_alarms, tested, strict=True))
+        rules = Rules.on(_of(sweeps, choosing).values(), positive).under(cap, _CAPPED_RULES)
+        sequence += [_flagging(of_tested, cutoffs, later_alarms) for cutoffs in rules]
+    return _last_passed(sample, sweeps, positives, sequence, miss_risk)
 
 
 def _sweeps(sample: CalibrationSample, positive: int) -> Sweeps:
@@ -208,16 +206,29 @@ def _of(sweeps: Sweeps, rows: Ints) -> Sweeps:
     return {pivot: sweep[rows] for pivot, sweep in sweeps.items()}
 
 
-def _flagging(negatives: Sweeps, cutoffs: Cutoffs, false_alarms: int) -> Cutoffs:
-    """`cutoffs` with the lowest threshold that flags at most this many."""
-    proba = _final_proba(negatives, cutoffs)
-    (cleared,) = unflagged(proba, None)
-    lowest = np.argmax(cleared >= len(proba) - false_alarms)
+def _flagging(negatives: list[Sweeps], cutoffs: Cutoffs, false_alarms: list[int]) -> Cutoffs:
+    """`cutoffs` with the lowest threshold that flags at most this many in each subgroup."""
+    lowest = 0
+    for sweeps, allowed in zip(negatives, false_alarms, strict=True):
+        proba = _final_proba(sweeps, cutoffs)
+        (cleared,) = unflagged(proba, None)
+        lowest = max(lowest, int(np.argmax(cleared >= len(proba) - allowed)))
     return replace(cutoffs, flag_at=float(FLAG_AT[lowest]))
 
 
-def _passed(positives: Sweeps, sequence: list[Cutoffs], allowed: int) -> int:
-    return bounds.passed_in_turn(_missed(positives, cutoffs) <= allowed for cutoffs in sequence)
+def _last_passed(
+    sample: CalibrationSample, sweeps: Sweeps, positives: Ints, sequence: list[Cutoffs], risk: float
+) -> Cutoffs:
+    """The last rule before one misses too many of the positives of some subgroup."""
+    for subgroup in sample.subgroups:
+        rows = subgroup.among(positives)
+        found = _of(sweeps, rows)
+        allowed = bounds.most_failures(len(rows), 1 - sample.goal.amount, risk)
+        passed = bounds.passed_in_turn(_missed(found, cutoffs) <= allowed for cutoffs in sequence)
+        if not passed:
+            raise _too_few_found(sample, subgroup, _missed(found, sequence[0]), len(rows), risk)
+        sequence = sequence[:passed]
+    return sequence[-1]
 
 
 def _missed(positives: Sweeps, cutoffs: Cutoffs) -> int:
@@ -229,14 +240,18 @@ def _final_proba(sweeps: Sweeps, cutoffs: Cutoffs) -> Floats:
     return sweep.predictions(sweep.index_of(cutoffs))[:, cutoffs.flagged]
 
 
-def _too_few_found(sample: CalibrationSample, missed: int, positives: int, risk: float) -> AskwiseError:
+def _too_few_found(
+    sample: CalibrationSample, subgroup: Subgroup, missed: int, positives: int, risk: float
+) -> AskwiseError:
     miss_rate = 1 - sample.goal.amount
     best = at_least(1 - bounds.proven_rate(missed, positives, risk))
     reasons = f"These rows hold {positives:,} positive cases"
     if missed:
         reasons += f", and within the cap the model misses {missed:,} of them even buying all that it may"
     reasons += f", so the best sensitivity that can be certified is {best}. "
-    if missed / positives >= miss_rate:
+    if not positives:
+        reasons += "Give rows with positive cases."
+    elif missed / positives >= miss_rate:
         reasons += "Ask for that, or allow more false alarms: more rows alone are unlikely to be enough."
     else:
         needed = bounds.rows_needed(miss_rate, risk, missed / positives)
@@ -244,20 +259,24 @@ def _too_few_found(sample: CalibrationSample, missed: int, positives: int, risk:
         reasons += (
             f"Ask for that, or give more rows: {needed:,} positives are needed, or about {rows:,} rows."
         )
-    return _refusal(sample, reasons)
+    return _refusal(sample, reasons, subgroup)
 
 
-def _too_few_negatives(sample: CalibrationSample, negatives: int, tested: int, risk: float) -> AskwiseError:
+def _too_few_negatives(
+    sample: CalibrationSample, subgroup: Subgroup, negatives: int, tested: int, risk: float
+) -> AskwiseError:
     needed = math.ceil(1.25 * bounds.rows_needed(sample.goal.max_false_alarms or 0.0, risk)) + 1
+    rows = math.ceil(needed * len(sample) / max(negatives, 1))
     return _refusal(
         sample,
         f"These rows hold {negatives:,} negative cases, so the lowest cap that can be certified is "
         f"{at_most(bounds.proven_rate(0, tested, risk))}. Raise the cap, or give more rows: at least "
-        f"{needed:,} negatives are needed, or about {math.ceil(needed * len(sample) / negatives):,} rows.",
+        f"{needed:,} negatives are needed, or about {rows:,} rows.",
+        subgroup,
     )
 
 
-def _refusal(sample: CalibrationSample, reasons: str) -> AskwiseError:
+def _refusal(sample: CalibrationSample, reasons: str, subgroup: Subgroup | None = None) -> AskwiseError:
     cap = sample.goal.max_false_alarms
     capped = "" if cap is None else f" and at most {percent(cap)} false alarms"
-    return sample.refusal(f"a sensitivity of {percent(sample.goal.amount)}{capped}", reasons)
+    return sample.refusal(f"a sensitivity of {percent(sample.goal.amount)}{capped}", reasons, subgroup)

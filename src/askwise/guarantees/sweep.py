@@ -1,20 +1,15 @@
 """The outcome at every stopping threshold, as a rule from one replay whose paths are cut short."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.lazy import lazy
 from askwise.policy.cutoffs import Cutoffs
-from askwise.policy.options import Policy
 from askwise.policy.paths import Paths
-from askwise.policy.replay import Outcome, replay
-from askwise.policy.step import Advisor, Step
-from askwise.schema.cases import Cases
-from askwise.tasks import Task
+from askwise.policy.replay import Outcome
 
 THRESHOLDS = np.r_[0.0, 10 ** np.arange(-24, 10, 1 / 32)]
 """The values of `Cutoffs.stop_at`, from never stopping early to always. They do not depend on the rows."""

@@ -8,6 +8,7 @@ binomial-corrected quantile, and the highest along the negatives' paths settle `
 With rounds the thresholds change the paths, so a fixed sequence of ever wider zones is replayed instead.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +18,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats
 from askwise.errors import AskwiseError
 from askwise.guarantees import bounds
-from askwise.guarantees.sample import CalibrationSample, Promise, at_most, percent, rounded_up
+from askwise.guarantees.sample import CalibrationSample, Promise, Subgroup, at_most, percent, rounded_up
 from askwise.policy.options import Policy
 from askwise.policy.thresholds import ZONES, zones
 
@@ -70,12 +71,11 @@ def certify(sample: CalibrationSample) -> Promise:
     observed = []
     measured = {"undecided": float(np.mean(zones(outcome.prediction, policy) == ZONES.index("undecided")))}
     for side in sides:
-        wrong = side.holds(outcome.prediction, policy)[side.members(is_positive)]
+        is_wrong = side.holds(outcome.prediction, policy)
+        wrong = is_wrong[side.members(is_positive)]
         limit = getattr(goal, side.limit)
         if getattr(sample.policy, side.option) is not None:
-            proven = bounds.proven_rate(int(wrong.sum()), len(wrong), risk)
-            if proven > (limit or proven) or proven == 1:
-                raise _refusal(sample, side, int(wrong.sum()), len(wrong), risk)
+            proven = max(_proven(sample, side, subgroup, is_wrong, risk) for subgroup in sample.subgroups)
             limit = limit or rounded_up(proven)
         limits[side.limit] = limit
         threshold = f"{side.option} {getattr(policy, side.option):.9g}"
@@ -89,6 +89,20 @@ def certify(sample: CalibrationSample) -> Promise:
     return Promise(policy, outcome, " and ".join(claims), observed, measured, meaning, limits)
 
 
+def _proven(sample: CalibrationSample, side: Side, subgroup: Subgroup, is_wrong: Bools, risk: float) -> float:
+    """The share of mistakes that a subgroup's rows prove. It is refused if that is past the goal's limit."""
+    wrong = is_wrong[_counted(sample, side, subgroup)]
+    proven = bounds.proven_rate(int(wrong.sum()), len(wrong), risk)
+    if proven > (getattr(sample.goal, side.limit) or proven) or proven == 1:
+        raise _refusal(sample, side, subgroup, int(wrong.sum()), len(wrong), risk)
+    return proven
+
+
+def _counted(sample: CalibrationSample, side: Side, subgroup: Subgroup) -> Bools:
+    """The cases of a subgroup for which the zone would be a mistake."""
+    return side.members(sample.truth == sample.policy.positive_class) & subgroup.members
+
+
 def _by_replays(sample: CalibrationSample, open_sides: list[Side], risk: float) -> Policy:
     """The last policy of the sequence before one fails its binomial tests.
 
@@ -99,7 +113,6 @@ def _by_replays(sample: CalibrationSample, open_sides: list[Side], risk: float) 
     nothing_known = np.full_like(next(iter(sample.parts())).values[:1], np.nan)
     prior = np.clip(model.predict(nothing_known)[0, sample.policy.positive_class], 1e-6, 1 - 1e-6)
     prior_odds = {LOW: prior / (1 - prior), HIGH: (1 - prior) / prior}
-    is_positive = sample.truth == sample.policy.positive_class
     passed = None
     for width in _WIDTHS:
         policy = sample.policy
@@ -110,12 +123,12 @@ def _by_replays(sample: CalibrationSample, open_sides: list[Side], risk: float) 
             policy = replace(policy, **threshold)
         policy = _kept_apart(policy, open_sides)
         prediction = sample.replay(policy).prediction
-        for side in open_sides:
-            wrong = side.holds(prediction, policy)[side.members(is_positive)]
-            if wrong.sum() <= bounds.most_failures(len(wrong), getattr(sample.goal, side.limit), risk):
-                continue
+        try:
+            for side, subgroup in itertools.product(open_sides, sample.subgroups):
+                _proven(sample, side, subgroup, side.holds(prediction, policy), risk)
+        except AskwiseError:
             if passed is None:
-                raise _refusal(sample, side, int(wrong.sum()), len(wrong), risk)
+                raise
             return passed
         passed = policy
     return policy
@@ -126,13 +139,12 @@ def _by_quantiles(sample: CalibrationSample, open_sides: list[Side], risk: float
     policy = sample.policy
     paths = sample.paths
     proba = np.where(paths.may_stop, paths.prediction[:, :, policy.positive_class], np.nan)
-    is_positive = sample.truth == policy.positive_class
     rule_out = policy.rule_out
     rule_in = policy.rule_in
     if LOW in open_sides:
-        rule_out = _threshold(sample, LOW, np.nanmin(proba[is_positive], axis=1), risk)
+        rule_out = _threshold(sample, LOW, np.nanmin(proba, axis=1), risk)
     if HIGH in open_sides:
-        rule_in = round(1 - _threshold(sample, HIGH, 1 - np.nanmax(proba[~is_positive], axis=1), risk), 15)
+        rule_in = round(1 - _threshold(sample, HIGH, 1 - np.nanmax(proba, axis=1), risk), 15)
     return _kept_apart(replace(policy, rule_out=rule_out, rule_in=rule_in), open_sides)
 
 
@@ -147,11 +159,15 @@ def _kept_apart(policy: Policy, open_sides: list[Side]) -> Policy:
 
 def _threshold(sample: CalibrationSample, side: Side, nearest: Floats, risk: float) -> float:
     """The widest the zone can be. `nearest` is how close to the wrong end of 0 to 1 each case comes."""
-    allowed = bounds.most_failures(len(nearest), getattr(sample.goal, side.limit), risk)
-    certain = int((nearest < 1e-12).sum())
-    if certain > allowed:
-        raise _refusal(sample, side, certain, len(nearest), risk)
-    return _rounded_down(float(np.sort(nearest)[allowed]))
+    widths = []
+    for subgroup in sample.subgroups:
+        own = np.sort(nearest[_counted(sample, side, subgroup)])
+        allowed = bounds.most_failures(len(own), getattr(sample.goal, side.limit), risk)
+        certain = int((own < 1e-12).sum())
+        if certain > allowed:
+            raise _refusal(sample, side, subgroup, certain, len(own), risk)
+        widths.append(_rounded_down(float(own[allowed])))
+    return min(widths)
 
 
 def _rounded_down(proba: float) -> float:
@@ -160,7 +176,9 @@ def _rounded_down(proba: float) -> float:
     return math.floor(proba * (1 - _MARGIN) * 10**digits) / 10**digits
 
 
-def _refusal(sample: CalibrationSample, side: Side, wrong: int, cases: int, risk: float) -> AskwiseError:
+def _refusal(
+    sample: CalibrationSample, side: Side, subgroup: Subgroup, wrong: int, cases: int, risk: float
+) -> AskwiseError:
     limit = getattr(sample.goal, side.limit)
     reasons = f"These rows hold {cases:,} {side.cases}"
     if wrong:
@@ -172,4 +190,4 @@ def _refusal(sample: CalibrationSample, side: Side, wrong: int, cases: int, risk
     else:
         reasons += f"Ask for that, or give a stricter {side.option} or a better model."
     share = "a limit on the share" if limit is None else f"at most {percent(limit)}"
-    return sample.refusal(f"{share} of {side.cases} in the zone {side.zone}", reasons)
+    return sample.refusal(f"{share} of {side.cases} in the zone {side.zone}", reasons, subgroup)

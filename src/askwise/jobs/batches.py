@@ -1,11 +1,6 @@
 """The work of a run, in batches that can be replayed anywhere and in any order."""
 
-import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +9,6 @@ import pyarrow.compute as pc
 from askwise._output.results import outcome_columns
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Ints
-from askwise._utils.threads import one_thread
 from askwise.policy.options import Policy
 from askwise.policy.replay import replay
 from askwise.policy.table_checks import far_counts, refuse_lacking

@@ -93,7 +93,9 @@ def whole_paths(advisor: Advisor, cases: Cases, policy: Policy, rule: MetricRule
 class Aiming:
     """Finds the policy for a `mean_cost` with one model, and remembers what it had to simulate."""
 
-    def __init__(self, advisor: Advisor, schema: Schema, rule: MetricRule, measured: CostCurve | None) -> None:
+    def __init__(
+        self, advisor: Advisor, schema: Schema, rule: MetricRule, measured: CostCurve | None
+    ) -> None:
         self._advisor = advisor
         self._schema = schema
         self._rule = rule
@@ -131,13 +133,17 @@ class Aiming:
         if measured is None:
             return None
         unit = policy.catalog.median_price
-        return replace(measured, rule=replace(self._rule, unit=unit), costs=measured.costs * unit / self._rule.unit)
+        return replace(
+            measured, rule=replace(self._rule, unit=unit), costs=measured.costs * unit / self._rule.unit
+        )
 
     def _simulated_curve(self, conditions: str) -> CostCurve:
         policy = self._policy_of(conditions)
         rule = replace(self._rule, unit=policy.catalog.median_price)
         curve = CostCurve.of(whole_paths(self._advisor, self._cases, policy, rule), rule)
-        corrected = np.minimum(curve.costs * self._correction(curve.thresholds), max(policy.budget, curve.costs[-1]))
+        corrected = np.minimum(
+            curve.costs * self._correction(curve.thresholds), max(policy.budget, curve.costs[-1])
+        )
         return replace(curve, costs=np.maximum.accumulate(corrected))
 
     def _searched(self, conditions: str, aim: float) -> tuple[int, float]:

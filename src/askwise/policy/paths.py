@@ -73,7 +73,10 @@ class Paths:
 
         batch.run(watch)
         count = len(batch.cases)
-        arrays = [np.empty((count, len(visits), *np.shape(part)[1:]), np.asarray(part).dtype) for part in visits[0][1]]
+        arrays = [
+            np.empty((count, len(visits), *np.shape(part)[1:]), np.asarray(part).dtype)
+            for part in visits[0][1]
+        ]
         for state, (going, seen) in enumerate(visits):
             for array, part in zip(arrays, seen, strict=True):
                 array[:, state] = array[:, state - 1]
@@ -86,7 +89,9 @@ class Paths:
         states = np.arange(max(part.spent.shape[1] for part in parts))
 
         def stacked(name: str) -> Any:
-            return np.concatenate([np.take(getattr(part, name), states, axis=1, mode="clip") for part in parts])
+            return np.concatenate(
+                [np.take(getattr(part, name), states, axis=1, mode="clip") for part in parts]
+            )
 
         return replace(parts[0], **{name: stacked(name) for name in _ARRAYS})
 
@@ -154,7 +159,9 @@ class Paths:
         """`MetricRule.priority` in each state, likewise. It is kept, since sweeps ask for it many times."""
         key = (rule.metric, rule.is_even, rule.unit, rule.longest, id(rule.density))
         if key not in self._priorities:
-            priority = rule.priority(self.prediction, self._finite_worth, self.outlay, self.price, self.spent, self.task)
+            priority = rule.priority(
+                self.prediction, self._finite_worth, self.outlay, self.price, self.spent, self.task
+            )
             self._priorities[key] = np.where(np.isfinite(self.worth), priority, np.inf)
         return self._priorities[key]
 

@@ -131,7 +131,9 @@ def each_batch(
 class Replay:
     """One batch. `state` holds only the cases that are still going, and `going` has their positions."""
 
-    def __init__(self, advisor: Advisor, cases: Cases, policy: Policy, rows: Ints, seeds: Ints, audited: Bools) -> None:
+    def __init__(
+        self, advisor: Advisor, cases: Cases, policy: Policy, rows: Ints, seeds: Ints, audited: Bools
+    ) -> None:
         self.rows = rows
         self.advisor = advisor
         self.cases = cases

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.text import amount
 from askwise.errors import AskwiseError
 
 
@@ -152,6 +153,18 @@ class Task(ABC):
         `outputs` are the truth's, or those that the prediction `belief` expects. Errors are standardised.
         """
 
+    @abstractmethod
+    def wrong_prediction(self, target: Any, positive: int) -> Floats:
+        """(rows, width): predictions that are sure and wrong. They name `positive` where they can."""
+
+    def error(self, decided: Any, target: Any) -> tuple[str, float, str]:
+        """How wrong the answers are: the figure's name, its value, and words that follow "it"."""
+        if not self.is_numeric:
+            wrong = float(np.mean(decided != target))
+            return "error", wrong, f"got {wrong:.1%} wrong"
+        rmse = float(np.sqrt(np.mean((self.decode(decided) - self.decode(target)) ** 2, axis=0)).mean())
+        return "rmse", rmse, f"had an RMSE of {amount(rmse)}"
+
     def shown(self, metric: str, quality: float) -> float:
         """A `quality` as the user knows it."""
         if not self.is_numeric:
@@ -195,6 +208,20 @@ class Task(ABC):
     @abstractmethod
     def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
         """The same, as the columns of a table of results."""
+
+    def require_classes(self, option: str, instead: str) -> None:
+        """Refuse an `option` that is for classes, and say what to use `instead`."""
+        if self.is_numeric:
+            raise AskwiseError(
+                f"{option} is for classes, and {self.name!r} is a number. Use {instead}.", (option,)
+            )
+
+    def require_one_target(self, option: str, instead: str) -> None:
+        if self.is_several:
+            raise AskwiseError(
+                f"{option} is for a single target, and this model has {len(self.parts)}. Use {instead}.",
+                (option,),
+            )
 
     def confidence(self, prediction: Floats) -> Floats:
         """(...): the probability of the likeliest class. Several targets give the smallest."""

@@ -128,6 +128,9 @@ class ClassTask(Task):
         ranked = [1] if self.width == 2 else np.flatnonzero(outputs.any(axis=0))
         return np.mean([_auroc(prediction[:, each], outputs[:, each], weights) for each in ranked], axis=0)
 
+    def wrong_prediction(self, target: Any, positive: int) -> Floats:
+        return self.outputs(np.where(target == positive, (positive + 1) % self.width, positive))
+
     def encode(self, y: Any) -> NDArray[Any]:
         cells = as_series(y)
         numbers, filled = self._column.read_all(cells)

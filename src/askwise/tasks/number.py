@@ -107,6 +107,9 @@ class NumberTask(Task):
         rmse = np.sqrt(shares @ (squares if belief is None else squares + belief[:, 1] ** 2))
         return -rmse * (_MAE_OVER_RMSE if metric == "mae" else 1.0)
 
+    def wrong_prediction(self, target: Any, positive: int) -> Floats:
+        return np.c_[target + 1.0, np.full(len(target), 1e-30)]
+
     def encode(self, y: Any) -> NDArray[Any]:
         numbers = quantities(as_series(y), self.name)
         check_filled(self.name, ~np.isnan(numbers))

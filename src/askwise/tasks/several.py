@@ -109,6 +109,9 @@ class SeveralTasks(Task):
         ]
         return np.average(each, axis=0, weights=self.weights)
 
+    def wrong_prediction(self, target: Any, positive: int) -> Floats:
+        return np.hstack([part.wrong_prediction(column, 0) for part, column in self._by_column(target)])
+
     def encode(self, y: Any) -> NDArray[Any]:
         """The columns of a DataFrame are found by name, and those of an array by position."""
         names = [part.name for part in self.parts]

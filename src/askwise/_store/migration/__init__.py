@@ -5,7 +5,7 @@ than a new one, the migration stores that as an ordinary setting.
 """
 
 from askwise._store.migration.columns import upgraded_schema
-from askwise._store.migration.methods import upgraded_model
+from askwise._store.migration.methods import upgraded_model, upgraded_simulator
 from askwise._store.overlap import RowSketch
 from askwise._utils.arrays import Ints, Record
 
@@ -28,6 +28,7 @@ def upgraded(record: Record, version: int) -> Record:
         entry.setdefault("clauses", [])
     if record["kind"] == "table":
         record["schema"] = upgraded_schema(record["schema"], version)
+    record["simulator"] = upgraded_simulator(record)
     advisors = {"advisor": record["advisor"]} | record["baselines"]
     for name, advisor in advisors.items():
         is_main = name == "advisor"
