@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from problems import CLINIC_PRICES, clinic
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
@@ -32,6 +33,19 @@ def test_a_score_is_that_of_the_replay_and_more_is_better(fitted, weights):
     rmse = metrics.root_mean_squared_error(SEVERITY, numbers, sample_weight=weights)
     score = pickle.loads(pickle.dumps(askwise.scorer("rmse", budget=8)))
     assert score(fitted("tree", True), X, SEVERITY, weights) == pytest.approx(-rmse)
+
+
+@pytest.mark.parametrize("is_routed", [True, False])
+def test_weights_reach_the_scorer_as_they_reach_scikit_learns_own(is_routed):
+    with sklearn.config_context(enable_metadata_routing=is_routed):
+        model = askwise.Classifier(method="mixture", effort=0.05, baseline=False)
+        scoring = {"ours": askwise.scorer("accuracy", min_gain=0), "theirs": metrics.get_scorer("accuracy")}
+        if is_routed:
+            model.set_fit_request(sample_weight=False)
+            scoring = {name: each.set_score_request(sample_weight=True) for name, each in scoring.items()}
+        search = GridSearchCV(model, {}, cv=2, scoring=scoring, refit=False, error_score="raise")
+        weighted = search.fit(X[["age", "pain"]], DISEASE, sample_weight=WEIGHTS**3).cv_results_
+    assert weighted["mean_test_ours"] == pytest.approx(weighted["mean_test_theirs"])
 
 
 def test_the_auroc_of_several_classes_is_the_mean_of_each_against_the_rest():

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from askwise._output.results import checked_replay
 from askwise.errors import AskwiseError, listing, suggestion

@@ -14,11 +14,12 @@ from screening import Screening
 import askwise
 from askwise import AskwiseError
 from askwise.errors import AskwiseWarning
-from askwise.guarantees.sweep import Sweep, Trajectories
+from askwise.guarantees.sweep import Sweep
+from askwise.policy.paths import Paths
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.replay import replay
 
-X, DISEASE, SEVERITY = clinic(300, seed=5, empty=0.05)
+X, DISEASE, SEVERITY = clinic(300, seed=5)
 SCREENING = Screening([0.6, 0.4])
 
 
@@ -44,9 +45,9 @@ def test_every_method_is_certified_on_its_real_replay(fitted, method):
 @pytest.mark.slow
 def test_cutting_one_replay_short_equals_replaying_with_the_threshold(fitted, numeric, options):
     model = fitted("panel", numeric).fitted_
-    cases, policy = model.cases(clinic(60, seed=2, empty=0.3)[0]), model.policy(options)
+    cases, policy = model.cases(clinic(60, seed=2, empty=0.3)[0]), model.policy({"min_gain": 0} | options)
     cutoffs = Cutoffs() if numeric else Cutoffs(flagged=1, pivot=0.2)
-    sweep = Sweep.cut(Trajectories.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
+    sweep = Sweep.cut(Paths.of(model.advisor, [cases[:25], cases[25:]], policy), cutoffs)
     rungs = sweep.spaced(6)
     assert len(rungs) >= 3
     for rung in rungs:

@@ -1,10 +1,11 @@
 """Over 200 draws of the calibration rows, a 95% guarantee fails at most 18 times and is seldom refused."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from problems import clinic
 from scipy import stats
-from screening import PRICES, Screening
+from screening import FIRES, PRICES, Screening
 
 import askwise
 from askwise.guarantees import bounds
@@ -141,6 +142,38 @@ def test_with_weights_the_error_holds_in_the_population_that_they_stand_for():
 
     (error,) = simulate(COMMON.model, draw, measure, FEWER_DRAWS, max_error=0.1)
     assert (error > 0.1).sum() <= MOST_OF_FEWER
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [{"max_error": 0.12}, {"sensitivity": 0.85, "positive": 1}, {"mean_cost": 6}, {"coverage": 0.9}, {"max_positives_low": 0.12, "positive": 1}],
+    ids=lambda goal: next(iter(goal)),
+)
+def test_a_promise_by_subgroup_holds_in_each_where_the_plain_one_does_not(goal):
+    """At a quarter of the sites the cheap tests say much less than the model believes."""
+    muddled = np.array(FIRES)
+    muddled[:, :2] = [[0.45, 0.45], [0.55, 0.55]]
+    sites = [COMMON, Screening(COMMON.prior, muddled)]
+
+    def is_broken(site, model):
+        table, confusion, cost = site.truth(model)
+        if "coverage" in goal:
+            return (site.joint * table["prediction_set"].str.get_dummies().to_numpy()).sum() < 0.9
+        if "max_positives_low" in goal:
+            return site.joint[:, 1] @ (table["zone"] == "low") / site.prior[1] > 0.12
+        if "sensitivity" in goal:
+            return confusion[1, 1] / site.prior[1] < 0.85
+        return cost > 6 if "mean_cost" in goal else 1 - np.trace(confusion) > 0.12
+
+    def draw(seed):
+        (easy, y), (hard, more) = sites[0].draw(900, seed), sites[1].draw(300, seed)
+        return pd.concat([easy.assign(site="a"), hard.assign(site="b")]), np.r_[y, more]
+
+    def measure(model):
+        return [any(is_broken(site, model) for site in sites)]
+
+    assert simulate(COMMON.model, draw, measure, FEWER_DRAWS, by="site", **goal).sum() <= MOST_OF_FEWER
+    assert simulate(COMMON.model, draw, measure, 10, **goal).sum() >= 3
 
 
 def test_intervals_cover():

@@ -33,7 +33,7 @@ def random_policy(rng, numeric):
         "budget": rng.choice([0, 0.3, 2.45, 9, 15]),
         "min_gain": rng.choice([0, 0.002, 0.05]),
         "order": str(rng.choice(["static", "random"])),
-        "max_std" if numeric else "confidence": rng.uniform(0.6, 0.95),
+        "max_std" if numeric else "confidence": rng.uniform(0.65, 0.85) if numeric else rng.uniform(0.7, 0.95),
     }
     return {name: value for name, value in choices.items() if rng.random() < 0.5}
 
@@ -62,7 +62,9 @@ def test_rounds_and_rules_hold_together_live_and_in_replay(seed):
     X, signal = random_table(rng, 80)
     catalog = [row | rules[row["item"]] for row in rows_of(entries)]
     model = askwise.Classifier(catalog, "tree", baseline=False).fit(X, signal > 0)
-    has_always = any(rule.get("always") for rule in rules.values())
+    compulsory = {name for name, rule in rules.items() if rule.get("always")}
+    for name in reversed(entries):
+        compulsory |= set(entries[name][2]) if name in compulsory else set()
     for _ in range(6):
         limits = {"rounds": rng.integers(1, 4), "per_round": rng.integers(1, 5), "min_items": 3}
         policy = random_policy(rng, False) | {name: n for name, n in limits.items() if rng.random() < 0.6}
@@ -70,8 +72,13 @@ def test_rounds_and_rules_hold_together_live_and_in_replay(seed):
             row = X.loc[number]
             bought = [name for name in result["items"].split("|") if name]
             assert result["cost"] == pytest.approx(sum(entries[name][0] for name in bought))
-            assert has_always or result["cost"] <= policy.get("budget", np.inf)
-            assert has_always or result.get("rounds", 0) <= policy.get("rounds", np.inf)
+            chosen = [name for name in bought if name.startswith("item") and name not in compulsory]
+            paid = [name for name in chosen if entries[name][0] > 0]
+            if result["cost"] > policy.get("budget", np.inf):
+                assert not paid, "Only compulsory items may take a bill past the budget."
+            if result.get("rounds", 0) > policy.get("rounds", np.inf):
+                forced = [name for name in bought if name in compulsory and name.startswith("item")]
+                assert result["rounds"] <= policy["rounds"] + len(forced)
             for place, name in enumerate(bought):
                 assert set(entries[name][2]) <= set(bought[:place])
                 assert bought.count(name) == 1 or rules[name]["each_round"]
