@@ -15,8 +15,8 @@ import askwise
 from askwise import AskwiseError
 from askwise.errors import AskwiseWarning
 from askwise.guarantees.sweep import Sweep
-from askwise.policy.paths import Paths
 from askwise.policy.cutoffs import Cutoffs
+from askwise.policy.paths import Paths
 from askwise.policy.replay import replay
 
 X, DISEASE, SEVERITY = clinic(300, seed=5)

@@ -146,7 +146,13 @@ def test_with_weights_the_error_holds_in_the_population_that_they_stand_for():
 
 @pytest.mark.parametrize(
     "goal",
-    [{"max_error": 0.12}, {"sensitivity": 0.85, "positive": 1}, {"mean_cost": 6}, {"coverage": 0.9}, {"max_positives_low": 0.12, "positive": 1}],
+    [
+        {"max_error": 0.12},
+        {"sensitivity": 0.85, "positive": 1},
+        {"mean_cost": 6},
+        {"coverage": 0.9},
+        {"max_positives_low": 0.12, "positive": 1},
+    ],
     ids=lambda goal: next(iter(goal)),
 )
 def test_a_promise_by_subgroup_holds_in_each_where_the_plain_one_does_not(goal):

@@ -1,4 +1,4 @@
-"""Which rows a guarantee may rest on: not those of training, and gaps at their worst. `fit` sets them aside."""
+"""Which rows a guarantee may rest on: not those of training, and gaps at their worst."""
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,10 @@ def test_a_goal_that_rests_on_cells_which_are_mostly_empty_is_refused(goal):
     cases = cases.mask(np.random.default_rng(0).random(cases.shape) < [0.5, *[0] * 7])
     with pytest.raises(AskwiseError, match='of the rows lack a cell.*gaps="stay"'):
         SCREENING.model.calibrate(cases, y, **goal)
-    assert "cannot be had live" in SCREENING.model.calibrate(cases, y, gaps="stay", **goal).info()["guarantee"]["sentence"]
+    assert (
+        "cannot be had live"
+        in SCREENING.model.calibrate(cases, y, gaps="stay", **goal).info()["guarantee"]["sentence"]
+    )
 
 
 def test_a_few_gaps_count_as_errors_and_the_goal_is_still_proved():
@@ -113,7 +116,10 @@ def test_fit_sets_rows_aside_by_group_and_certifies():
 @pytest.mark.parametrize(
     "goal, message",
     [
-        ({"sensitivity": 0.99, "positive": "yes"}, r"needs 299 positive cases.*about 1,\d\d\d rows, where it has 600"),
+        (
+            {"sensitivity": 0.99, "positive": "yes"},
+            r"needs 299 positive cases.*about 1,\d\d\d rows, where it has 600",
+        ),
         ({"max_error": 0.02, "by": "pain"}, "149 cases in the subgroup"),
         ({"sensitivity": 0.9}, "Name the class"),
         ({"sensitivty": 0.9}, "Did you mean 'sensitivity'"),

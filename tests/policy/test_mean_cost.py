@@ -42,10 +42,14 @@ def model_of(target, method="mixture"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target, method", [*((target, "mixture") for target in TARGETS), ("classes", "panel")])
+@pytest.mark.parametrize(
+    "target, method", [*((target, "mixture") for target in TARGETS), ("classes", "panel")]
+)
 def test_the_bill_on_new_cases_is_within_a_tenth_of_the_aim(target, method):
     for aim in (3.5, 6, 10):
-        assert model_of(target, method).replay(NEW, mean_cost=aim)["cost"].mean() == pytest.approx(aim, rel=0.1)
+        assert model_of(target, method).replay(NEW, mean_cost=aim)["cost"].mean() == pytest.approx(
+            aim, rel=0.1
+        )
 
 
 @pytest.mark.slow
@@ -69,7 +73,12 @@ def test_stopping_for_the_metric_beats_the_same_budget_for_every_case():
     adaptive, fixed = (model_of("classes").replay(NEW, **{name: 5.5}) for name in ("mean_cost", "budget"))
     right = [(table["prediction"] == (NUMBER > 0)).mean() for table in (adaptive, fixed)]
     assert right[0] > right[1] + 0.01
-    assert [model_of(target).info()["metric"] for target in TARGETS] == ["accuracy", "auroc", "rmse", "accuracy"]
+    assert [model_of(target).info()["metric"] for target in TARGETS] == [
+        "accuracy",
+        "auroc",
+        "rmse",
+        "accuracy",
+    ]
 
 
 @pytest.mark.slow
@@ -101,7 +110,9 @@ def test_a_stored_model_keeps_buying_everything_and_takes_an_aim():
     assert model.info()["default_policy"]["options"] == {}
     drawn = model.fitted_.simulator.draw(model.fitted_.schema.case({}).values, 300, seed=1)[0]
     schema = model.fitted_.schema
-    cases = pd.DataFrame({name: [schema.spell(at, value) for value in drawn[:, at]] for at, name in enumerate(schema.names)})
+    cases = pd.DataFrame(
+        {name: [schema.spell(at, value) for value in drawn[:, at]] for at, name in enumerate(schema.names)}
+    )
     everything = model.replay(cases)
     assert set(everything["stop"]) == {"exhausted"}
     aim = 0.6 * everything["cost"].mean()

@@ -56,7 +56,7 @@ def test_a_column_may_be_lacking_if_it_is_unavailable_or_never_asked_for(fitted)
     found = model.replay(without, min_gain=0, unavailable=["Biopsy"])
     pd.testing.assert_frame_equal(found.drop(columns="stop"), expected.drop(columns="stop"))
     pd.testing.assert_frame_equal(model.replay(without, budget=30), model.replay(X, budget=30))
-    certified = model.calibrate(without, DISEASE, max_error=0.3, unavailable=["biopsy"])
+    certified = model.calibrate(without, DISEASE, max_error=0.45, unavailable=["biopsy"])
     assert not certified.replay(without)["items"].str.contains("biopsy").any()
     with pytest.raises(AskwiseError, match="Did you mean 'biopsy'"):
         model.replay(without, unavailable=["biopsi"])

@@ -33,7 +33,9 @@ def test_every_setting_is_read_off_or_replayed_from_where_it_differs(fitted, met
             np.testing.assert_allclose(paths.after(ends), expected.prediction, atol=1e-5)
             np.testing.assert_allclose(paths.bills(ends), expected.cost)
             assert (paths.incomplete[np.arange(len(X)), ends] == expected.incomplete).all()
-    assert [paths.covers(model.policy(options)) for options in CUT_SHORT[:3] + REPLAYED] == [True] * 3 + [False] * 4
+    assert [paths.covers(model.policy(options)) for options in CUT_SHORT[:3] + REPLAYED] == [True] * 3 + [
+        False
+    ] * 4
 
 
 def test_a_replay_is_the_same_on_any_number_of_cores(fitted):

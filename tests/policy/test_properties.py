@@ -33,7 +33,9 @@ def random_policy(rng, numeric):
         "budget": rng.choice([0, 0.3, 2.45, 9, 15]),
         "min_gain": rng.choice([0, 0.002, 0.05]),
         "order": str(rng.choice(["static", "random"])),
-        "max_std" if numeric else "confidence": rng.uniform(0.65, 0.85) if numeric else rng.uniform(0.7, 0.95),
+        "max_std" if numeric else "confidence": rng.uniform(0.65, 0.85)
+        if numeric
+        else rng.uniform(0.7, 0.95),
     }
     return {name: value for name, value in choices.items() if rng.random() < 0.5}
 

@@ -66,7 +66,9 @@ def stored_numbers(path):
 
 def test_no_file_holds_a_hash_of_a_row_even_if_it_did_when_it_was_loaded(tmp_path):
     cases = pd.DataFrame(rows(300, 0).round(1), columns=list("abc"))
-    askwise.Classifier(method="tree", baseline=False).fit(cases, cases["a"] + cases["b"] > 0).save(tmp_path / "new")
+    askwise.Classifier(method="tree", baseline=False).fit(cases, cases["a"] + cases["b"] > 0).save(
+        tmp_path / "new"
+    )
     assert not np.isin(hashes_of_rows([cases.to_numpy()]), stored_numbers(tmp_path / "new")).any()
 
     old = Path(__file__).parents[1] / "saved" / "tree.askwise"

@@ -57,7 +57,9 @@ def test_the_draws_of_a_model_of_format_1_follow_its_likely_answers_in_any_batch
     np.testing.assert_array_equal(drawn[1:], table.draw(values[1:], 4000))
     assert (drawn[1, :, 0] == 30).all()
     for answer in table.likely(values[0], [2], None):
-        assert ((drawn[0, :, 2] >= answer.low) & (drawn[0, :, 2] <= answer.high)).mean() == pytest.approx(answer.chance, abs=0.02)
+        assert ((drawn[0, :, 2] >= answer.low) & (drawn[0, :, 2] <= answer.high)).mean() == pytest.approx(
+            answer.chance, abs=0.02
+        )
 
 
 @pytest.mark.slow

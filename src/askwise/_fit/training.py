@@ -18,7 +18,7 @@ from askwise._utils.progress import track
 from askwise._utils.splits import resample
 from askwise._utils.threads import alongside
 from askwise.errors import AskwiseError
-from askwise.models import Method, fit_method, fit_method_with_early, method_named, name_of
+from askwise.models import Method, fit_method, method_named, name_of
 from askwise.models.base import Model, Problem
 from askwise.models.mixture import Simulator
 from askwise.policy.orders import fit_static_order
@@ -155,7 +155,7 @@ def _fit(history: History, plan: _Plan) -> Fitted:
         return {name: _fit_baseline(name, problem, simulator) for name in plan.baselines}
 
     with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
-        model, early = fit_method_with_early(plan.method, problem)
+        model = early = fit_method(plan.method, problem)
         advisor = _advisor(model, problem, simulator)
         stopping = choose_stopping(advisor, early, problem, history.values, plan.metric, shuffled)
         if plan.ordered and not task.is_numeric and not task.is_several:

@@ -21,6 +21,8 @@ _DIGEST_BITS = 24
 _EVIDENT = 3.9
 """In standard errors. New rows reach this about once in 20,000 tables."""
 _SUSPECT = 1.5
+_CLEAR = 3.0
+"""The rows beside a block must match no more than chance would, and clearly less than half of them."""
 _MARGIN = 12
 """The ends of a block of training rows are uncertain by about this many times the variance of the noise."""
 
@@ -67,7 +69,7 @@ class RowSketch:
         """The rows that can be taken for new ones.
 
         Training rows can be told apart only where they lie together, as when new cases were added below the
-        old. That block is left out with a margin. If the rest is still suspect, no row is new.
+        old. That block is left out with a margin. Unless the rest is clearly new, no row is new.
         """
         is_new = np.ones(len(hashes), bool)
         if not self.share(hashes):
@@ -77,8 +79,10 @@ class RowSketch:
         start = int(total[: end + 1].argmin())
         margin = math.ceil(_MARGIN * self._noise / max(self.coverage, 1e-3) ** 2)
         is_new[max(0, start - margin) : end + margin] = False
-        is_same_set = _digest(hashes) == self.digest
-        return is_new & (not is_same_set and self._evidence(hashes[is_new]) < _SUSPECT)
+        rest = hashes[is_new]
+        shortfall = len(rest) * self.coverage / 2 - self._matches(rest).sum()
+        is_clean = self._evidence(rest) < _SUSPECT and shortfall > _CLEAR * math.sqrt(self._noise * len(rest))
+        return is_new & (is_clean and _digest(hashes) != self.digest)
 
     @property
     def _noise(self) -> float:

@@ -66,7 +66,7 @@ class Paths:
             going = batch.going
             assessment = step.assessment
             situation = step.situation
-            reach = np.inf if assessment.reach is None else situation.spent + assessment.reach
+            reach = np.inf
             worth = np.where(step.may_stop, assessment.worth, np.inf)
             seen = (step.prediction, situation.spent, worth, assessment.outlay, step.price, reach, step.item)
             visits.append((going, (*seen, batch.outcome.incomplete[going])))
@@ -179,8 +179,13 @@ class Paths:
             return False
         if policy.min_gain and (math.isfinite(policy.budget) or self.layout.ordered):
             return False  # A plan is then weighed by what it gains beyond `min_gain`.
-        return policy.without_rules().to_options() == self._options
+        return _choosing(policy) == self._options
 
     @lazy
     def _options(self) -> dict[str, Any]:
-        return self.policy.without_rules().to_options()
+        return _choosing(self.policy)
+
+
+def _choosing(policy: Policy) -> dict[str, Any]:
+    """The options that choose a case's items."""
+    return policy.without_rules().to_options() | {"positive": None, "confirmed": None}
