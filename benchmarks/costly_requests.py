@@ -17,8 +17,9 @@ from tables import record
 import askwise
 from askwise._utils import limits
 from askwise.server import create_app
-from askwise.server.bodies import SPARE
+from askwise.server.bodies import Allowance
 
+SPARE = Allowance()
 REPEATS = 3
 ROOM = limits.REQUEST_BYTES - 1000
 

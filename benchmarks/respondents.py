@@ -21,7 +21,7 @@ from service import free_port, serving
 from tables import record
 
 import askwise
-from askwise.server.respondents.spreadsheet import answers_table
+from askwise._live.stored_table import answers_table
 
 ITEMS = 20
 QUESTIONS = 10

@@ -11,16 +11,17 @@ import pandas as pd
 import uvicorn
 from problems import CLINIC_PRICES, clinic
 from prometheus_client.parser import text_string_to_metric_families
+from ward import catalog_of
 
 import askwise
 
 
 @functools.cache
-def time_steps(count):
+def time_steps(count=8):
     """A model of the ordered items t1, t2, ..."""
     names = [f"t{step + 1}" for step in range(count)]
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, count)), columns=names)
-    model = askwise.Classifier(method="dime", ordered=True, effort=0.01, baseline=False)
+    model = askwise.Classifier(method="mixture", ordered=True, effort=0.01, baseline=False)
     return model.fit(X, X.sum(axis=1) > 0)
 
 
@@ -57,6 +58,36 @@ def ward_model():
     prices.loc["pain", "only_if"] = "smoker == yes"
     X, disease, _ = clinic(200)
     return askwise.Classifier(prices.reset_index(), "panel", effort=0.05, baseline=False).fit(X, disease)
+
+
+WORK_UP = """
+    item,cost,requires,only_if,always,delay,each_round,question
+    smoker,1,,,,0,,Do you smoke?
+    packs,1,,smoker == yes,,0,,Pack years
+    ecg,15,,,yes,0,,ECG
+    blood_draw,5,,,,,yes,Taking blood
+    troponin,12,blood_draw,,,2,,Troponin
+    platelets,8,blood_draw,,,4,,Platelets
+    scan,90,,,,24,,Scan
+    spirometry,10,,smoker == yes,yes,1,,Spirometry
+"""
+
+
+@functools.cache
+def work_up():
+    """Late results, a fee for each round, conditions and compulsory tests. Troponin is in ng/mL."""
+    rng, rows = np.random.default_rng(0), 500
+    ill = rng.random(rows) < 0.3
+    smokes = rng.random(rows) < 0.3 + 0.3 * ill
+    X = pd.DataFrame({name: (ill + rng.normal(size=rows)).round(2) for name in ("ecg", "scan", "spirometry")})
+    X["troponin"] = (3000 + 900 * ill + 600 * rng.normal(size=rows)).round()
+    X["platelets"] = (250_000 * np.exp(0.3 * ill + 0.35 * rng.normal(size=rows))).round(-3)
+    X["smoker"] = np.where(smokes, "yes", "no")
+    X["packs"] = rng.poisson(10 + 12 * ill)
+    X.loc[~smokes, ["packs", "spirometry"]] = np.nan
+    codebook = [{"column": "troponin", "unit": "ng/mL"}]
+    model = askwise.Classifier(catalog_of(WORK_UP), "mixture", effort=0.05, baseline=False, codebook=codebook)
+    return model.fit(X, pd.Series(np.where(ill, "yes", "no"), name="ill"))
 
 
 def metrics_in(text):

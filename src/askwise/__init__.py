@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from askwise.errors import AskwiseError, AskwiseWarning
 
 if TYPE_CHECKING:
-    from askwise._live.acquisition import NO_RESULT
     from askwise._live.advice import Advice
+    from askwise._live.case import NO_RESULT, Case
     from askwise.discovery import learn_graph
     from askwise.estimators import Classifier, Regressor, load
     from askwise.model_selection import scorer
@@ -18,6 +18,7 @@ __all__ = [
     "Advice",
     "AskwiseError",
     "AskwiseWarning",
+    "Case",
     "Classifier",
     "Regressor",
     "learn_graph",
@@ -27,8 +28,9 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts at once.
 _HOMES = {
-    "NO_RESULT": "_live.acquisition",
+    "NO_RESULT": "_live.case",
     "Advice": "_live.advice",
+    "Case": "_live.case",
     "Classifier": "estimators",
     "Regressor": "estimators",
     "learn_graph": "discovery",

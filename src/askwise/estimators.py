@@ -15,8 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from askwise._fit import training
 from askwise._fit.history import read_history
 from askwise._fit.parameters import Parameters
-from askwise._live import acquisition, advising
+from askwise._live import acquisition
+from askwise._live.account import start_of
 from askwise._live.advice import Advice
+from askwise._live.case import Case, advise, read_case
 from askwise._output.description import catalog_rows, describe
 from askwise._output.results import checked_replay, replay_table
 from askwise._store.fitted import Fitted, read_model, write_model
@@ -159,6 +161,7 @@ class _Estimator(BaseEstimator):
         bought: Iterable[str] | None = None,
         unavailable: Iterable[str] | None = None,
         free: Iterable[str] | None = None,
+        confirmed: Iterable[str] | None = None,
         explain: bool = False,
         round: int | None = None,
         case_id: Any = None,
@@ -175,9 +178,11 @@ class _Estimator(BaseEstimator):
         unavailable : list of str, optional
             Items to pass over.
         free : list of str, optional
-            Known columns that are not billed.
+            Known columns that are not billed, and fees that are already covered.
+        confirmed : list of str, optional
+            Columns whose far values a person has checked. Until then, such a case ends with "check".
         explain : bool
-            Whether to add the next item's likely answers, and the prediction that each leads to.
+            Whether to add the next item's likely answers, and the reasons for the prediction.
         round : int, optional
             With `rounds` or `per_round`, how many rounds are done.
         case_id : str or int, optional
@@ -198,8 +203,32 @@ class _Estimator(BaseEstimator):
         (0.5, 1.0, 'budget')
         """
         fitted = self._fitted
-        case = (known, bought, unavailable, free, explain, round, case_id)
-        return advising.advise(fitted, fitted.policy(policy), *case)
+        start = start_of(known, bought, unavailable, free, confirmed, round)
+        return advise(fitted, fitted.policy(policy), start, case_id, explain)
+
+    def case(self, record: Mapping[str, Any] | None = None, *, case_id: Any = None, **policy: Any) -> Case:
+        """Open a case that keeps its own account of orders, late results and corrections.
+
+        Parameters
+        ----------
+        record : dict, optional
+            What `Case.to_dict` gave, to go on with that case. The other arguments replace what it holds.
+        case_id : str or int, optional
+            As in `advise`.
+        **policy
+            The policy options, which stay with the case.
+
+        Returns
+        -------
+        Case
+
+        Examples
+        --------
+        >>> case = model.case(budget=6).order("fever")
+        >>> model.case(case.to_dict()).advice.pending
+        ['fever']
+        """
+        return read_case(self._fitted, record, case_id, policy)
 
     def acquire(
         self,
@@ -209,6 +238,7 @@ class _Estimator(BaseEstimator):
         bought: Iterable[str] | None = None,
         unavailable: Iterable[str] | None = None,
         free: Iterable[str] | None = None,
+        confirmed: Iterable[str] | None = None,
         round: int | None = None,
         case_id: Any = None,
         pending: Iterable[str] | None = None,
@@ -224,7 +254,7 @@ class _Estimator(BaseEstimator):
         fetch : callable
             Returns ``{column: value}``; None if the item cannot be had, which is not billed; or
             `askwise.NO_RESULT` if the provider charged and found nothing.
-        known, bought, unavailable, free, round, case_id
+        known, bought, unavailable, free, confirmed, round, case_id
             Where the case starts from, as in `advise`.
         pending : list of str, optional
             What is left of a round that was interrupted. It comes from `progress`.
@@ -244,8 +274,8 @@ class _Estimator(BaseEstimator):
         ('ill', ['fever', 'swab'], 6.0)
         """
         fitted = self._fitted
-        case = (known, bought, unavailable, free, round, case_id, pending)
-        return acquisition.acquire(fitted, fitted.policy(policy), fetch, *case)
+        start = start_of(known, bought, unavailable, free, confirmed, round, pending)
+        return acquisition.acquire(fitted, fitted.policy(policy), fetch, start, case_id)
 
     async def acquire_async(
         self,
@@ -255,6 +285,7 @@ class _Estimator(BaseEstimator):
         bought: Iterable[str] | None = None,
         unavailable: Iterable[str] | None = None,
         free: Iterable[str] | None = None,
+        confirmed: Iterable[str] | None = None,
         round: int | None = None,
         case_id: Any = None,
         pending: Iterable[str] | None = None,
@@ -267,7 +298,7 @@ class _Estimator(BaseEstimator):
         ----------
         fetch : async callable
             Returns what the `fetch` of `acquire` does.
-        known, bought, unavailable, free, round, case_id
+        known, bought, unavailable, free, confirmed, round, case_id
             Where the case starts from, as in `advise`.
         pending : list of str, optional
             What is left of a round that was interrupted. It comes from `progress`.
@@ -289,8 +320,8 @@ class _Estimator(BaseEstimator):
         'well'
         """
         fitted = self._fitted
-        case = (known, bought, unavailable, free, round, case_id, pending)
-        return await acquisition.acquire_async(fitted, fitted.policy(policy), fetch, *case, timeout=timeout)
+        start = start_of(known, bought, unavailable, free, confirmed, round, pending)
+        return await acquisition.acquire_async(fitted, fitted.policy(policy), fetch, start, case_id, timeout)
 
     def replay(self, X: Any, *, case_id: Any = None, **policy: Any) -> pd.DataFrame:
         """Run the policy on each recorded case, revealing only what it buys.

@@ -48,8 +48,12 @@ def ask(command, monkeypatch):
     return run
 
 
+def ending(out):
+    return out[out.rindex("\nrest: ") :]
+
+
 def test_ask_shows_the_codebook_and_every_score(scores, ask):
-    out = ask(scores, ["Often", "1", "70"])
+    out = ask(scores, ["Often", "1", "70"], "--min-gain=0")
     assert (
         "Next: I sleep well" in out and "sleep [1=Never / 2=Sometimes / 3=Often / Prefer not to say]: " in out
     )
@@ -59,12 +63,29 @@ def test_ask_shows_the_codebook_and_every_score(scores, ask):
 
 
 def test_ask_refuses_an_impossible_value_and_warns_of_an_unusual_one(scores, ask):
-    out = ask(scores, ["1000", "700", "<", "70"], "--known", '{"sleep": 1}', "--unavailable", "worry")
+    out = ask(
+        scores, ["1000", "700", "<", "70"], "--known", '{"sleep": 1}', "--unavailable=worry", "--min-gain=0"
+    )
     assert "900" in out and "Warning: 'weight' is 700" in out
 
 
+def test_ask_holds_up_a_far_value_until_it_is_confirmed_or_corrected(scores, ask):
+    options = ["--known", '{"sleep": 1, "worry": 1}', "--min-gain=0"]
+    assert "Stopped (check)" in ask(scores, ["700"], *options)
+    assert "Stopped (exhausted)" in ask(scores, ["700", "yes"], *options)
+    corrected = ask(scores, ["700", "70000 g"], *options)
+    assert "That is 70 kg." in corrected and ending(corrected) == ending(ask(scores, ["70"], *options))
+
+
+def test_ask_bills_a_result_to_come_and_asks_for_it_again_at_the_end(scores, ask):
+    waiting = ask(scores, ["...", "2", "..."], "--budget", 2, "--rounds", 1)
+    assert "Spent 2 on: sleep, worry.\nStill to come: sleep." in waiting
+    late = ask(scores, ["...", "2", "3"], "--budget", 2, "--rounds", 1)
+    assert ending(late) == ending(ask(scores, ["3", "2"], "--budget", 2, "--rounds", 1))
+
+
 def test_ask_goes_by_rounds_and_back_to_the_start_of_one(scores, ask):
-    out = ask(scores, ["1", "<", "2", "3", "<", "3", "1", "70"], "--per-round", 2)
+    out = ask(scores, ["1", "<", "2", "3", "<", "3", "1", "70"], "--per-round=2", "--min-gain=0")
     assert out.count("Next, together: sleep, worry (cost 2)") == 3 and out.count("I worry") == 3
     assert "Spent 3 on: sleep, worry, weight." in out
 

@@ -64,7 +64,7 @@ def test_cases_that_meet_the_same_exception_keep_their_own_progress(shared):
     raised = []
     for marker in (0, 1):
         with pytest.raises(type(shared)) as failure:
-            model_of(PLAIN).acquire(failing(shared, 0, []), known={"marker": marker})
+            model_of(PLAIN).acquire(failing(shared, 0, []), known={"marker": marker}, min_gain=0)
         raised.append(failure.value)
     assert [error.progress["known"] for error in raised] == [{"marker": 0}, {"marker": 1}]
     assert not hasattr(shared, "progress")
@@ -81,9 +81,9 @@ def test_an_extra_key_is_ignored_with_one_warning():
         return fetcher(ROW, calls)(item) | {"request_id": len(calls)}
 
     with pytest.warns(askwise.AskwiseWarning, match="request_id") as warned:
-        advice = model_of(PLAIN).acquire(fetch)
+        advice = model_of(PLAIN).acquire(fetch, min_gain=0)
     assert len(warned) == 1 and len(calls) == 4
-    assert advice == model_of(PLAIN).acquire(fetcher(ROW))
+    assert advice == model_of(PLAIN).acquire(fetcher(ROW), min_gain=0)
 
 
 def test_columns_of_other_items_are_not_looked_at():
@@ -101,7 +101,7 @@ def test_a_refused_reply_stays_paid_and_can_be_corrected(reply):
     progress = failure.value.progress
     assert progress["bought"] == ["marker"] and not progress["known"] and failure.value.reply == reply
     calls = []
-    assert model.acquire(fetcher(ROW, calls), **progress).spent == 4 and "marker" not in calls
+    assert model.acquire(fetcher(ROW, calls), min_gain=0, **progress).spent == 4 and "marker" not in calls
     progress["known"]["marker"] = ROW.marker
     assert model.acquire(fetcher(ROW), **progress) == model.acquire(fetcher(ROW))
 
@@ -140,7 +140,7 @@ def test_a_round_is_fetched_at_once_but_an_item_waits_for_its_prerequisite():
         events.append(f"end {item}")
         return ROW[item]
 
-    asyncio.run(model_of(BLOOD).acquire_async(fetch, rounds=1))
+    asyncio.run(model_of(BLOOD).acquire_async(fetch, rounds=1, min_gain=0))
     assert sorted(events[:3]) == ["start marker", "start scan", "start sugar"]
     assert events.index("start smoker") > events.index("end marker")
 
@@ -148,7 +148,7 @@ def test_a_round_is_fetched_at_once_but_an_item_waits_for_its_prerequisite():
 @pytest.mark.parametrize("after", range(4))
 @pytest.mark.parametrize("policy", [{}, {"rounds": 1, "per_round": 3}, {"per_round": 2}, {"rounds": 2}])
 def test_going_on_from_any_failure_ends_as_if_there_had_been_none(after, policy):
-    model = model_of(BLOOD)
+    model, policy = model_of(BLOOD), policy | {"min_gain": 0}
     calls = []
     fetch = failing(TimeoutError(), after, calls)
     try:
@@ -160,12 +160,12 @@ def test_going_on_from_any_failure_ends_as_if_there_had_been_none(after, policy)
 
 async def by_timeout(model, fetch):
     with pytest.raises(TimeoutError) as failure:
-        await model.acquire_async(fetch, rounds=1, timeout=0.2)
+        await model.acquire_async(fetch, rounds=1, min_gain=0, timeout=0.2)
     return failure.value.progress
 
 
 async def by_cancelling(model, fetch):
-    task = asyncio.create_task(model.acquire_async(fetch, rounds=1))
+    task = asyncio.create_task(model.acquire_async(fetch, rounds=1, min_gain=0))
     for _ in range(10):
         await asyncio.sleep(0)
     task.cancel()
@@ -176,7 +176,7 @@ async def by_cancelling(model, fetch):
 
 async def by_wait_for(model, fetch):
     with pytest.raises(TimeoutError) as failure:
-        await asyncio.wait_for(model.acquire_async(fetch, rounds=1), 0.2)
+        await asyncio.wait_for(model.acquire_async(fetch, rounds=1, min_gain=0), 0.2)
     return failure.value.__cause__.progress
 
 
@@ -186,13 +186,15 @@ def test_a_deadline_or_a_cancellation_keeps_the_replies_that_came(interrupted):
     calls = []
     progress = asyncio.run(interrupted(model, asynchronous(fetcher(ROW, calls), stalls=["sugar"])))
     assert set(progress["known"]) == set(progress["bought"]) == {"marker", "scan", "smoker"}
-    advice = model.acquire(fetcher(ROW, calls), rounds=1, **progress)
+    advice = model.acquire(fetcher(ROW, calls), rounds=1, min_gain=0, **progress)
     assert sorted(calls) == sorted(advice.bought) and advice.spent == 4
 
 
 def test_one_failure_in_a_round_loses_no_other_reply():
     with pytest.raises(KeyError) as failure:
-        asyncio.run(model_of(PLAIN).acquire_async(asynchronous(fetcher(ROW.drop("marker"))), rounds=1))
+        asyncio.run(
+            model_of(PLAIN).acquire_async(asynchronous(fetcher(ROW.drop("marker"))), rounds=1, min_gain=0)
+        )
     assert set(failure.value.progress["known"]) == {"sugar", "scan", "smoker"}
 
 
@@ -202,7 +204,7 @@ def test_a_column_that_training_never_saw_filled_is_not_offered(policy):
     with pytest.warns(askwise.AskwiseWarning):
         model = askwise.Classifier(method=Counting, baseline=False)
         model.fit(cases[["marker", "sugar"]].assign(scan=np.nan), ill)
-    assert sorted(model.acquire(fetcher(ROW), **policy).bought) == ["marker", "sugar"]
+    assert sorted(model.acquire(fetcher(ROW), min_gain=0, **policy).bought) == ["marker", "sugar"]
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e-6, 0.1, 1e9 / 3])

@@ -1,5 +1,7 @@
 """After launch: unusual values, promises that fit the case, ids and audits."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +27,43 @@ def test_a_value_far_from_training_gets_a_sentence_and_an_answer(fitted):
     assert advice.to_dict()["warnings"] == advice.warnings and advice.prediction in ("yes", "no")
     assert fitted("tree").advise({"age": 60, "cholesterol": 200}).warnings == []
     assert fitted("tree").acquire({"age": 600}.get).warnings
+
+
+def test_a_far_value_holds_a_case_up_until_it_is_confirmed(fitted, command, tmp_path):
+    model = fitted("tree").calibrate(*clinic(300, seed=6)[:2], coverage=0.8, budget=0)
+    known = {"age": 600}
+    for held in (model.advise(known), model.acquire(known.get), model.case().answer(known).advice):
+        assert (held.stop, held.guarantee, held.prediction_set) == ("check", None, None) and held.proba
+    confirmed = model.case().answer(known).confirm("age")
+    for advice in (
+        model.advise(known, confirmed=["age"]),
+        model.acquire(known.get, confirmed="age"),
+        confirmed.advice,
+    ):
+        assert (advice.stop, advice.warnings) == ("budget", []) and advice.prediction_set
+        assert advice.guarantee == model.info()["guarantee"]["sentence"]
+    assert confirmed.answer(known).advice.stop == "budget"
+    assert confirmed.answer({"age": 700}).advice.stop == "check"
+
+    fitted("tree").save(tmp_path / "model")
+    arguments = ["next", tmp_path / "model", "--known", '{"age": 600}', "--budget=0", "--rule-in=0.99"]
+    assert "zone" not in json.loads(command(*arguments)[1])
+    assert "zone" in json.loads(command(*arguments, "--confirmed", "age")[1])
+
+
+def test_a_case_that_leaves_the_calibrated_path_is_not_given_the_promise(certified):
+    case, row = certified.case(), CASES.loc[0]
+    while items := case.advice.items:
+        case = case.answer(row[items])
+    assert (
+        case.advice.guarantee == certified.info()["guarantee"]["sentence"]
+        and "noise" not in case.advice.bought
+    )
+    assert "has not come yet" in case.answer({case.advice.bought[0]: None}).advice.guarantee
+    everything = case.answer(row[["marker", "sugar", "scan", "smoker", "noise"]])
+    assert (
+        everything.advice.stop and "not those that the calibrated policy buys" in everything.advice.guarantee
+    )
 
 
 def test_the_promise_is_stated_only_for_a_case_that_followed_the_policy(certified):

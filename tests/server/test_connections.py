@@ -20,7 +20,7 @@ def connect(fitted):
     app = create_app(fitted("tree"), token="")
     with (
         pytest.MonkeyPatch.context() as patch,
-        served(app, http=connections.StallProtocol, timeout_keep_alive=600) as address,
+        served(app, http=connections.StallGuard) as address,
     ):
         patch.setattr(connections, "STALL_SECONDS", STALL_SECONDS)
         yield lambda: socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=60)
@@ -55,13 +55,26 @@ def test_endless_headers_are_cut_off_before_the_timer(connect, monkeypatch):
         connection.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 2**25)
 
 
-def test_a_slow_upload_is_answered_and_an_idle_connection_is_kept(connect):
+def test_a_slow_upload_is_answered_and_its_connection_is_kept(connect):
     parts = [b" " * 20_000] * 20 + [b"{}"]
     connection = connect()
     connection.sendall(HEAD % sum(map(len, parts)))
     for part in parts:
         connection.sendall(part)
         time.sleep(STALL_SECONDS / 8)
-    time.sleep(2 * STALL_SECONDS)
+    time.sleep(STALL_SECONDS / 2)
     connection.sendall(WHOLE.replace(b"Host: x", b"Host: x\r\nConnection: close"))
     assert all_that_comes(connection).count(b"200 OK") == 2
+
+
+@pytest.mark.parametrize(
+    "framing", [b"Content-Length: 2\r\n\r\n{}", b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"]
+)
+def test_a_request_that_offers_an_upgrade_to_http2_gets_its_answer(connect, framing, caplog):
+    offer = (
+        b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABkAAQCAAAAAAIAAAAA\r\n"
+    )
+    connection = connect()
+    connection.sendall(b"POST /v1/advise HTTP/1.1\r\nHost: x\r\n" + offer + framing)
+    connection.sendall(WHOLE.replace(b"Host: x", b"Host: x\r\nConnection: close"))
+    assert all_that_comes(connection).count(b'"ranking"') == 2 and "upgrade" not in caplog.text

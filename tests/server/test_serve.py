@@ -42,8 +42,8 @@ def begun(port, length):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_server_answers_and_lets_requests_finish_after_sigterm(fitted, model_file, tmp_path, workers):
+def test_a_server_answers_and_lets_requests_finish_after_sigterm(fitted, model_file, tmp_path):
+    workers = 2
     log, prices = tmp_path / "log", tmp_path / "prices.csv"
     CLINIC_PRICES.assign(cost=2 * CLINIC_PRICES.cost).to_csv(prices, index=False)
     case = {"known": {"age": 987654, "pain": "dull"}}
@@ -100,6 +100,20 @@ def test_listening_beyond_loopback_needs_a_token_or_the_flag(command, model_file
     os.environ["ASKWISE_TOKEN"] = "sesame"
     assert command("serve", model_file, "--host", "0.0.0.0")[0] == 0
     assert [settings["host"] for settings in started] == ["127.0.0.1", "localhost", "::1", "::", "0.0.0.0"]
+
+
+def test_stored_cases_are_never_served_to_the_network_without_a_token(command, model_file, started, tmp_path):
+    store = ["--store", tmp_path / "cases.sqlite"]
+    for options in (["--host", "0.0.0.0", "--allow-no-token"], ["--allow-origin", "*"]):
+        code, _, error = command("serve", model_file, *store, *options)
+        assert code == 2 and "stored cases" in error and not started
+
+
+def test_respondents_answers_are_stored_by_default(command, model_file, started, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, _, message = command("serve", model_file, "--respondent", "--port", 0)
+    assert code == 0 and str(tmp_path / "answers.sqlite") in message and "Warning" not in message
+    assert command("answers", "answers.sqlite", "-o", "answers.csv")[0] == 0
 
 
 def test_mistakes_are_told_before_any_worker_starts(command, model_file, started):

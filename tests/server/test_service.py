@@ -21,6 +21,7 @@ from serving import metrics_in, questionnaire, served, time_steps
 
 import askwise
 from askwise._live import advising
+from askwise._live import case as live
 from askwise._store.fitted import Certificate
 from askwise._utils import limits
 from askwise.policy.cutoffs import Cutoffs
@@ -53,7 +54,7 @@ def advice(client, **request):
 @pytest.mark.slow
 @pytest.mark.parametrize("numeric", [False, True])
 def test_each_step_is_the_advice_of_python(fitted, numeric):
-    model, row = fitted("dime", numeric), json.loads(clinic(1, seed=5)[0].iloc[0].to_json())
+    model, row = fitted("mixture", numeric), json.loads(clinic(1, seed=5)[0].iloc[0].to_json())
     client = TestClient(create_app(model, budget=30))
     case = {"known": {"smoker": True}, "free": ["smoker"], "unavailable": ["sugar"], "bought": []}
     while True:
@@ -69,7 +70,8 @@ def test_each_step_is_the_advice_of_python(fitted, numeric):
 @pytest.mark.parametrize(
     "options",
     [
-        {"confidence": 0.501},
+        {"rule_in": 0.55, "known": {"age": 75}},
+        {"mean_cost": 0},
         {"min_gain": 9},
         {"order": "random", "seed": 7},
         {"error_costs": {"yes": {"no": 500}, "no": {"yes": 1}}},
@@ -128,9 +130,9 @@ def test_the_servers_files_are_read_once_and_hold_for_every_request(model, tmp_p
 
 @pytest.mark.slow
 def test_a_time_step_tried_in_vain_takes_the_earlier_ones_with_it():
-    client = TestClient(create_app(time_steps(4)))
-    assert [offer["item"] for offer in advice(client, tried=["t3"])["ranking"]] == ["t4"]
-    assert len(advice(client, unavailable=["t3"])["ranking"]) == 3
+    client = TestClient(create_app(time_steps()))
+    assert [offer["item"] for offer in advice(client, tried=["t7"])["ranking"]] == ["t8"]
+    assert len(advice(client, unavailable=["t7"])["ranking"]) == 7
 
 
 @pytest.mark.slow
@@ -215,6 +217,7 @@ def test_the_token_protects_all_that_tells_of_the_model(model, monkeypatch):
     client = TestClient(create_app(model))
     for method, path in [
         ("POST", "/v1/advise"),
+        ("POST", "/v1/case"),
         ("GET", "/v1/model"),
         ("GET", "/openapi.json"),
         ("GET", "/metrics"),
@@ -231,10 +234,10 @@ def test_the_token_protects_all_that_tells_of_the_model(model, monkeypatch):
 
 
 def test_a_failure_is_logged_without_the_case(client, monkeypatch, caplog):
-    def failing(fitted, inquiries):
-        raise KeyError(inquiries[0].state.values.tolist())
+    def failing(cases, _):
+        raise KeyError(cases[0].state.values.tolist())
 
-    monkeypatch.setattr(advising, "advise_together", failing)
+    monkeypatch.setattr(live, "advise_together", failing)
     response = client.post("/v1/advise", json={"known": {"age": 987654}})
     assert response.status_code == 500
     assert "KeyError" in caplog.text and "failing" in caplog.text
@@ -254,7 +257,7 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
         if known == {"stuck": 1}:
             entered.set()
             release.wait(60)
-        return [ready]
+        return [(None, ready)]
 
     monkeypatch.setattr(Service, "advise", step)
     with served(create_app(model)) as address, httpx.Client(base_url=address, timeout=30) as client:
@@ -272,11 +275,9 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
 
 def at_once(app, requests, monkeypatch):
     """The responses to `requests` that arrive together, and the number of cases in each step."""
-    sizes, together = [], advising.advise_together
+    sizes, step = [], advising.Step
     monkeypatch.setattr(pacing, "_QUICK_SECONDS", 1e9)
-    monkeypatch.setattr(
-        advising, "advise_together", lambda *given: sizes.append(len(given[1])) or together(*given)
-    )
+    monkeypatch.setattr(advising, "Step", lambda *given: sizes.append(len(given[1])) or step(*given))
 
     async def send():
         async with httpx.AsyncClient(
@@ -295,15 +296,17 @@ def test_requests_that_share_a_step_get_the_advice_that_each_would_get_alone(
     model, rng = fitted(method, numeric), np.random.default_rng(0)
     extras = [{}, {"budget": 8}, {"unavailable": ["pain"]}, {"free": ["age"], "explain": True}]
     extras += [{"bought": ["blood_draw"]}, {"order": "random", "seed": 3}]
+    count = len(extras) if method in ("acflow", "eddi") else 40
     requests = [
         {"known": {name: value for name, value in row.items() if rng.random() < 0.3}}
         | extras[n % len(extras)]
-        for n, row in enumerate(json.loads(clinic(40, seed=3)[0].to_json(orient="records")))
+        for n, row in enumerate(json.loads(clinic(count, seed=3)[0].to_json(orient="records")))
     ]
     alone = [model.advise(**request).to_dict() for request in requests]
     responses, sizes = at_once(create_app(model), requests, monkeypatch)
     assert [response.json() for response in responses] == alone
-    assert sum(sizes) == len(requests) and (max(sizes) > 10) == (method not in ("acflow", "eddi"))
+    assert sum(sizes) == len(requests)
+    assert max(sizes) == 1 if method in ("acflow", "eddi") else max(sizes) > 10
 
 
 def test_a_bad_request_among_many_fails_alone(model, monkeypatch):
@@ -351,12 +354,14 @@ def test_the_description_is_made_from_the_models_columns(client):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["class", "number", "several"])
 def test_generated_requests_get_only_the_described_answers(fitted, target):
-    model = questionnaire() if target == "several" else fitted("dime", target == "number")
+    model = questionnaire() if target == "several" else fitted("panel", target == "number")
     app, statuses = create_app(model), set()
     schema = schemathesis.openapi.from_asgi("/openapi.json", app)
     schema.validate()
-    operation = schema["/v1/advise"]["POST"]
-    modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+    operations = [schema[path]["POST"] for path in ("/v1/advise", "/v1/case")]
+    modes = [
+        each.as_strategy(generation_mode=mode) for each in operations for mode in schemathesis.GenerationMode
+    ]
 
     @hypothesis.settings(
         max_examples=50,
@@ -403,7 +408,7 @@ def test_the_audit_goes_by_the_case_id_and_no_request_can_use_it_to_lift_the_bud
     assert client.post("/v1/advise", json={}).json()["field"] == ["case_id"]
     assert client.post("/v1/advise", json={"audit": 1}).json()["field"] == ["audit"]
     assert advice(client, known=known, audit=0)["stop"] == "budget"
-    assert advice(TestClient(create_app(model, confidence=0.51)), known=known, audit=1)["audited"]
+    assert advice(TestClient(create_app(model, min_gain=9)), known=known, audit=1)["audited"]
 
 
 def test_several_targets_are_objects_by_target_and_the_codebook_holds():

@@ -7,90 +7,193 @@ go on from there.
 import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from enum import Enum
-from typing import Any, Self, TypeVar
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import compress
+from typing import Any, TypeVar
 
+from askwise._live.account import as_mapping, columns_named, names_in
 from askwise._live.advice import Advice
-from askwise._live.advising import advise_together, forgone
-from askwise._live.billing import entries_named, names_in
-from askwise._live.case import BilledCase, as_mapping, columns_named
+from askwise._live.case import NO_RESULT, case_of
 from askwise._store.fitted import Fitted
+from askwise._utils.arrays import Record
 from askwise.catalog.items import Entry
 from askwise.data.spelling import is_null
 from askwise.errors import AskwiseError, listing, warn
 from askwise.policy.options import Policy
-from askwise.schema.cases import Cases, Schema
-
-# What a user's `fetch` gives back: a reply, the sign that nothing was found, or an exception.
+from askwise.schema.cases import Schema
 
 Error = TypeVar("Error", bound=BaseException)
+Fetch = Callable[[str], Any]
+_IS_ASYNC = "fetch is an async function. Use `await model.acquire_async(fetch)`."
 
 
-class _Sign(Enum):
-    NO_RESULT = "no result"
+def acquire(fitted: Fitted, policy: Policy, fetch: Fetch, start: Record, case_id: Any) -> Advice:
+    """Fetch one item after another until the policy stops. `start` is the case's first event."""
+    if inspect.iscoroutinefunction(fetch):
+        raise AskwiseError(_IS_ASYNC)
+    acquisition = Acquisition(fitted, policy, start, case_id)
+    try:
+        while True:
+            while ready := acquisition.ready():
+                acquisition.record(ready[0], _not_awaitable(fetch(ready[0])))
+            advice = acquisition.order_next()
+            if not advice.items:
+                return advice
+    except BaseException as error:
+        raise acquisition.with_progress(error) from error
 
-    def __repr__(self) -> str:
-        return "askwise.NO_RESULT"
+
+async def acquire_async(
+    fitted: Fitted, policy: Policy, fetch: Fetch, start: Record, case_id: Any, timeout: float | None
+) -> Advice:
+    """Fetch the items of each round at once. Only one that requires another of its round waits for it."""
+    acquisition = Acquisition(fitted, policy, start, case_id)
+    try:
+        async with asyncio.timeout(timeout):
+            while True:
+                while ready := acquisition.ready():
+                    await _fetch_together(acquisition, fetch, ready)
+                advice = acquisition.order_next()
+                if not advice.items:
+                    return advice
+    except BaseException as error:
+        raise acquisition.with_progress(error) from error
 
 
-NO_RESULT = _Sign.NO_RESULT
-"""What `fetch` returns when the provider charged and found nothing. It is billed, and is no evidence."""
+class Acquisition:
+    """One case on its way, and the items of its round that are still to be fetched."""
 
+    def __init__(self, fitted: Fitted, policy: Policy, start: Record, case_id: Any) -> None:
+        self._catalog = catalog = policy.catalog
+        self._schema = fitted.schema
+        self._start = start | {"free": names_in(start["free"], "free", catalog)}
+        self._has_warned = False
+        self._case = case_of(fitted, policy, [{"start": self._start}], case_id, strict=False)
+        account = self._case._account
+        self._waiting = [name for order in account.orders[1:] for name in order.names]
+        self._drop(list(account.unavailable))
 
-@dataclass
-class Reply:
-    """What was fetched for one item, sorted by what becomes of each part."""
+    def order_next(self) -> Advice:
+        """Order the round that is advised, if there is one."""
+        advice = self._case.advice
+        self._waiting = list(advice.items)
+        self._case = self._case.order(*advice.items)
+        return advice
 
-    answers: list[tuple[Any, Any, Cases]] = field(default_factory=list)
-    """Each of the item's own columns that is not empty: its key, its value, and the value encoded.
-    Other items' columns were not paid for, and are not looked at."""
-    unknown_keys: list[Any] = field(default_factory=list)
-    is_billed: bool = False
-    refusal: Exception | None = None
+    def ready(self) -> list[str]:
+        """The items of this round that can be fetched now, since none of their prerequisites is waiting."""
+        waiting = set(self._waiting)
+        return [item for item in self._waiting if waiting.isdisjoint(self._required(item))]
 
-    @classmethod
-    def read(cls, fetched: Any, item: Entry, schema: Schema) -> Self:
-        """It raises nothing. A reply that cannot be used has a `refusal`, and is billed all the same."""
-        reply = cls()
-        with reply._refusing():
-            entries = _entries(fetched, item, schema)
-            own = {key: value for key, value in entries.items() if reply._belongs(key, item, schema)}
-            if not own and not all(map(is_null, entries.values())):
-                expected = listing(schema.names[column] for column in item.columns)
-                raise AskwiseError(
-                    f"fetch({item.name!r}) returned {listing(entries)}. It should return {expected}, or None."
-                )
-            for key, value in own.items():
-                with reply._refusing():
-                    reply._add(key, value, schema)
-        return reply
-
-    def _belongs(self, key: Any, item: Entry, schema: Schema) -> bool:
+    def record(self, name: str, fetched: Any) -> None:
+        """Take in what was fetched for an item. A reply that cannot be used is billed, and then raised."""
+        item = self._catalog.items[self._catalog.index[name]]
+        refusals: list[Exception] = []
+        is_billed = False
         try:
-            return key == item.name or not set(item.columns).isdisjoint(columns_named(schema, key))
-        except AskwiseError:
-            self.unknown_keys.append(key)
-            return False
-
-    def _add(self, key: Any, value: Any, schema: Schema) -> None:
-        if value is NO_RESULT:
-            self.is_billed = True
-            return
-        encoded = schema.case({key: value}, strict=False)
-        if encoded.answered.any():
-            self.answers.append((key, value, encoded))
-            self.is_billed = True
-
-    @contextmanager
-    def _refusing(self) -> Iterator[None]:
-        try:
-            yield
+            own = self._own_entries(item, fetched)
         except Exception as error:
-            self.is_billed = True
-            self.refusal = self.refusal or error
+            own, refusals = {}, [error]
+        for key, value in own.items():
+            try:
+                is_billed |= self._take_in(key, value)
+            except Exception as error:
+                refusals.append(error)
+
+        if not (is_billed or refusals):
+            self._case = self._case.unavailable(name)
+            self._drop([name])
+            return
+        self._waiting.remove(name)
+        self._case = self._case._after({"no_result": [name]})  # Nothing more will come of it.
+        if refusals:
+            vars(refusals[0])["reply"] = fetched
+            refusals[0].add_note(
+                f"{name!r} counts as paid for. To use the reply, which is error.reply, put its corrected "
+                "values into error.progress['known']."
+            )
+            raise refusals[0]
+
+    def progress(self) -> dict[str, Any]:
+        """The arguments with which to go on. Those after the first four are there only if they are in use."""
+        ordered = self._case._billed
+        paid = self._case.cancel(*self._waiting)._billed
+        policy = paid.policy
+        passed_by = paid.state.closed & ~self._catalog.closed_by(paid.account.unavailable)
+        progress = {
+            "known": dict(paid.account.written),
+            "bought": list(paid.bought),
+            "unavailable": [*paid.account.unavailable, *compress(self._catalog.names, passed_by[0])],
+            "free": list(self._start["free"]),
+        }
+        rounds = int(paid.state.rounds[0])
+        is_counted = policy.in_rounds and self._waiting and rounds == ordered.state.rounds[0]
+        unpaid_fees = Counter(ordered.bought) - Counter(paid.bought + self._waiting)
+        optional = {
+            "confirmed": [self._schema.names[column] for column in sorted(paid.account.confirmed)] or None,
+            "round": rounds if policy.in_rounds or self._start["round"] is not None else None,
+            "case_id": self._case.case_id,
+            "pending": [*unpaid_fees, *self._waiting] if is_counted else None,
+        }
+        return progress | {name: value for name, value in optional.items() if value is not None}
+
+    def with_progress(self, error: BaseException) -> BaseException:
+        """A copy of `error` that carries `progress`. The original may be shared with other cases."""
+        twin = _copy_of(error)
+        fetching = f"askwise was fetching {listing(self._waiting)}. " if self._waiting else ""
+        note = (
+            f"{fetching}Nothing is lost: go on with model.acquire(fetch, **error.progress) "
+            "and the same policy options."
+        )
+        vars(twin).update(progress=self.progress(), __notes__=[*getattr(error, "__notes__", ()), note])
+        return twin
+
+    def _own_entries(self, item: Entry, fetched: Any) -> dict[Any, Any]:
+        """The reply by column. Other items' columns were not paid for, and are not looked at."""
+        entries = _entries(fetched, item, self._schema)
+        own = {}
+        unknown = []
+        for key, value in entries.items():
+            try:
+                if key == item.name or not set(item.columns).isdisjoint(columns_named(self._schema, key)):
+                    own[key] = value
+            except AskwiseError:
+                unknown.append(key)
+        if not own and not all(map(is_null, entries.values())):
+            expected = listing(self._schema.names[column] for column in item.columns)
+            raise AskwiseError(
+                f"fetch({item.name!r}) returned {listing(entries)}. It should return {expected}, or None."
+            )
+        if unknown and not self._has_warned:
+            self._has_warned = True
+            warn(f"fetch also returned {listing(unknown)}, which the model does not use.")
+        return own
+
+    def _take_in(self, key: Any, value: Any) -> bool:
+        """Whether the value is one to pay for. A column that is already known keeps its value."""
+        if value is NO_RESULT:
+            return True
+        before = self._case._account.evidence.answered
+        answered = self._case._after({"answer": {key: value}})
+        after = answered._account.evidence.answered
+        if (after & ~before).any():
+            self._case = answered
+        return bool((after & ~before).any() or self._schema.case({key: value}, strict=False).answered.any())
+
+    def _required(self, item: str) -> list[str]:
+        catalog = self._catalog
+        return [catalog.names[other] for other in catalog.required_items[catalog.index[item]]]
+
+    def _drop(self, items: list[str]) -> None:
+        """`items` cannot be had, and so neither can those of the round that require them."""
+        lost = set(items)
+        for other in self._waiting:
+            if not lost.isdisjoint(self._required(other)):
+                lost.add(other)
+        if stranded := [other for other in self._waiting if other in lost.difference(items)]:
+            self._case = self._case.cancel(*stranded)
+        self._waiting = [other for other in self._waiting if other not in lost]
 
 
 def _entries(fetched: Any, item: Entry, schema: Schema) -> Mapping[Any, Any]:
@@ -105,7 +208,7 @@ def _entries(fetched: Any, item: Entry, schema: Schema) -> Mapping[Any, Any]:
     return {sources.pop() if len(sources) == 1 else item.name: fetched}
 
 
-def copy_of(error: Error) -> Error:
+def _copy_of(error: Error) -> Error:
     """An exception of the same type and content. Its own `__init__`, which may take anything, is not run."""
     builtin: Any = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
     arguments = builtin.__reduce__(error)[1]
@@ -116,191 +219,6 @@ def copy_of(error: Error) -> Error:
         twin = copy.copy(error)
     vars(twin).update(vars(error))
     return twin
-
-
-# The whole loop for one case: advise, fetch, and advise again.
-
-Fetch = Callable[[str], Any]
-_IS_ASYNC = "fetch is an async function. Use `await model.acquire_async(fetch)`."
-
-
-def acquire(fitted: Fitted, policy: Policy, fetch: Fetch, *case: Any) -> Advice:
-    """Fetch one item after another until the policy stops. `case` is the rest of what `Acquisition` takes."""
-    if inspect.iscoroutinefunction(fetch):
-        raise AskwiseError(_IS_ASYNC)
-    acquisition = Acquisition(fitted, policy, *case)
-    try:
-        while True:
-            while ready := acquisition.ready():
-                acquisition.record(ready[0], _not_awaitable(fetch(ready[0])))
-            advice = acquisition.advise()
-            if not advice.items:
-                return advice
-    except BaseException as error:
-        raise acquisition.with_progress(error) from error
-
-
-async def acquire_async(
-    fitted: Fitted, policy: Policy, fetch: Fetch, *case: Any, timeout: float | None = None
-) -> Advice:
-    """Fetch the items of each round at once. Only one that requires another of its round waits for it."""
-    acquisition = Acquisition(fitted, policy, *case)
-    try:
-        async with asyncio.timeout(timeout):
-            while True:
-                while ready := acquisition.ready():
-                    await _fetch_together(acquisition, fetch, ready)
-                advice = acquisition.advise()
-                if not advice.items:
-                    return advice
-    except BaseException as error:
-        raise acquisition.with_progress(error) from error
-
-
-class Acquisition:
-    """One case on its way: what it knows, what it has paid for, and what its round still lacks.
-
-    `pending` is what is left of a round that has been counted: its items, and the fees not yet paid.
-    """
-
-    def __init__(
-        self,
-        fitted: Fitted,
-        policy: Policy,
-        known: Any = None,
-        bought: Any = None,
-        unavailable: Any = None,
-        free: Any = None,
-        round: Any = None,
-        case_id: Any = None,
-        pending: Any = None,
-    ) -> None:
-        catalog = policy.catalog
-        self.fitted = fitted
-        self.policy = policy
-        self.known = dict(as_mapping(known))
-        self.bought = entries_named(catalog, bought, "bought")
-        self.unavailable = entries_named(catalog, unavailable, "unavailable")
-        self.free = names_in(free, "free", catalog)
-        self.round = 0 if round is None and policy.in_rounds else round
-        self.case_id = case_id
-        self._case = fitted.schema.case(self.known, strict=False)
-        self._has_warned = False
-
-        left = entries_named(catalog, pending, "pending")
-        self._waiting = [name for name in left if name in catalog.index and name not in self.bought]
-        self._unpaid_fees = [name for name in left if name in catalog.fee_index]
-        self._is_under_way = bool(self._waiting)
-        """Whether an item of this round has been paid for and has used up the round."""
-        self._round_after = self.round
-        """What `round` becomes once an item that uses up a round has been paid for."""
-        self._drop(self.unavailable)
-
-    def advise(self, explain: bool = False) -> Advice:
-        """The next round, or the reason to stop."""
-        inquiry = BilledCase.of(
-            self.fitted,
-            self.policy,
-            self._case,
-            self.bought,
-            self.unavailable,
-            self.free,
-            explain,
-            self.round,
-            self.case_id,
-        )
-        advice = advise_together(self.fitted, [inquiry])[0]
-        self.bought = list(advice.bought)
-        self._waiting = list(advice.items)
-        self._unpaid_fees = list(advice.fees)
-        self._is_under_way = False
-        self._round_after = self.round if advice.next_round is None else advice.next_round
-        return advice
-
-    def ready(self) -> list[str]:
-        """The items of this round that can be fetched now, since none of their prerequisites is waiting."""
-        waiting = set(self._waiting)
-        return [item for item in self._waiting if waiting.isdisjoint(self._required(item))]
-
-    def record(self, item: str, fetched: Any) -> None:
-        """Take in what was fetched for `item`. The bill is settled before anything is raised."""
-        catalog = self.policy.catalog
-        reply = Reply.read(fetched, catalog.items[catalog.index[item]], self.fitted.schema)
-        if reply.is_billed:
-            self._pay(item)
-        else:
-            self.unavailable += forgone(self.fitted, item)
-            self._drop([item])
-        self._learn(reply)
-        if reply.refusal is not None:
-            vars(reply.refusal)["reply"] = fetched
-            reply.refusal.add_note(
-                f"{item!r} counts as paid for. To use the reply, which is error.reply, put its corrected "
-                "values into error.progress['known']."
-            )
-            raise reply.refusal
-        if reply.unknown_keys and not self._has_warned:
-            self._has_warned = True
-            warn(f"fetch also returned {listing(reply.unknown_keys)}, which the model does not use.")
-
-    def progress(self) -> dict[str, Any]:
-        """The arguments with which to go on. `round`, `case_id` and `pending` are there only if in use."""
-        progress = {
-            "known": dict(self.known),
-            "bought": list(self.bought),
-            "unavailable": list(self.unavailable),
-            "free": list(self.free),
-        }
-        optional = {"round": self.round, "case_id": self.case_id}
-        if self.policy.in_rounds and self._waiting and self._is_under_way:
-            optional["pending"] = self._unpaid_fees + self._waiting
-        return progress | {name: value for name, value in optional.items() if value is not None}
-
-    def with_progress(self, error: BaseException) -> BaseException:
-        """A copy of `error` that carries `progress`. The original may be shared with other cases."""
-        twin = copy_of(error)
-        fetching = f"askwise was fetching {listing(self._waiting)}. " if self._waiting else ""
-        note = (
-            f"{fetching}Nothing is lost: go on with model.acquire(fetch, **error.progress) "
-            "and the same policy options."
-        )
-        vars(twin).update(progress=self.progress(), __notes__=[*getattr(error, "__notes__", ()), note])
-        return twin
-
-    def _required(self, item: str) -> list[str]:
-        catalog = self.policy.catalog
-        return [catalog.names[other] for other in catalog.required_items[catalog.index[item]]]
-
-    def _pay(self, item: str) -> None:
-        catalog = self.policy.catalog
-        number = catalog.index[item]
-        needed = [catalog.fees[fee].name for fee in catalog.fees_of[number]]
-        due = [name for name in needed if name in self._unpaid_fees]
-        self.bought += [*due, item]
-        self._unpaid_fees = [name for name in self._unpaid_fees if name not in due]
-        self._waiting.remove(item)
-        has_price = catalog.costs[number] > 0 or bool(due)
-        if has_price and not catalog.immediate[number]:
-            self.round = self._round_after
-            self._is_under_way = True
-
-    def _drop(self, items: list[str]) -> None:
-        """`items` cannot be had, and so neither can those of the round that require them."""
-        lost = set(items)
-        for other in self._waiting:
-            if not lost.isdisjoint(self._required(other)):
-                lost.add(other)
-        self._waiting = [other for other in self._waiting if other not in lost]
-
-    def _learn(self, reply: Reply) -> None:
-        """A column that is already known keeps its value."""
-        case = self._case
-        for key, value, encoded in reply.answers:
-            new = encoded.answered & ~case.answered
-            if new.any():
-                self.known[key] = value
-                case.values[new] = encoded.values[new]
-                case.answered[new] = True
 
 
 def _not_awaitable(fetched: Any) -> Any:

@@ -1,20 +1,17 @@
-"""Which items and fees a live case has had, given what the user says of it."""
+"""Which items and fees a case must have had, where its user gives values and does not say what was bought.
+
+The items are the cheapest that reveal those columns. That is a weighted set cover, which is solved in bounded
+time. Its `choices` hold, for each column that is to be revealed, the items that could reveal it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
 
 from askwise._utils.arrays import Bools, Floats
 from askwise.catalog.items import Catalog
-from askwise.errors import AskwiseError, suggestion
-
-# The cheapest items that reveal a set of columns: a weighted set cover, solved in bounded time.
-#
-# `choices` has, for each column that is to be revealed, the items that could reveal it.
 
 _EXACT_ITEMS = 20
 """With up to this many items to choose among, every subset is priced. That takes about 25 ms."""
@@ -119,55 +116,6 @@ class _SetCover:
         least = np.r_[np.ones(len(covers)), np.zeros(len(needs))]
         solved = optimize.linprog(_SOLVER_SCALE * self.prices, A_ub=-matrix, b_ub=-least, bounds=(0, 1))
         return np.asarray(solved.x[:count])
-
-
-# Which items and fees a live case has had, given what the user says of it.
-
-_SPARE_NAMES = 1000
-"""A list may repeat names, up to this many beyond what a case could need."""
-
-
-def names_in(given: Any, field: str, catalog: Catalog) -> list[Any]:
-    """A list of names, from a collection or from a single name."""
-    if given is None:
-        return []
-    if isinstance(given, str):
-        return [given]
-    if isinstance(given, list) and len(given) <= _SPARE_NAMES:
-        return list(given)
-    if not isinstance(given, Iterable):
-        raise AskwiseError(f"{field} must be a list of names, not {given!r:.40}.", (field,))
-    most = _SPARE_NAMES + catalog.width + len(catalog.entries) * (1 + len(catalog.repeated_fees))
-    names = list(islice(given, most + 1))
-    if len(names) > most:
-        raise AskwiseError(f"{field} lists more than {most:,} names. List each one once.", (field,))
-    return names
-
-
-def entries_named(catalog: Catalog, given: Any, field: str) -> list[str]:
-    """The catalog's own spelling of each item or fee in `given`. Only an `each_round` fee repeats."""
-    found: list[str] = []
-    if given is None:
-        return found
-    seen = set()
-    for name in map(str, names_in(given, field, catalog)):
-        entry = catalog.entry_named(name)
-        if entry is None:
-            hint = suggestion(name, (entry.name for entry in catalog.entries))
-            raise AskwiseError(f"{field} names {name!r:.60}, which is not an item. {hint}", (field,))
-        if entry.each_round or entry.name not in seen:
-            found.append(entry.name)
-            seen.add(entry.name)
-    return found
-
-
-def closed_by(catalog: Catalog, names: list[str]) -> Bools:
-    """(1, items): the items among `names`, and those that need a fee among them."""
-    closed = np.zeros((1, len(catalog)), bool)
-    if names:
-        closed[0, [catalog.index[name] for name in names if name in catalog.index]] = True
-        closed |= catalog.needs_fee[:, [fee.name in names for fee in catalog.fees]].any(axis=1)
-    return closed
 
 
 def receipt_of(catalog: Catalog, path: list[int], listed: list[str], rounds: int | None) -> list[str]:

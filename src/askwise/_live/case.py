@@ -1,188 +1,243 @@
-"""One live case: what the user says of it, checked and billed."""
+"""`Case`: the list of what has happened to one case, from which its bill and its advice are derived."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from numbers import Real
 from typing import Any, Self
 
-import numpy as np
-
-from askwise._live.billing import cheapest_cover, closed_by, entries_named, names_in, receipt_of
+from askwise._live.account import Account, as_mapping
+from askwise._live.advice import Advice, as_json_types
+from askwise._live.advising import VOID, BilledCase, advise_together
 from askwise._store.fitted import Fitted
-from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.catalog.items import Catalog
-from askwise.errors import AskwiseError, listing
-from askwise.models._protocol import Protocol
+from askwise._utils.arrays import Record
+from askwise._utils.lazy import lazy
+from askwise.errors import AskwiseError
 from askwise.policy.options import Policy
-from askwise.policy.state import State, hashes_of, is_audited
-from askwise.schema.cases import Cases, Schema
 
-_VOID = "The guarantee no longer applies to this case, because {}."
-_MOST_ROUNDS = 10**9
+_KEYS = {"case_id", "policy", "events", "advice", "page"}
+"""Those of `to_dict`, and those that the service adds to it."""
 
 
-@dataclass(slots=True)
-class BilledCase:
-    state: State
-    policy: Policy
-    """The fees that are `settled` cost nothing in it, and its budget is less by `prepaid`."""
-    bought: list[str]
-    settled: list[str]
-    """The fees that were waived, or paid ahead of any item that needs them."""
-    prepaid: float
-    guarantee: str | None
-    warnings: list[str]
-    explain: bool
+class _Sign(Enum):
+    NO_RESULT = "no result"
 
-    @classmethod
-    def of(
-        cls,
-        fitted: Fitted,
-        policy: Policy,
-        case: Cases,
-        bought: Any = None,
-        unavailable: Any = None,
-        free: Any = None,
-        explain: bool = False,
-        round: Any = None,
-        case_id: Any = None,
-    ) -> Self:
-        """The arguments after `case` are those of an estimator's `advise`, as the user gave them."""
-        catalog = policy.catalog
-        listed = entries_named(catalog, bought, "bought")
-        missing = entries_named(catalog, unavailable, "unavailable")
-        closed = closed_by(catalog, missing)
-        rounds = _rounds_done(round, policy)
-
-        billed = case.answered
-        given = np.zeros(closed.shape, bool)
-        waived = []
-        if free := names_in(free, "free", catalog):
-            free_columns, free_fees = _free(fitted, free)
-            unbilled = free_columns & case.answered
-            billed = case.answered & ~unbilled
-            given = ~catalog.touched(~unbilled)
-            waived = [fee for fee in free_fees if fee not in listed]
-
-        path = _items_had(fitted, catalog, listed, case.values, billed, closed[0])
-        taken = np.zeros(closed.shape, bool)
-        taken.put(path, True)
-        receipt = receipt_of(catalog, path, listed, rounds)
-        prepaid = [name for name in listed if name in catalog.fee_index and name not in receipt]
-
-        state = State(
-            values=case.values,
-            answered=case.answered,
-            bought=taken,
-            closed=closed,
-            given=given,
-            payments=np.array([[receipt.count(fee.name) for fee in catalog.fees]], int),
-            rounds=np.array([rounds or 0]),
-            audited=_audited(policy, case_id),
-            seeds=_seeds(policy, case_id),
-        )
-        paid_ahead = sum(catalog.fees[catalog.fee_index[name]].cost for name in prepaid)
-        if settled := prepaid + waived:
-            prices = catalog.repriced(dict.fromkeys(settled, 0.0))
-            policy = replace(policy, catalog=prices, budget=policy.budget - paid_ahead)
-            receipt = prepaid + [name for name in receipt if name not in waived]
-        guarantee = _guarantee(fitted, policy, state, missing, case_id)
-        warnings = fitted.schema.warnings(case)
-        return cls(state, policy, receipt, settled, paid_ahead, guarantee, warnings, explain)
+    def __repr__(self) -> str:
+        return "askwise.NO_RESULT"
 
 
-def as_mapping(known: Any) -> Mapping[Any, Any]:
-    """One case's values by column, from a mapping, a Series or a table of one row."""
-    if known is None or isinstance(known, Mapping):
-        return known or {}
-    if hasattr(known, "to_dict") and getattr(known, "ndim", 0) == 1:
-        return dict(known.to_dict())
-    if hasattr(known, "to_dict") and len(known) == 1:
-        return dict(known.to_dict("records")[0])
-    raise AskwiseError('known must map columns to values for one case, as in {"age": 63}.', ("known",))
+NO_RESULT = _Sign.NO_RESULT
+"""The result of an item whose provider charged and found nothing. It is billed, and is no evidence."""
 
 
-def columns_named(schema: Schema, name: Any, field: tuple[str, ...] = ()) -> tuple[int, ...]:
-    """The columns that a user means by `name`: one, or the parts of one that was split."""
-    return schema.sources.get(name) or (schema.number_of(name, field),)
+@dataclass(frozen=True)
+class Case:
+    """One case, as the list of what has happened to it. An estimator's `case` makes one.
 
+    A case never changes: each method returns a new one. The bill, the round and the advice are derived from
+    the list. A case records what happened, so it takes an order that was not advised or is over the budget.
 
-def _items_had(
-    fitted: Fitted, catalog: Catalog, listed: list[str], values: Floats, billed: Bools, closed: Bools
-) -> list[int]:
-    """The items that are `listed`, then those that must have revealed the other `billed` columns.
+    Attributes
+    ----------
+    case_id : str or int or None
+        Decides whether the case is audited, seeds the random orders, and names it in the service's store.
 
-    These are the cheapest that could have, except that a protocol knows which it would have ordered.
+    Examples
+    --------
+    >>> case = model.case(budget=6).answer({"fever": True}).order("swab")
+    >>> case.advice.pending, case.advice.spent
+    (['swab'], 6.0)
+    >>> case.answer({"swab": "positive"}).advice.prediction
+    'ill'
+    >>> case.unavailable("swab").advice.spent
+    1.0
     """
-    path = [catalog.index[name] for name in listed if name in catalog.index]
-    avoided = closed
-    if isinstance(model := fitted.advisor.model, Protocol):
-        path, avoided = model.progress(values, billed, path, closed)
-    return cheapest_cover(catalog, billed.nonzero()[1].tolist(), path, avoided)
+
+    case_id: Any
+    _options: Record
+    _events: tuple[Record, ...]
+    _account: Account = field(compare=False)
+
+    def order(self, *items: str, round: int | None = None) -> Self:
+        """Order items. They are billed now, and are pending until their results come.
+
+        Parameters
+        ----------
+        *items : str
+            The items of one round. One that is already ordered is not billed again.
+        round : int, optional
+            The number of an earlier round to add them to, counted from 1.
+        """
+        joined = {} if round is None else {"round": round}
+        return self._then({"order": _names(items), **joined})
+
+    def answer(self, values: Mapping[Any, Any]) -> Self:
+        """Enter results. Items that were not ordered are ordered now, and a second answer corrects the first.
+
+        Parameters
+        ----------
+        values : dict
+            By column. None takes an answer back. ``{item: askwise.NO_RESULT}`` says that the item was
+            charged for and found nothing.
+        """
+        values = as_mapping(values, "answer")
+        found_nothing = [name for name, value in values.items() if value is NO_RESULT]
+        results = {name: value for name, value in values.items() if value is not NO_RESULT}
+        case = self._then({"answer": results}) if results else self
+        return case._then({"no_result": found_nothing}) if found_nothing else case
+
+    def know(self, values: Mapping[Any, Any], with_fees: bool = False) -> Self:
+        """Enter values that the case already has, as from a chart. They are not billed.
+
+        Parameters
+        ----------
+        values : dict
+            By column. None takes a value back.
+        with_fees : bool
+            Whether the one-time fees behind these values count as paid, so that no later item brings them.
+        """
+        fees = {"with_fees": True} if with_fees else {}
+        return self._then({"know": as_mapping(values, "know"), **fees})
+
+    def unavailable(self, *items: str) -> Self:
+        """Say that items cannot be had. They are not billed after all, and are not offered again.
+
+        Parameters
+        ----------
+        *items : str
+            Items or fees. If a result comes after all, `answer` puts the item back into its round.
+        """
+        return self._then({"unavailable": _names(items)})
+
+    def cancel(self, *items: str) -> Self:
+        """Take back orders, with their results. The items are on offer again.
+
+        Parameters
+        ----------
+        *items : str
+            Items that were ordered, or that were said to be unavailable.
+        """
+        return self._then({"cancel": _names(items)})
+
+    def confirm(self, *columns: str) -> Self:
+        """Say that a person has checked values that lie far outside what training saw.
+
+        Parameters
+        ----------
+        *columns : str
+            The confirmation holds until the column's value is corrected.
+        """
+        return self._then({"confirm": _names(columns)})
+
+    @lazy
+    def advice(self) -> Advice:
+        """What to get next, or why to stop, with the prediction and the bill."""
+        return advise_cases([self], [False])[0]
+
+    def explain(self) -> Advice:
+        """Give `advice` with the next item's likely answers, and the reasons for the prediction."""
+        return advise_cases([self], [True])[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give `case_id`, `policy` and `events` as JSON types, for an estimator's `case` or POST /v1/case."""
+        return as_json_types({"case_id": self.case_id, "policy": self._options, "events": self._events})
+
+    def __repr__(self) -> str:
+        return f"Case({self.to_dict()})"
+
+    def _then(self, event: Record) -> Self:
+        return self._after(as_json_types(event))
+
+    def _after(self, event: Record) -> Self:
+        return replace(self, _events=(*self._events, event), _account=self._account.after(event))
+
+    @lazy
+    def _billed(self) -> BilledCase:
+        return BilledCase.of(self._account, self.case_id)
 
 
-def _rounds_done(given: Any, policy: Policy) -> int | None:
-    """None if the case does not go by rounds."""
-    if given is None:
-        return 0 if policy.in_rounds else None
-    if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= int(given) <= _MOST_ROUNDS:
+def _names(given: tuple[Any, ...]) -> list[Any]:
+    """Names may also come as one list."""
+    return list(given[0] if len(given) == 1 and isinstance(given[0], list | tuple | set) else given)
+
+
+def case_of(
+    fitted: Fitted,
+    policy: Policy,
+    events: Sequence[Record] = (),
+    case_id: Any = None,
+    options: Record | None = None,
+    strict: bool = True,
+) -> Case:
+    """`options` are those that the user gave for `policy`, as JSON types. See `Account` for `strict`."""
+    return Case(case_id, options or {}, tuple(events), Account(fitted, policy, events, strict))
+
+
+def read_case(fitted: Fitted, record: Any, case_id: Any, options: Record) -> Case:
+    """A new case, or the one whose `to_dict` gave `record`. The other arguments replace what it holds."""
+    record = {} if record is None else record
+    is_case = isinstance(record, Mapping) and record.keys() <= _KEYS
+    if not (
+        is_case and isinstance(record.get("events", []), list) and isinstance(record.get("policy", {}), dict)
+    ):
         raise AskwiseError(
-            f"round is the number of rounds that are done: a whole number of 0 or more, not {given!r:.40}.",
-            ("round",),
+            "case takes what a Case's to_dict gave. To begin with values, use case().know(values)."
         )
-    return int(given)
+    options = record.get("policy", {}) | options
+    policy = fitted.policy(options)
+    case_id = record.get("case_id") if case_id is None else case_id
+    return case_of(
+        fitted, policy, as_json_types(record.get("events", [])), case_id, plain_options(options, policy)
+    )
 
 
-def _seeds(policy: Policy, case_id: Any) -> Ints:
-    seeds = np.array([policy.seed], np.uint64)
-    return seeds if case_id is None else seeds + hashes_of([case_id])
+def plain_options(options: Mapping[str, Any], policy: Policy) -> Record:
+    """The `options` that are set, as JSON types. Files and tables are as `policy` has read them."""
+    read = policy.to_options()
+    return {
+        name: as_json_types(value) if isinstance(value, Real) else read[name]
+        for name, value in options.items()
+        if value is not None and name in read
+    }
 
 
-def _audited(policy: Policy, case_id: Any) -> Bools:
-    if not policy.audit:
-        return np.zeros(1, bool)
-    if case_id is not None:
-        return is_audited([case_id], policy.audit)
-    if policy.audit < 1:
-        raise AskwiseError(
-            "audit chooses cases by their ids. Give this case's id as case_id (--case-id).", ("case_id",)
-        )
-    return np.ones(1, bool)
+def advise(
+    fitted: Fitted, policy: Policy, start: Record, case_id: Any = None, explain: bool = False
+) -> Advice:
+    """For a case of which only the `start` is told: what it knows, what it has bought, and so on."""
+    return advise_cases([case_of(fitted, policy, [{"start": start}], case_id)], [explain])[0]
 
 
-def _free(fitted: Fitted, names: list[Any]) -> tuple[Bools, list[str]]:
-    """The columns that `names` stand for, (1, columns), and the fees among them that are paid only once."""
-    catalog = fitted.layout.catalog
-    columns = np.zeros((1, catalog.width), bool)
-    fees = []
-    for name in dict.fromkeys(map(str, names)):
-        entry = catalog.entry_named(name)
-        if entry is not None and not entry.columns:
-            fees += [] if entry.each_round else [entry.name]
-        elif name in catalog.index and name not in fitted.schema.sources:
-            columns[0, list(catalog.items[catalog.index[name]].columns)] = True
-        else:
-            columns[0, list(columns_named(fitted.schema, name, ("free",)))] = True
-    return columns, fees
+def advise_cases(cases: Sequence[Case], explain: Sequence[bool]) -> list[Advice]:
+    advice = advise_together([case._billed for case in cases], explain)
+    return [_with_path_checked(*pair) for pair in zip(cases, advice, strict=True)]
 
 
-def _guarantee(
-    fitted: Fitted, policy: Policy, state: State, unavailable: list[str], case_id: Any
-) -> str | None:
-    """The calibrated promise, if this case follows the policy that was calibrated. Otherwise, why not."""
-    if policy.void or fitted.certificate is None:
-        return policy.void
+def _with_path_checked(case: Case, advice: Advice) -> Advice:
+    """A guarantee covers an ended case only if the policy would have bought the same items by itself.
+
+    A case that is told only by its start has no history to check, and its user's word is taken.
+    """
+    certificate = case._account.fitted.certificate
+    is_promised = (
+        advice.stop is not None and certificate is not None and advice.guarantee == certificate.sentence
+    )
+    if not is_promised or (case._events and "start" in case._events[0]) or _is_on_path(case):
+        return advice
+    return replace(advice, guarantee=VOID.format("its items are not those that the calibrated policy buys"))
+
+
+def _is_on_path(case: Case) -> bool:
+    fitted, policy, state = case._account.fitted, case._account.policy, case._billed.state
     catalog = policy.catalog
-    without_result = state.bought & ~catalog.touched(state.answered)
-    if lacking := unavailable + [catalog.names[item] for item in np.flatnonzero(without_result)]:
-        return _VOID.format(f"{listing(lacking)} could not be had")
-    if unusual := np.flatnonzero(fitted.schema.unusual(state.values)[0]).tolist():
-        names = listing(fitted.schema.names[column] for column in unusual)
-        return _VOID.format(f"its value for {names} is far outside what training saw")
-    if state.audited[0]:
-        return _VOID.format("it is audited, and buys more than the policy that was calibrated")
-    if policy.order in ("random", "thompson") and case_id is None:
-        return _VOID.format(
-            "the policy was calibrated with a random order for each case, which needs a case_id"
-        )
-    return fitted.certificate.sentence
+    answers = case._account.answers()
+    had = {catalog.names[item] for item in (state.bought | state.given)[0].nonzero()[0]}
+    lacking = set(case._account.unavailable)
+    twin = case_of(fitted, policy, case_id=case.case_id)
+    while items := advise_together([twin._billed], [False])[0].items:
+        if not (had | lacking).issuperset(items):
+            return False
+        columns = [column for name in items for column in catalog.items[catalog.index[name]].columns]
+        results = {fitted.schema.names[column]: answers[column] for column in columns if column in answers}
+        twin = twin.order(*items).unavailable(*lacking.intersection(items)).answer(results)
+    return bool((twin._billed.state.answered == state.answered).all())

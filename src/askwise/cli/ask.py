@@ -7,12 +7,13 @@ import typer
 
 from askwise.cli.options import ModelPath, json_from, with_policy
 
-# `askwise next`.
-
 Known = Annotated[str, typer.Option(help='What is known, as JSON or a JSON file: {"age": 63}.')]
 Unavailable = Annotated[list[str] | None, typer.Option(help="An item that cannot be had. May be repeated.")]
 Free = Annotated[
     list[str] | None, typer.Option(help="A known column, or a fee, not to bill. May be repeated.")
+]
+Confirmed = Annotated[
+    list[str] | None, typer.Option(help="A column whose far value has been checked. May be repeated.")
 ]
 CaseId = Annotated[str | None, typer.Option(help="The case's id, for --audit and the random orders.")]
 
@@ -25,24 +26,22 @@ def next_step(
     unavailable: Unavailable = None,
     bought: Annotated[list[str] | None, typer.Option(help="An item that was taken. May be repeated.")] = None,
     free: Free = None,
-    explain: Annotated[bool, typer.Option("--explain", help="Add the item's likely answers.")] = False,
+    confirmed: Confirmed = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add likely answers, and reasons.")] = False,
     round: Annotated[int | None, typer.Option(help="How many rounds are done.")] = None,
     case_id: CaseId = None,
 ) -> None:
     """Advise on one case, as JSON."""
     answers = json_from(known, "--known")
 
-    from askwise._live.advising import advise
+    from askwise._live.account import start_of
+    from askwise._live.case import advise
     from askwise._store.fitted import read_model
 
     fitted = read_model(model)
-    advice = advise(
-        fitted, fitted.policy(policy), answers, bought, unavailable, free, explain, round, case_id
-    )
+    start = start_of(answers, bought, unavailable, free, confirmed, round)
+    advice = advise(fitted, fitted.policy(policy), start, case_id, explain)
     print(json.dumps(advice.to_dict(), indent=2))
-
-
-# `askwise ask`.
 
 
 @with_policy
@@ -52,6 +51,7 @@ def ask(
     known: Known = "{}",
     unavailable: Unavailable = None,
     free: Free = None,
+    confirmed: Confirmed = None,
     case_id: CaseId = None,
 ) -> None:
     """Interview one case in the terminal."""
@@ -60,5 +60,5 @@ def ask(
     from askwise._store.fitted import read_model
     from askwise.cli.interview import Interview
 
-    interview = Interview(read_model(model), policy)
-    interview.run(known=answers, unavailable=unavailable, free=free, case_id=case_id)
+    start = {"known": answers, "unavailable": unavailable, "free": free, "confirmed": confirmed}
+    Interview(read_model(model), policy, start, case_id).run()

@@ -2,22 +2,182 @@
 
 from typing import Any
 
-from askwise._live.acquisition import NO_RESULT, Acquisition
-from askwise._live.advice import Advice
-from askwise._live.case import as_mapping
+from askwise._live.advice import Advice, by_target
+from askwise._live.case import Case, case_of
+from askwise._live.typed_answers import read_answer, table_schema
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
-from askwise.cli.printing import of_target, say, say_table, verdict
+from askwise.cli.printing import say, say_table, verdict
 from askwise.errors import AskwiseError
+from askwise.policy.stops import REASONS
 from askwise.schema.table import TableSchema
 
-# What a person is shown when asked for a column in the terminal.
-
 _MOST_CHOICES = 12
+_TO_COME = "..."
+_HELP = (
+    f"Leave an answer empty if it cannot be had, or type {_TO_COME} if its result is still to come. "
+    "Type < to go back, and Ctrl-D to finish early."
+)
 
 
-def prompts_of(schema: TableSchema) -> dict[str, str]:
+class _Back(Exception):
+    """The user wants the previous question again."""
+
+
+class Interview:
+    """`start` is the case's first event."""
+
+    def __init__(self, fitted: Fitted, options: dict[str, Any], start: Record, case_id: Any) -> None:
+        self.fitted = fitted
+        self.schema = table_schema(fitted)
+        self.policy = fitted.policy(options)
+        self.prompts = _prompts_of(self.schema)
+        self.case = case_of(fitted, self.policy, [{"start": start}], case_id)
+        """With every answer that has been typed."""
+        self.warned: list[str] = []
+        self.left_pending: set[str] = set()
+        """The results that were asked for again at the end, and had still not come."""
+
+    def run(self) -> None:
+        say(_HELP)
+        earlier: list[Case] = []
+        while True:
+            before = self.case
+            try:
+                if not self._take_step():
+                    break
+                earlier.append(before)
+            except _Back:
+                # In the middle of a round, going back starts that round again.
+                self.case = earlier.pop() if self.case is before and earlier else before
+                self.left_pending.clear()
+            except EOFError:
+                say()
+                break
+        self._conclude(self.case.explain())
+
+    def _take_step(self) -> bool:
+        """Ask for a round, or else for late results or a far value. False once nothing is left to ask."""
+        advice = self.case.explain()
+        for warning in advice.warnings:
+            if warning not in self.warned:
+                say(f"Warning: {warning} Type < to correct it.")
+        self.warned = advice.warnings
+        late = [item for item in advice.pending if item not in self.left_pending]
+        if advice.items:
+            self._show(advice)
+            self._ask_round(advice.items)
+        elif late:
+            say(f"\nStill to come: {', '.join(late)}. Enter what has come, or {_TO_COME} to end without it.")
+            self._ask_round(late)
+            self.left_pending.update(late)
+        elif advice.stop == "check":
+            self._check_far_value()
+        else:
+            return False
+        return True
+
+    def _show(self, advice: Advice) -> None:
+        say(f"\nSo far: {verdict(vars(advice))}, with {amount(advice.spent)} spent.")
+        price = amount(self.case.order(*advice.items).advice.spent - advice.spent)
+        if len(advice.items) > 1:
+            say(f"Next, together: {', '.join(advice.items)} (cost {price})")
+            return
+        say(f"Next: {advice.question} (costs {price})")
+        # With several targets, the table of likely answers would be too wide to read.
+        if advice.explanation and len(self.fitted.task.parts) == 1:
+            rows = ((answer.label, f"{answer.chance:.0%}", verdict(answer)) for answer in advice.explanation)
+            say_table(("if the answer is", "chance", "the prediction becomes"), rows, right=[1])
+
+    def _ask_round(self, items: list[str]) -> None:
+        """Each item joins the round once it is answered, so that finishing early bills none after it."""
+        catalog = self.policy.catalog
+        case = self.case
+        ordered: list[str] = []
+        results: Record = {}
+        lost: list[str] = []
+        for item in map(catalog.index.__getitem__, items):
+            entry = catalog.items[item]
+            if any(
+                catalog.names[other] not in self.case._billed.bought for other in catalog.required_items[item]
+            ):
+                continue
+            if len(items) > 1 and entry.question:
+                say(entry.question)
+            answered = self.case._billed.state.answered[0]
+            sources = (
+                self.schema.source_of(self.schema.names[at]) for at in entry.columns if not answered[at]
+            )
+            answers = {name: self._answer(name, entry.question) for name in dict.fromkeys(sources)}
+            ordered.append(entry.name)
+            results |= {name: answer for name, answer in answers.items() if answer not in (None, _TO_COME)}
+            # A prerequisite whose columns are all known has nothing to ask, and is still billed.
+            if answers and all(answer is None for answer in answers.values()):
+                lost.append(entry.name)
+            self.case = case.order(*ordered).unavailable(*lost).answer(results)
+
+    def _answer(self, name: str, already_asked: str) -> Any:
+        """Ask until the answer can be read. None means that it cannot be had."""
+        question = self.schema.question_of(name)
+        if question not in ("", already_asked):
+            say(question)
+        while (text := _typed(self.prompts[name])) != _TO_COME:
+            try:
+                return self._read(name, text)
+            except AskwiseError as error:
+                say(str(error))
+        return _TO_COME
+
+    def _read(self, name: str, text: str) -> Any:
+        answer = read_answer(self.fitted, name, text)
+        if answer.converted:
+            say(f"That is {answer.converted}.")
+        return answer.value
+
+    def _check_far_value(self) -> None:
+        state = self.case._billed.state
+        name = self.schema.names[(self.policy.far(state.values) & ~state.confirmed)[0].argmax()]
+        text = _typed(f"Type yes if {name} is right, or type its right value: ")
+        try:
+            if text.lower() in ("y", "yes"):
+                self.case = self.case.confirm(name)
+            elif (value := self._read(name, text)) is not None:
+                is_free = self.schema.number_of(name) in self.case._account.free_columns
+                self.case = (self.case.know if is_free else self.case.answer)({name: value})
+        except AskwiseError as error:
+            say(str(error))
+
+    def _conclude(self, advice: Advice) -> None:
+        say()
+        for target, fields in by_target(advice).items():
+            say(f"{target or self.fitted.task.name}: {verdict(fields)}")
+            if "prediction_set" in fields:
+                say(f"Prediction set: {', '.join(map(str, fields['prediction_set']))}")
+            if "interval" in fields:
+                say(f"Interval: {' to '.join(map(amount, fields['interval']))}")
+        if advice.zone is not None and advice.proba is not None:
+            say(f"Risk of {self.policy.positive}: {advice.proba[self.policy.positive]:.1%} ({advice.zone}).")
+        say(f"Stopped ({advice.stop}): {REASONS[advice.stop]}." if advice.stop else "Finished early.")
+        say(f"Spent {amount(advice.spent)} on: {', '.join(advice.bought) or 'nothing'}.")
+        if advice.pending:
+            say(f"Still to come: {', '.join(advice.pending)}.")
+        for withheld in advice.withheld:
+            say(f"Not used: {withheld.item}. {withheld.reason}")
+        for warning in advice.warnings:
+            say(f"Warning: {warning}")
+        if advice.guarantee:
+            say(advice.guarantee)
+
+
+def _typed(prompt: str) -> str:
+    text = input("".join(filter(str.isprintable, prompt))).strip()
+    if text == "<":
+        raise _Back
+    return text
+
+
+def _prompts_of(schema: TableSchema) -> dict[str, str]:
     """For each column of the user's table, its name with the answers or the unit that it takes."""
     described = schema.describe()
     prompts = {}
@@ -30,7 +190,7 @@ def prompts_of(schema: TableSchema) -> dict[str, str]:
             )
         else:
             hint = " [two numbers, as in 120/80]"
-        prompts[source] = "".join(filter(str.isprintable, f"{source}{hint}: "))
+        prompts[source] = f"{source}{hint}: "
     return prompts
 
 
@@ -49,121 +209,3 @@ def _hint(column: Record) -> str:
 def _listed(choices: list[str], separator: str) -> str:
     more = ["..."] if len(choices) > _MOST_CHOICES else []
     return separator.join(choices[:_MOST_CHOICES] + more)
-
-
-# One case, question by question, in the terminal.
-
-REASONS = {
-    "confident": "the prediction is sure enough",
-    "no_gain": "nothing more is worth its price",
-    "exhausted": "nothing is left to ask",
-    "budget": "nothing more fits the budget",
-    "rounds": "the last round is done",
-}
-
-
-class _Back(Exception):
-    """The user wants the previous question again."""
-
-
-class Interview:
-    def __init__(self, fitted: Fitted, options: dict[str, Any]) -> None:
-        if not isinstance(fitted.schema, TableSchema):
-            raise AskwiseError("Patches cannot be typed in. Use `askwise run`, or `acquire` from Python.")
-        self.fitted = fitted
-        self.policy = fitted.policy(options)
-        self.explains = not fitted.task.is_several
-        """With several targets, the table of likely answers would be too wide to read."""
-        self.prompts = prompts_of(fitted.schema)
-
-    def run(self, **case: Any) -> None:
-        """`case` is what is known at the start, as `Acquisition` takes it."""
-        self.fitted.schema.case(as_mapping(case["known"]))  # A category that is typed wrongly is refused.
-        acquisition = Acquisition(self.fitted, self.policy, **case)
-        advice = acquisition.advise(self.explains)
-        history = [acquisition.progress()]
-        shown: list[str] = []
-        say("Leave an answer empty if it cannot be had. Type < to go back, and Ctrl-D to finish early.")
-        while advice.items:
-            self._show(advice, shown)
-            shown = advice.warnings
-            try:
-                self._ask_round(acquisition, advice)
-                history.append(acquisition.progress())
-            except _Back:
-                # In the middle of a round, going back starts that round again.
-                if acquisition.progress() == history[-1] and len(history) > 1:
-                    history.pop()
-                acquisition = Acquisition(self.fitted, self.policy, **history[-1])
-            except EOFError:
-                say()
-                self._conclude(acquisition.advise())
-                return
-            advice = acquisition.advise(self.explains)
-        self._conclude(advice)
-
-    def _show(self, advice: Advice, shown: list[str]) -> None:
-        """The state of the case and what comes next. The warnings in `shown` are not repeated."""
-        for warning in advice.warnings:
-            if warning not in shown:
-                say(f"Warning: {warning} Type < to correct it.")
-        say(f"\nSo far: {verdict(vars(advice))}, with {amount(advice.spent)} spent.")
-        catalog = self.policy.catalog
-        entries = [entry for name in advice.fees + advice.items if (entry := catalog.entry_named(name))]
-        price = amount(sum(entry.cost for entry in entries))
-        if len(advice.items) > 1:
-            say(f"Next, together: {', '.join(advice.items)} (cost {price})")
-            return
-        say(f"Next: {advice.question} (costs {price})")
-        if advice.explanation:
-            rows = ((answer.label, f"{answer.chance:.0%}", verdict(answer)) for answer in advice.explanation)
-            say_table(("if the answer is", "chance", "the prediction becomes"), rows, right=[1])
-
-    def _ask_round(self, acquisition: Acquisition, advice: Advice) -> None:
-        catalog = self.policy.catalog
-        schema = self.fitted.schema
-        while ready := acquisition.ready():
-            item = catalog.items[catalog.index[ready[0]]]
-            if len(advice.items) > 1 and item.question:
-                say(item.question)
-            answered = schema.case(acquisition.known).answered[0]
-            asked = [
-                schema.source_of(schema.names[column]) for column in item.columns if not answered[column]
-            ]
-            answers = {name: self._answer(name, item.question) for name in dict.fromkeys(asked)}
-            # A prerequisite whose columns are all known has nothing to ask, and is still billed.
-            acquisition.record(item.name, answers if asked else NO_RESULT)
-
-    def _answer(self, name: str, already_asked: str) -> str:
-        """Ask until the answer can be read. An empty one means that it cannot be had."""
-        question = self.fitted.schema.question_of(name)
-        if question not in ("", already_asked):
-            say(question)
-        while True:
-            answer = input(self.prompts[name]).strip()
-            if answer == "<":
-                raise _Back
-            try:
-                self.fitted.schema.case({name: answer})
-                return answer
-            except AskwiseError as error:
-                say(str(error))
-
-    def _conclude(self, advice: Advice) -> None:
-        say()
-        task = self.fitted.task
-        for part in task.parts:
-            fields = of_target(vars(advice), part.name) if task.is_several else vars(advice)
-            say(f"{part.name}: {verdict(fields)}")
-            if fields.get("prediction_set") is not None:
-                say(f"Prediction set: {', '.join(map(str, fields['prediction_set']))}")
-            if fields.get("interval") is not None:
-                say(f"Interval: {' to '.join(map(amount, fields['interval']))}")
-        if advice.zone is not None and advice.proba is not None:
-            say(f"Risk of {self.policy.positive}: {advice.proba[self.policy.positive]:.1%} ({advice.zone}).")
-        say(f"Stopped ({advice.stop}): {REASONS[advice.stop]}." if advice.stop else "Finished early.")
-        say(f"Spent {amount(advice.spent)} on: {', '.join(advice.bought) or 'nothing'}.")
-        for warning in advice.warnings:
-            say(f"Warning: {warning}")
-        if advice.guarantee:
-            say(advice.guarantee)

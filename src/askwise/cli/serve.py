@@ -10,30 +10,25 @@ import typer
 from askwise._utils.files import check_output
 from askwise.cli.options import ModelPath, PolicyFlags, with_policy
 
-# `askwise answers`.
-
 
 def answers(
     store: Annotated[Path, typer.Argument(metavar="STORE", help="The file given to `serve` as --store.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file.")],
 ) -> None:
-    """Write the respondents' answers, order, times and scores, one row for each.
+    """Write a store's cases, with their answers, order, times and scores, one row for each.
 
     The server may be running.
     """
     check_output(output, store)
 
+    from askwise._live.stored_table import answers_table
     from askwise.data.writing import write_table
-    from askwise.server.respondents.spreadsheet import answers_table
 
     table = answers_table(store)
     write_table(table, output)
     # If a question is called "finished", the column of finishing times comes first, with an underscore.
     finished = table.filter(regex="^_*finished$").iloc[:, 0].count()
-    print(f"Wrote {output}. Respondents: {len(table):,}, of whom {finished:,} finished.", file=sys.stderr)
-
-
-# `askwise serve`.
+    print(f"Wrote {output}. Cases: {len(table):,}, of whom {finished:,} finished.", file=sys.stderr)
 
 
 @with_policy
@@ -54,27 +49,49 @@ def serve(
         bool, typer.Option("--respondent", help="Serve respondents, who see no prediction and no price.")
     ] = False,
     store: Annotated[
-        Path | None, typer.Option(help="The SQLite file that keeps the respondents' answers.")
+        Path | None,
+        typer.Option(help="A SQLite file for each case with an id. With --respondent: answers.sqlite."),
     ] = None,
     finish_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Where a respondent goes at the end. {id} is their id.")
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Where a respondent goes at the end. {id} is their id, {NAME} a parameter of their link.",
+        ),
+    ] = None,
+    id_parameter: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The parameter that holds the id, which each link must then have."),
+    ] = None,
+    ids: Annotated[
+        Path | None, typer.Option(help="A file of the only ids to admit, one on each line.")
+    ] = None,
+    words: Annotated[
+        str | None,
+        typer.Option(help="The respondent's page in en, de or es, or in the words of a JSON file."),
     ] = None,
 ) -> None:
     """Serve advice over HTTP, and an interview page or a page for respondents.
 
     If the environment sets ASKWISE_TOKEN, the API needs it as a bearer token. Respondents do not.
     """
-    if store is not None:
-        check_output(store, model, *policy.files)
     # A step is too small to share among threads. The libraries read this when they load.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+    from askwise._live.store import DEFAULT_PATH
     from askwise.server.process import run
 
+    if respondent and store is None:
+        store = DEFAULT_PATH
+    if store is not None:
+        check_output(store, model, *policy.files)
     settings = {
         "allow_origin": allow_origin or [],
         "respondent": respondent,
         "store": store,
         "finish_url": finish_url,
+        "id_parameter": id_parameter,
+        "ids": ids,
+        "words": words,
     }
     run(model, settings | policy, host, port, workers, allow_no_token)

@@ -4,10 +4,16 @@ import hmac
 import os
 import re
 from collections.abc import Iterable
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Security
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from askwise.errors import AskwiseError
 
 TOKEN_VARIABLE = "ASKWISE_TOKEN"
+_BEARER = HTTPBearer(scheme_name="token", auto_error=False)
+_NO_TOKEN = "Send the server's token in a header: Authorization: Bearer TOKEN."
 
 
 def read_token(given: str | None = None) -> str:
@@ -21,10 +27,14 @@ def read_token(given: str | None = None) -> str:
     return token
 
 
-def has_token(authorization: str, token: str) -> bool:
-    """Whether an Authorization header holds `token`, compared in constant time."""
-    scheme, _, given = authorization.partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), token.encode())
+def token_check(token: str) -> list[Any]:
+    """The dependencies of a route that needs `token`. An empty token needs none."""
+
+    async def check(given: Annotated[HTTPAuthorizationCredentials | None, Security(_BEARER)]) -> None:
+        if given is None or not hmac.compare_digest(given.credentials.strip().encode(), token.encode()):
+            raise HTTPException(401, _NO_TOKEN, {"WWW-Authenticate": "Bearer"})
+
+    return [Depends(check)] if token else []
 
 
 def read_origins(given: str | Iterable[str]) -> list[str]:

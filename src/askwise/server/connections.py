@@ -1,72 +1,57 @@
-"""Closing connections that stall. uvicorn has a timeout between requests, but none within one."""
+"""Closing connections that stall. uvicorn has a timeout between requests, but none within one.
+
+The parser is h11. uvicorn's other one, httptools, loses the body of a request that offers an upgrade to
+HTTP/2, as Java's client and `curl --http2` do.
+"""
 
 import asyncio
+import logging
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import h11
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from askwise._utils import limits
 
 STALL_SECONDS = 10.0
 _LEAST_BYTES = 10_000
-"""A request that takes longer than STALL_SECONDS must bring this much in each such period."""
 _MOST_BYTES = 2 * limits.REQUEST_BYTES
 """Past this, a request that is still arriving can only be refused."""
-_MOST_HEADER_BYTES = 2**16
+_ABOUT_UPGRADES = ("Unsupported upgrade request", "No supported WebSocket library")
+
+# Such an offer is declined and the request is answered, so there is nothing to warn of.
+logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_ABOUT_UPGRADES))
 
 
-class StallProtocol(HttpToolsProtocol):
-    """A timer runs while the server waits for a connection's first request, or for the rest of a request."""
+class StallGuard(H11Protocol):
+    """In each period, a client that the server waits for must finish a request or send `_LEAST_BYTES`."""
 
-    _timer: asyncio.TimerHandle | None = None
-    _is_waiting = True
-    _has_headers = False
     _received = 0
-    """The bytes of the request so far."""
+    """The bytes since the last reply."""
+    _replies = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._start_timer()
+        self._start_period()
 
     def data_received(self, data: bytes) -> None:
-        self._is_waiting = True
         self._received += len(data)
         super().data_received(data)
-        if not self._has_headers and self._received > _MOST_HEADER_BYTES:
-            self.transport.close()
-        # Most requests arrive in one piece, and never need a timer.
-        elif self._is_waiting and self._timer is None:
-            self._start_timer()
 
-    def on_message_begin(self) -> None:
-        self._is_waiting = True
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._has_headers = True
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        # uvicorn starts its own timer with the reply. If the reply has already gone, this one must run.
-        self._is_waiting = self.cycle is not None and self.cycle.response_complete
-        self._has_headers = False
+    def on_response_complete(self) -> None:
         self._received = 0
-        self._stop_timer()
-        super().on_message_complete()
+        self._replies += 1
+        super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_timer()
+        self._period.cancel()
         super().connection_lost(exc)
 
-    def _start_timer(self) -> None:
-        self._timer = self.loop.call_later(STALL_SECONDS, self._check_progress, self._received)
+    def _start_period(self) -> None:
+        self._period = self.loop.call_later(STALL_SECONDS, self._end_period, self._received, self._replies)
 
-    def _stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-
-    def _check_progress(self, received_before: int) -> None:
-        if received_before + _LEAST_BYTES <= self._received <= _MOST_BYTES:
-            self._start_timer()
-        else:
+    def _end_period(self, received_before: int, replies_before: int) -> None:
+        is_waiting = self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and self._replies == replies_before
+        if is_waiting and not received_before + _LEAST_BYTES <= self._received <= _MOST_BYTES:
             self.transport.close()
+        else:
+            self._start_period()

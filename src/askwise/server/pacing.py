@@ -6,10 +6,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 _QUICK_SECONDS = 0.01
-_SMALL_BYTES = 2**15
 _DECAY = 0.9
 _SMALLEST_BATCH = 4
 """Fewer requests than this are as quick one by one."""
@@ -18,8 +18,8 @@ _LARGEST_BATCH = 32
 
 @dataclass(eq=False)
 class _Request:
-    body: bytes
-    reply: bytes | None = None
+    body: Any
+    reply: Any = None
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Pacer:
     every other request waiting, the health check too. So the time of recent steps decides.
     """
 
-    def __init__(self, step: Callable[[list[bytes]], list[bytes]], may_batch: bool) -> None:
+    def __init__(self, step: Callable[[list[Any]], list[Any]], may_batch: bool) -> None:
         self._step = step
         self._may_batch = may_batch
         self._thread = ThreadPoolExecutor(1, "askwise")
@@ -55,13 +55,13 @@ class Pacer:
         self._queues: WeakKeyDictionary[asyncio.AbstractEventLoop, _Queue] = WeakKeyDictionary()
         """A lock serves only one event loop, and an app may be called from several."""
 
-    async def __call__(self, body: bytes) -> bytes:
+    async def __call__(self, body: Any, is_small: bool = True) -> Any:
+        """A body that is not small may be slow however quick the others were, so it gets the thread."""
         loop = asyncio.get_running_loop()
         if loop not in self._queues:
             self._queues[loop] = _Queue()
         queue = self._queues[loop]
         request = _Request(body)
-        is_small = len(body) < _SMALL_BYTES
         if is_small:
             queue.waiting.append(request)
             await asyncio.sleep(0)  # Lets in the requests that came with this one.
@@ -76,7 +76,6 @@ class Pacer:
                 self._answer([request])
             elif request.reply is None:
                 await loop.run_in_executor(self._thread, self._answer, [request])
-        assert request.reply is not None
         return request.reply
 
     def _answer(self, requests: list[_Request]) -> None:

@@ -16,7 +16,6 @@ from askwise.errors import AskwiseError, require
 from askwise.server import prometheus
 from askwise.server.access import TOKEN_VARIABLE, read_token
 from askwise.server.app import create_app
-from askwise.server.respondents.api import temporary_store
 
 _SETTINGS = "_ASKWISE_WORKER"
 """Workers start as new interpreters, and find the arguments of `create_app` in this variable."""
@@ -31,21 +30,15 @@ def run(
     `settings` are the keyword arguments of `create_app`.
     """
     uvicorn = require("uvicorn", "serve")
-    if not (_is_loopback(host) or read_token() or allow_no_token):
-        exposed = "read /metrics" if settings["respondent"] else "use the model"
-        raise AskwiseError(
-            f"With --host {host}, anyone who can reach this machine could {exposed}. "
-            f"Set a token in {TOKEN_VARIABLE}, or give --allow-no-token."
-        )
+    if not (_is_loopback(host) or read_token()):
+        _refuse_if_exposed(host, settings, allow_no_token)
     port = _free_port(host, port)
     with tempfile.TemporaryDirectory(prefix="askwise-") as folder:
-        if settings["respondent"] and settings["store"] is None:
-            settings = settings | {"store": temporary_store(folder)}  # One file, for all the workers.
         app = create_app(model, **settings)
         if workers > 1:
             os.environ[_SETTINGS] = json.dumps({"model": model, **settings}, default=os.fspath)
             os.environ[prometheus.FOLDER_VARIABLE] = folder
-        _announce(host, port, settings["respondent"])
+        _announce(host, port, settings)
         # uvicorn raises the signal again once it has finished its requests, and that is a normal end.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         uvicorn.run(
@@ -54,7 +47,7 @@ def run(
             host=host,
             port=port,
             workers=workers,
-            http="askwise.server.connections:StallProtocol",
+            http="askwise.server.connections:StallGuard",
             ws="none",
             access_log=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
@@ -67,12 +60,27 @@ def worker_app() -> FastAPI:
     return create_app(**json.loads(os.environ[_SETTINGS]))
 
 
-def _announce(host: str, port: int, respondent: bool) -> None:
+def _refuse_if_exposed(host: str, settings: dict[str, Any], allow_no_token: bool) -> None:
+    """For a server that listens beyond loopback and has no token."""
+    anyone = f"With --host {host}, anyone who can reach this machine could"
+    if settings["store"] is not None and not settings["respondent"]:
+        raise AskwiseError(f"{anyone} read and change the stored cases. Set a token in {TOKEN_VARIABLE}.")
+    if not allow_no_token:
+        exposed = "read /metrics" if settings["respondent"] else "use the model"
+        raise AskwiseError(f"{anyone} {exposed}. Set a token in {TOKEN_VARIABLE}, or give --allow-no-token.")
+
+
+def _announce(host: str, port: int, settings: dict[str, Any]) -> None:
     address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-    if respondent:
-        print(f"The respondent's page is at {address} or, with an id, at {address}?id=ID.", file=sys.stderr)
+    if settings["respondent"]:
+        link = f"{address}?{settings['id_parameter'] or 'id'}=ID"
+        needs_id = settings["id_parameter"] or settings["ids"]
+        places = link if needs_id else f"{address} or, with an id, at {link}"
+        print(f"The respondent's page is at {places}.", file=sys.stderr)
     else:
         print(f"The interview page is at {address} and the API under /v1/.", file=sys.stderr)
+    if settings["store"] is not None:
+        print(f"Cases are kept in {Path(settings['store']).resolve()}.", file=sys.stderr)
 
 
 def _is_loopback(host: str) -> bool:

@@ -2,13 +2,12 @@
 
 import functools
 import os
-from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from askwise._live.advice import Advice
-from askwise.policy.step import STOPS
+from askwise.policy.stops import STOPS
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 """If it is set when a process starts, prometheus-client keeps that process's counts in files there."""
@@ -19,16 +18,16 @@ _BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 class Metrics:
     def __init__(self, model_id: str) -> None:
         registry = self._registry = CollectorRegistry()
-        self._requests = Counter(
-            "askwise_requests", "Requests answered.", ["route", "status"], registry=registry
-        )
-        self._seconds = Histogram(
+        requests = Counter("askwise_requests", "Requests answered.", ["route", "status"], registry=registry)
+        seconds = Histogram(
             "askwise_request_seconds",
             "Time to answer.",
             ["route"],
             buckets=_BUCKET_SECONDS,
             registry=registry,
         )
+        self._requests_to = functools.cache(requests.labels)
+        self._seconds_of = functools.cache(seconds.labels)
         steps = Counter("askwise_steps", "Advice given, by its reason to stop.", ["stop"], registry=registry)
         self._steps = {stop: steps.labels(stop or "none") for stop in (None, *STOPS)}
         self._warnings = Counter(
@@ -39,16 +38,9 @@ class Metrics:
         )
         model.labels(model_id).set(1)
 
-    def counter_for(self, route: str) -> Callable[[int, float], None]:
-        """A function that counts a request to `route`, given its status and its seconds."""
-        seconds = self._seconds.labels(route)
-        requests_with = functools.cache(functools.partial(self._requests.labels, route))
-
-        def count(status: int, elapsed: float) -> None:
-            requests_with(status).inc()
-            seconds.observe(elapsed)
-
-        return count
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests_to(route, status).inc()
+        self._seconds_of(route).observe(seconds)
 
     def count_step(self, advice: Advice) -> None:
         self._steps[advice.stop].inc()

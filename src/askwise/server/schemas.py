@@ -11,21 +11,41 @@ from pydantic import BaseModel, Field, WithJsonSchema, create_model
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeAliasType
 
+from askwise._live.account import EVENTS
 from askwise._live.advice import Advice
 from askwise._utils.arrays import Record
+from askwise._utils.lazy import lazy
 from askwise.policy import option_schema
 from askwise.policy.options import suits
-from askwise.policy.step import STOPS
+from askwise.policy.stops import STOPS
 from askwise.server.bodies import Body, MustBe
+from askwise.server.service import LISTS
 from askwise.tasks import Task
 
 REQUEST_OPTIONS = tuple(name for name in option_schema.FIELDS if name != "catalog")
 """The policy options that a request may set. Prices are the server's alone."""
 _ALWAYS_SENT = ("item", "question", "stop")
+_NAMES = "a list of names"
 
 
 class Health(BaseModel):
     status: str
+
+
+class Answers(Body):
+    answers: Annotated[dict[str, Any], MustBe("an object of columns and answers")]
+
+
+class ReadAnswers(BaseModel):
+    values: Annotated[dict[str, Any], Field(description="Each answer as a case takes it.")]
+    notes: Annotated[dict[str, str], Field(description="The result of each conversion of a unit.")]
+    doubts: Annotated[dict[str, str], Field(description="Why a person should check an answer.")]
+
+
+class AwaitingCase(BaseModel):
+    case_id: str
+    started: str
+    pending: list[str]
 
 
 class Schemas:
@@ -38,41 +58,88 @@ class Schemas:
         self._item = _name_among("Item", [entry["item"] for entry in entries])
         self._column = _name_among("Column", [column["name"] for column in description["columns"]])
 
-    def case(self) -> type[Body]:
+    @lazy
+    def loose_case(self) -> type[Body]:
         """The body of POST /v1/advise. Every field may be left out or null."""
         known = _named("Known", dict[str, Any], _known_schema(self._description))
         items = _list_of(self._item)
-        names = "a list of names"
-        fields = {
+        fields = {name: self._option(name) for name in REQUEST_OPTIONS} | self._common_fields()
+        fields |= {
             "known": _optional(known, 'an object of columns and values, as in {"age": 63}'),
             "bought": _optional(
-                items, names, "The items taken. By default, the cheapest that reveal `known`."
+                items, _NAMES, "The items taken. By default, the cheapest that reveal `known`."
             ),
-            "unavailable": _optional(items, names, "Items that cannot be had."),
-            "tried": _optional(items, names, "Items tried in vain. Earlier time steps are lost with them."),
+            "tried": _optional(items, _NAMES, "Items tried in vain. Earlier time steps are lost with them."),
             "free": _optional(
-                _list_of(self._column | self._item), names, "Known columns and fees that are not billed."
+                _list_of(self._column | self._item), _NAMES, "Known columns and fees that are not billed."
             ),
             "round": _optional(
                 Annotated[int, Field(ge=0, le=10**9)],
                 "a whole number of 0 or more",
                 "The rounds that are done.",
             ),
+        }
+        return create_model("Case", __base__=Body, **fields)
+
+    @lazy
+    def case_record(self) -> type[Body]:
+        """The body of POST /v1/case. A reply can be sent back as it is, and its advice is not read."""
+        options = {name: self._option(name) for name in REQUEST_OPTIONS}
+        policy = create_model("Policy", __base__=Body, **options)
+        fields: Record = self._common_fields() | {
+            "policy": _optional(policy, "an object of policy options"),
+            "events": _optional(_list_of(self._event), "a list of events", "What has happened, in order."),
+            "page": _optional(dict[str, Any], "an object", "Add what the interview page shows."),
+            "advice": (Annotated[Any, SkipJsonSchema()], None),
+        }
+        return create_model("CaseRecord", __base__=Body, **fields)
+
+    def case_reply(self) -> type[BaseModel]:
+        return create_model(
+            "CaseReply",
+            case_id=(str | int | None, ...),
+            policy=(dict[str, Any], ...),
+            events=(list[dict[str, Any]], ...),
+            advice=(self.advice, ...),
+            page=(dict[str, Any], None),
+        )
+
+    def _common_fields(self) -> Record:
+        return {
             "case_id": _optional(
                 Annotated[str, Field(max_length=200)] | int,
                 "a whole number, or text of at most 200 characters",
-                "The case's own id, by which `audit` chooses.",
+                "The case's own id, by which `audit` chooses and the store keeps it.",
             ),
-            "explain": _optional(bool, "true or false", "Add the likely answers to the next item."),
+            "explain": _optional(
+                bool, "true or false", "Add the next item's likely answers, and the reasons."
+            ),
         }
-        fields |= {name: self._option(name) for name in REQUEST_OPTIONS}
-        return create_model("Case", __base__=Body, **fields)
+
+    @property
+    def _event(self) -> Any:
+        values = {"type": "object", "description": "Values by column."}
+        names = {"type": "array", "items": {"type": "string"}}
+        special = {"answer": values, "know": values, "start": {"type": "object"}}
+        further = {"round": {"type": "integer", "minimum": 1}, "with_fees": {"type": "boolean"}}
+        kinds = [
+            {
+                "type": "object",
+                "properties": {kind: special.get(kind, names)} | {key: further[key] for key in keys},
+                "required": [kind],
+                "additionalProperties": False,
+            }
+            for kind, keys in EVENTS.items()
+        ]
+        return _named("Event", dict[str, Any], {"oneOf": kinds})
 
     def _option(self, name: str) -> Any:
         field = option_schema.FIELDS[name]
-        if (
-            name == "graph"
-        ):  # Elsewhere a graph may be a file, but a request must not make the server read one.
+        if name in LISTS:
+            names = _list_of(self._column if name == "confirmed" else self._item)
+            return _optional(names, _NAMES, field.description)
+        # Elsewhere a graph may be a file, but a request must not make the server read one.
+        if name == "graph":
             edges = Annotated[list[Any], *field.metadata]
             words = 'a list of edges, as in [["parent", "child"]], and never a path'
             return _optional(edges, words, field.description)
@@ -85,6 +152,7 @@ class Schemas:
             return Annotated[kind | None, SkipJsonSchema()], None
         return kind | None, Field(None, description=field.description)
 
+    @lazy
     def advice(self) -> type[BaseModel]:
         """The fields of `Advice.to_dict`, where a field that is None is left out."""
         predicted = self._predicted()
@@ -102,6 +170,8 @@ class Schemas:
             "bought": _list_of(self._item),
             "stop": _one_of(*STOPS, None),
             "explanation": _list_of(likely),
+            "pending": _list_of(self._item),
+            "withheld": _list_of(create_model("Withheld", item=(self._item, ...), reason=(str, ...))),
         }
         kinds = get_type_hints(Advice) | narrowed
         fields: dict[str, Any] = {}
@@ -113,14 +183,12 @@ class Schemas:
 
     def _predicted(self) -> dict[str, Any]:
         """The fields that tell the prediction. With several targets, each is an object by target."""
-        by_target = {part.name: _prediction_types(part) for part in self._task.parts}
-        first = next(iter(by_target.values()))
+        by_target = [_prediction_types(part) for part in self._task.parts]
         fields = {}
-        for name, kind in first.items():
-            if self._task.is_several:
-                kind = _object_of(name.title(), {target: kinds[name] for target, kinds in by_target.items()})
-            needs_calibration = name in ("interval", "prediction_set")
-            fields[name] = (kind, None if needs_calibration else ...)
+        for name in by_target[0]:
+            kind = self._task.by_target([kinds[name] for kinds in by_target])
+            kind = _object_of(name.title(), kind) if isinstance(kind, dict) else kind
+            fields[name] = (kind, None if name == self._task.range_name else ...)
         return fields
 
     def model(self) -> type[BaseModel]:
@@ -149,7 +217,7 @@ class Schemas:
 
 
 def _prediction_types(task: Task) -> dict[str, Any]:
-    if task.is_numeric:
+    if not task.labels:
         return {"prediction": float, "std": float, "interval": list[float]}
     label = _one_of(*task.labels)
     proba = _object_of("Probabilities", dict.fromkeys(map(str, task.labels), float))

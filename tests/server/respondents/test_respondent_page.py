@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from playwright.sync_api import expect
 from serving import questionnaire, served, until
 
+from askwise._live.stored_table import answers_table
 from askwise.server import create_app
-from askwise.server.respondents.spreadsheet import answers_table
 
 pytestmark = pytest.mark.slow
 

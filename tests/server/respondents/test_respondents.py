@@ -18,10 +18,10 @@ from problems import clinic
 from serving import questionnaire, ward_model
 
 import askwise
+from askwise._live import store as storage
+from askwise._live.stored_table import answers_table
 from askwise.server import create_app
-from askwise.server.respondents import store as storage
-from askwise.server.respondents.spreadsheet import answers_table
-from askwise.server.respondents.store import Writer
+from askwise.server.writer import Writer
 
 LABELS = ["Never", "Sometimes", "Often"]
 FIRST_VERSION = Path(__file__).parents[2] / "saved" / "answers-1.sqlite"
@@ -118,10 +118,10 @@ def test_no_route_sends_a_prediction_or_a_price_and_no_request_sets_the_policy(s
     for option in ({"budget": 1}, {"per_round": 5}, {"explain": True}, {"bought": ["q1"]}):
         assert person.post(**option).status_code == 422
     sent = [json.dumps(person.finish())]
-    paths = {route.path for route in client.app.routes if not route.path.startswith("/static/")}
+    paths = {route.path for route in client.app.routes if not route.path.startswith("/static")}
     assert paths == {"/", "/v1/interview", "/healthz", "/openapi.json", "/metrics"}
     sent += [client.get(path).text for path in paths - {"/metrics"}]
-    assert not re.search(r"predict|proba|std|cost|spent|budget|gain|7\.25|21\.75", "".join(sent))
+    assert not re.search(r"predict|proba|std|cost|spent|budget|\bgain|7\.25|21\.75", "".join(sent))
 
 
 def test_another_key_can_neither_read_nor_change_the_answers(store):
@@ -145,7 +145,7 @@ def test_an_interview_resumes_on_a_new_server_with_half_a_page_answered(store):
     person.turn(page=2, answers=half)
     person.client = serve(store, per_round=2)
     assert person.turn() == page | {"answers": half}
-    assert "no answer yet" in person.post(page=2, done=True).json()["detail"]
+    assert "give an answer" in person.post(page=2, done=True).json()["detail"]
 
 
 def test_a_page_that_is_sent_twice_counts_once(store):
@@ -175,7 +175,8 @@ def test_declining_is_billed_and_is_no_evidence(store):
     person.truth = dict.fromkeys(person.truth, "Prefer not to say")
     person.finish()
     [row] = answers_table(store).to_dict("records")
-    assert len(person.given) == 2 and all(row[name] == "Prefer not to say" for name in person.given)
+    assert len(person.given) == 2 and all(pd.isna(row[name]) for name in person.given)
+    assert set(row["declined"].split("|")) == set(person.given)
     assert row["prediction_sleep"] == pytest.approx(questionnaire().advise().prediction["sleep"], abs=1)
 
 
@@ -192,12 +193,12 @@ def test_many_respondents_on_two_servers_lose_no_answer(store):
 
 
 def test_work_that_shares_a_commit_fails_alone_and_is_not_confirmed_if_the_commit_fails(store):
-    database = storage.Store.for_writing(store)
+    database = storage.Store.for_writing(store, questionnaire().fitted_)
     writer = Writer(database)
 
     def saving(id, error=None):
         def work(transaction):
-            transaction.save(storage.Respondent(id, "hash", "model", "now"))
+            transaction.save(storage.StoredCase(id))
             if error:
                 raise error
             return id
@@ -218,14 +219,16 @@ def test_work_that_shares_a_commit_fails_alone_and_is_not_confirmed_if_the_commi
     assert asyncio.run(together(saving("a"), saving("b", refusal), saving("c"))) == ["a", refusal, "c"]
     assert asyncio.run(together(saving("d"), saving("e", full))) == [full, full]
     with database.transaction() as transaction:
-        assert [respondent.id for respondent in transaction.respondents()] == ["a", "c"]
+        assert [case.id for case in transaction.cases()] == ["a", "c"]
 
 
 def test_the_command_writes_a_table_that_is_safe_in_a_spreadsheet(command, store, tmp_path):
     client, output = serve(store), tmp_path / "answers.csv"
     assert command("answers", store, "-o", output)[0] == 0 and pd.read_csv(output).empty
     Person(client, "=1+1").finish()
-    Person(client, "left early").turn()
+    early = Person(client, "left early")
+    early.complete(early.turn())
+    Person(client, "only opened the page").turn()
     before = store.read_bytes()
     code, _, message = command("answers", store, "-o", output)
     assert code == 0 and "2, of whom 1 finished" in message
@@ -256,22 +259,43 @@ def test_a_class_target_gives_the_columns_of_replay(store, fitted):
     assert answers_table(store)[names].iloc[0].to_dict() == pytest.approx(replayed[names].iloc[0].to_dict())
 
 
-def test_a_file_of_the_first_version_is_read_and_migrated(store, monkeypatch):
+def test_a_file_of_the_first_version_is_read_and_migrated_whole(store):
     shutil.copy(FIRST_VERSION, store)
-    later = [*storage.MIGRATIONS, ["CREATE TABLE later (note TEXT)"]]
-    with monkeypatch.context() as patch:
-        patch.setattr(storage, "MIGRATIONS", later)
-        table = answers_table(store).set_index("id")
-        truth = Person(None, "finished").truth
-        assert table.loc["finished", list(truth)].to_dict() == coded(truth)
-        resumed = Person(serve(store), "halfway", seed=1).finish()
-        assert resumed[0]["answered"] == 1 and resumed[-1]["answered"] == 5
+    with closing(sqlite3.connect(store)) as connection, connection:
+        connection.execute(
+            """INSERT INTO answers VALUES ('halfway', 'order', '"Often"', 2, '2026-12-27T11:13:00+00:00')"""
+        )
+        respondents = pd.read_sql("SELECT * FROM respondents", connection, index_col="id")
+        times = pd.read_sql("SELECT * FROM answers", connection).set_index(["respondent", "name"])["time"]
+    before = answers_table(store).set_index("id")
+    truth = Person(None, "finished").truth
+    assert before.loc["finished", list(truth)].to_dict() == coded(truth)
+    assert all(before.loc[id, f"time_{name}"] == time for (id, name), time in times.items())
+    for id, old in respondents.iterrows():
+        kept = old[["model", "started", "finished", "stop"]].dropna().to_dict() | json.loads(old["scores"])
+        assert before.loc[id, list(kept)].to_dict() == kept
+        assert before.loc[id, "_order"].split("|") == json.loads(old["bought"])
+
+    client = serve(store)
+    pd.testing.assert_frame_equal(answers_table(store).set_index("id"), before)
+    assert (
+        Person(client, "halfway", seed=2).post().status_code == 403
+        and Person(client, "finished").turn()["finished"]
+    )
+    resumed = Person(client, "halfway", seed=1).finish()
+    assert (resumed[0]["page"], resumed[0]["answered"], resumed[0]["answers"]) == (2, 1, {"order": "Often"})
+    assert resumed[-1]["answered"] == 5 and answers_table(store).set_index("id").loc["halfway", "age"] == 30
+
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute(f"PRAGMA user_version = {storage.VERSION + 1}")
     with pytest.raises(askwise.AskwiseError, match="newer askwise"):
         serve(store)
 
 
 def test_a_mistake_in_setting_up_is_told_at_once(store, fitted, tmp_path):
-    serve(store)
+    Person(serve(store), "a").finish()
+    (tmp_path / "fr.json").write_text('{"language": "fr", "next": "Suivant"}')
+    (tmp_path / "slip.json").write_text('{"language": "de", "nxt": "Los"}')
     foreign = tmp_path / "foreign.sqlite"
     with closing(sqlite3.connect(foreign)) as connection:
         connection.execute("CREATE TABLE orders (id)")
@@ -280,10 +304,59 @@ def test_a_mistake_in_setting_up_is_told_at_once(store, fitted, tmp_path):
         ({"store": foreign}, "another program's database"),
         ({"store": tmp_path / "absent" / "answers.sqlite"}, "No such file"),
         ({"store": store, "finish_url": "javascript:alert(1)"}, "https://"),
+        ({"store": store, "ids": tmp_path / "absent.txt"}, "one id on each line"),
+        ({"store": store, "words": tmp_path / "fr.json"}, "lacks the words for 'title'"),
+        ({"store": store, "words": tmp_path / "slip.json"}, "Did you mean 'next'"),
+        ({"store": store, "words": "xx"}, "'de', 'en', 'es'"),
     ]:
         with pytest.raises(askwise.AskwiseError, match=words):
             serve(**options)
     with pytest.raises(askwise.AskwiseError, match="Add --respondent"):
-        create_app(questionnaire(), store=store)
-    with pytest.warns(askwise.AskwiseWarning, match="answers are lost"):
-        assert Person(serve(None), "a").finish()[-1]["answered"] == 5
+        create_app(questionnaire(), words="de")
+
+
+def test_a_reader_that_holds_a_transaction_open_does_not_block_an_answer(store, monkeypatch):
+    monkeypatch.setattr(storage, "_WAIT_SECONDS", 0.1)
+    person = Person(serve(store), "a")
+    with closing(sqlite3.connect(store, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM cases").fetchall()
+        assert person.finish()[-1]["finished"] and len(answers_table(store)) == 1
+
+
+def test_other_answers_to_a_closed_page_are_not_said_to_be_saved(store):
+    person = Person(serve(store), "a")
+    first = person.turn()
+    person.complete(first)
+    stale = person.post(page=1, answers=dict.fromkeys(columns_on(first), "Prefer not to say"), done=True)
+    assert stale.status_code == 409 and not answers_table(store)["declined"][0]
+
+
+@pytest.mark.parametrize(
+    ("options", "id", "parameters", "is_admitted"),
+    [
+        ({}, "anonymous-1", {"utm_id": "7", "fbclid": "x", "site": "north"}, True),
+        ({}, "anonymous-1", {"PROLIFIC_PID": "5f3"}, False),
+        ({}, "anonymous-1", {"workerId": "A1"}, False),
+        ({}, "anonymous-1", {"id": ""}, False),
+        ({}, "a", {"STUDY_ID": "{{%STUDY_ID%}}"}, False),
+        *(({}, id, {}, False) for id in ["{{%PROLIFIC_PID%}}", "${e://Field/id}", "[%rid%]", "<ID>", "%ID%"]),
+        ({"id_parameter": "PROLIFIC_PID"}, "anonymous-1", {}, False),
+        ({"id_parameter": "PROLIFIC_PID"}, "5f3", {"STUDY_ID": "9"}, True),
+        ({"ids": ["a", "b"]}, "b", {}, True),
+        ({"ids": ["a", "b"]}, "c", {}, False),
+        ({"ids": ["a", "b"]}, "anonymous-1", {}, False),
+    ],
+)
+def test_a_link_is_admitted_only_with_a_real_id_or_plainly_none(store, options, id, parameters, is_admitted):
+    response = Person(serve(store, **options), id).post(parameters=parameters)
+    assert response.status_code == (200 if is_admitted else 403)
+
+
+def test_each_shipped_language_has_every_word_and_its_placeholders():
+    folder = Path(askwise.server.__file__).parent / "respondents" / "languages"
+    shapes = [
+        {key: sorted(re.findall(r"\{\w+\}", text)) for key, text in json.loads(file.read_bytes()).items()}
+        for file in folder.iterdir()
+    ]
+    assert len(shapes) == 3 and all(shape == shapes[0] for shape in shapes)

@@ -1,1 +1,1 @@
-"""The respondent's page: interviews that the server conducts, and the database that keeps their answers."""
+"""The respondent's page: interviews that the server conducts, in the words and by the links of a study."""

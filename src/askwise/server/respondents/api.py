@@ -1,48 +1,39 @@
-"""The one operation of the respondent's page: POST /v1/interview."""
+"""The routes for respondents: the page, and POST /v1/interview. Neither sends a prediction or a price."""
 
-import os
-import re
-import shutil
-import tempfile
-import weakref
 from functools import partial
-from pathlib import Path
 
-from fastapi import Request
+import jinja2
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
 
-from askwise.errors import AskwiseError, warn
-from askwise.server.bodies import SPARE, parse, read_body
-from askwise.server.operations import Operation, as_json
-from askwise.server.respondents.interviews import WRONG_KEY, Interviews
-from askwise.server.respondents.messages import Page, Turn
-from askwise.server.respondents.store import Store, Writer
+from askwise.server.bodies import BODY_REFUSALS, JsonResponse, refusals
+from askwise.server.respondents.interviews import Interviews, Page, Turn
+from askwise.server.respondents.links import Links
+from askwise.server.respondents.words import Words
 from askwise.server.service import Service
+from askwise.server.writer import Writer
+
+_REFUSALS = {
+    403: "The link is not admitted, or the id belongs to another key.",
+    409: "The page is closed, and other answers were saved for it.",
+}
 
 
-def operations(
-    service: Service, store: str | os.PathLike[str] | None, finish_url: str | None
-) -> list[Operation]:
-    if finish_url is not None and not re.fullmatch(r"https?://\S+", finish_url, re.IGNORECASE):
-        raise AskwiseError(f"--finish-url must be an address that starts with https://, not {finish_url!r}.")
-    if store is None:
-        folder = tempfile.mkdtemp(prefix="askwise-")
-        weakref.finalize(service, shutil.rmtree, folder, ignore_errors=True)
-        store = temporary_store(folder)
-    database = Store.for_writing(store)
-    interviews = Interviews(service, database, finish_url)
-    writer = Writer(database)
+def add_routes(router: APIRouter, service: Service, writer: Writer, links: Links, words: Words) -> None:
+    interviews = Interviews(service, links, words)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    settings = {"words": words.texts, "decimal": words.convention.decimal, "id_parameter": links.id_parameter}
+    html = templates.get_template("page.html").render(words=words.texts, settings=settings)
 
-    async def interview(request: Request) -> bytes:
-        turn = parse(await read_body(request), Turn, SPARE)
-        return as_json(await writer.run(partial(interviews.take_turn, turn)))
+    @router.post(
+        "/v1/interview",
+        response_model=Page,
+        summary="Start or resume an interview, or save answers to its open page.",
+        responses=BODY_REFUSALS | refusals(_REFUSALS),
+    )
+    async def interview(turn: Turn) -> Response:
+        return JsonResponse(await writer.run(partial(interviews.take_turn, turn)))
 
-    summary = "Start or resume an interview, or save answers to its open page."
-    return [
-        Operation("interview", "/v1/interview", interview, summary, Page, Turn, refusals={403: WRONG_KEY})
-    ]
-
-
-def temporary_store(folder: str) -> Path:
-    """For a trial of the page: a file in a `folder` that will be removed."""
-    warn("Without --store, the answers are lost when the server stops. To keep them: --store answers.sqlite")
-    return Path(folder) / "answers.sqlite"
+    @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> Response:
+        return HTMLResponse(html)

@@ -1,17 +1,16 @@
 // The control that suits each type of column. Each keeps its answer in `draft`, a Map by column.
 //
 // The functions below share one argument, `field`:
-//   column  its entry in the model's description, with `label` added, and a `hint` if not the usual range
+//   column  its entry in the model's description, with its `label` and a `hint` added
 //   id      of the element that the label is for
 //   value   the answer so far
 //   put     takes a new answer, or "" for none
 
-import { checked, rangeHint } from "./checks.js";
-import { fill, h, quiet } from "./dom.js";
-import { DECLINED, spelled } from "./words.js";
+import { h, quiet } from "./dom.js";
+import { answerText, words } from "./words.js";
 
 const MOST_BUTTONS = 11;
-const LEADING_NUMBER = /^[-+]?\d+(\.\d+)?(?=$|\s+[-–=:]\s)/; // As in "3", or "1 - Never".
+const LEADING_NUMBER = /^[-+]?\d+(\.\d+)?(?=$|\+$|\s)/; // As in "3", "1 - Never" or "4 or more".
 const FORMATS = { time: "hh:mm", duration: "h:mm:ss" };
 let controlsMade = 0;
 
@@ -19,10 +18,7 @@ let controlsMade = 0;
 export function control(column, draft, { compact = false } = {}) {
   const id = `control-${controlsMade++}`;
   const put = (value) => (value === "" ? draft.delete(column.name) : draft.set(column.name, value));
-  const answer = draft.get(column.name);
-  // Declining has a control of its own, unless it is one of the column's choices.
-  const value = answer === DECLINED && !column.categories?.includes(DECLINED) ? undefined : answer;
-  const field = { column, id, put, value };
+  const field = { column, id, put, value: draft.get(column.name) };
   const caption = compact && h("label", { for: id, dir: "auto" }, column.label);
   return h("div", { class: "field", "data-column": column.name }, caption, inputsFor(field, compact));
 }
@@ -62,8 +58,8 @@ function tickBoxes(columns, draft) {
   return h(
     "div",
     { class: "field", "data-column": columns[0].name },
-    quiet("Tick all that apply."),
-    h("div", { class: "choices" }, options, option(none, "None of these")),
+    quiet(words.tick_all),
+    h("div", { class: "choices" }, options, option(none, words.none_of_these)),
   );
 }
 
@@ -71,19 +67,28 @@ function inputsFor(field, compact) {
   const { column } = field;
   const choices = column.type === "boolean" ? [true, false, ...(column.declined ?? [])] : column.categories;
   if (choices) return compact || choices.length > MOST_BUTTONS ? menu(field, choices) : buttons(field, choices);
-  if (column.type === "date") return textBox({ ...field, value: field.value?.slice(0, 10) }, { type: "date" });
+  if (column.type === "date") return dateBox(field);
   if (column.type !== "number") return textBox(field, { placeholder: FORMATS[column.type] });
   return !compact && isScale(column) ? scale(field) : numberBox(field);
 }
 
 const isScale = ({ integer, values, min, max }) => integer && values?.length > 1 && max - min < MOST_BUTTONS;
 
-// A digit picks the choice in that place. Among choices that begin with a number, it picks that number.
+// One rule: typing the number that a choice shows picks it. A choice whose label has no number shows its key.
+// Keys count on from the labels that have one, as on a scale with words at its ends, and otherwise from 1.
+function keysOf(labels) {
+  const numbers = labels.map((label) => LEADING_NUMBER.exec(label)?.[0]);
+  if (numbers.every(Boolean) && new Set(numbers).size === numbers.length) return numbers;
+  const firstKeys = new Set(numbers.flatMap((number, place) => (number ? [number - place] : [])));
+  const [first] = firstKeys.size === 1 && [...firstKeys][0] >= 0 ? firstKeys : [1];
+  return labels.map((_, place) => String(first + place));
+}
+
 function buttons({ column, id, put, value }, choices, kind = "choices") {
-  const numbers = choices.map((choice) => LEADING_NUMBER.exec(choice)?.[0]);
-  const byPlace = !numbers.some(Boolean);
+  const labels = choices.map((choice) => (kind === "scale" ? String(choice) : answerText(column, choice)));
+  const keys = keysOf(labels);
   const option = (choice, place) => {
-    const key = byPlace ? String(place + 1) : numbers[place];
+    const [label, key] = [labels[place], keys[place]];
     const radio = h("input", {
       type: "radio",
       name: id,
@@ -92,15 +97,15 @@ function buttons({ column, id, put, value }, choices, kind = "choices") {
       "data-key": key,
       oninput: () => put(choice),
     });
-    const keyHint = byPlace && h("kbd", { "aria-hidden": "true" }, key);
-    return h("label", {}, radio, h("span", { dir: "auto" }, spelled(choice)), keyHint);
+    const keyHint = LEADING_NUMBER.exec(label)?.[0] !== key && h("kbd", { "aria-hidden": "true" }, key);
+    return h("label", {}, radio, h("span", { dir: "auto" }, label), keyHint);
   };
   return h("div", { class: kind, role: "radiogroup", "aria-label": column.label }, choices.map(option));
 }
 
 function menu({ column, id, put, value }, choices) {
-  const options = choices.map((choice) => h("option", { selected: choice === value }, spelled(choice)));
-  const none = h("option", { value: "" }, "Choose…");
+  const options = choices.map((choice) => h("option", { selected: choice === value }, answerText(column, choice)));
+  const none = h("option", { value: "" }, words.choose);
   const oninput = () => put(choices[select.selectedIndex - 1] ?? "");
   const select = h("select", { id, "aria-label": column.label, oninput }, none, options);
   return select;
@@ -123,28 +128,21 @@ function scale(field) {
   const group = buttons({ ...field, put: pick }, steps, "scale");
   const other = textBox(
     { ...field, put: type, value: steps.includes(value) ? "" : value },
-    { "aria-label": "Another value", placeholder: "Another value", class: "other" },
+    { "aria-label": words.another_value, placeholder: words.another_value, class: "other" },
   );
   return [group, !isClosed && other];
 }
 
+// A field of type="number" would drop the comma from "12,5" without a word, so it takes text.
 function numberBox(field) {
-  const { column, id, put, value } = field;
-  const hint = h("p", { id: `${id}-hint`, class: "quiet" });
-  const updateHint = (text) => {
-    const unusual = text && checked(column, text).unusual;
-    hint.classList.toggle("warning", Boolean(unusual));
-    fill(hint, unusual || (column.hint ?? rangeHint(column)));
-  };
-  const type = (text) => {
-    updateHint(text);
-    put(text);
-  };
-  updateHint(value);
+  const { column, id } = field;
+  const hint = h("p", { id: `${id}-hint`, class: "quiet" }, column.hint);
   // A phone's decimal keypad has no minus sign.
-  const attributes = { inputmode: column.min >= 0 && "decimal", "aria-describedby": hint.id };
-  return [textBox({ ...field, put: type }, attributes), hint];
+  const isNeverNegative = (column.min ?? column.range?.[0] ?? -1) >= 0;
+  return [textBox(field, { inputmode: isNeverNegative && "decimal", "aria-describedby": hint.id }), hint];
 }
+
+const dateBox = (field) => textBox({ ...field, value: field.value?.slice(0, 10) }, { type: "date", max: "9999-12-31" });
 
 function textBox({ column, id, put, value }, attributes = {}) {
   const oninput = () => put(input.value.trim());

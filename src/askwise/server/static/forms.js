@@ -2,6 +2,7 @@
 
 import { actions, button, byId, fill, h, heading } from "./dom.js";
 import { Refusal } from "./refusal.js";
+import { words } from "./words.js";
 
 const ONE_NUMBER_MS = 1000; // Digits typed this close together belong to one number.
 
@@ -37,7 +38,7 @@ export function complain(message, { column, buttons, place = "problem" } = {}) {
 // Show why a request failed, with a button to send it again if that may help.
 export function complainOf(error, retry, place) {
   if (!(error instanceof Refusal)) throw error;
-  const buttons = error.isTemporary && button("Try again", retry);
+  const buttons = error.isTemporary && button(words.try_again, retry);
   complain(error.message, { column: error.column, buttons, place });
 }
 
@@ -66,7 +67,7 @@ function focusOn(element) {
   if (element.type === "text") element.setSelectionRange(element.value.length, element.value.length);
 }
 
-// Enter sends the answers and a digit picks a choice, wherever on the page the focus is.
+// Enter sends the answers, and a digit picks a choice of the question that has the focus.
 export function enableKeyboard() {
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
@@ -81,7 +82,15 @@ function pressEnter(event) {
   if (event.repeat || target.type === "search") return event.preventDefault();
   if (target.closest("button, summary, a, option")) return;
   event.preventDefault();
-  (target.form ?? document.querySelector("#stage form"))?.requestSubmit();
+  // On a box such as "Prefer not to say", Enter means to tick it, and not to send the answer that it replaces.
+  if (target.matches("[data-instead]:not(:checked)")) target.click();
+  else (target.form ?? document.querySelector("#stage form"))?.requestSubmit();
+}
+
+// The field that has the focus, or else the only one of the question or the card that has it.
+function fieldInFocus(target) {
+  const fields = (target.closest("fieldset, .card") ?? byId("stage")).querySelectorAll("[data-column]");
+  return target.closest("[data-column]") ?? (fields.length === 1 ? fields[0] : null);
 }
 
 let typedBefore = { digits: "", time: 0, field: null };
@@ -89,7 +98,7 @@ let typedBefore = { digits: "", time: 0, field: null };
 function pressDigit(event) {
   const { target } = event;
   if (target.matches("select, option, input:not([type=radio], [type=checkbox])")) return;
-  const field = target.closest(".field") ?? document.querySelector("#stage .field");
+  const field = fieldInFocus(target);
   if (!field) return;
 
   const continues = field === typedBefore.field && event.timeStamp - typedBefore.time < ONE_NUMBER_MS;

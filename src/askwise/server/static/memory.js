@@ -1,5 +1,6 @@
-// A value that survives a reload. In "sessionStorage" it ends with the tab, and in "localStorage" it stays.
+// What the browser keeps: values that survive a reload, and the random ids among them.
 
+// In "sessionStorage" the value ends with the tab, and in "localStorage" it stays.
 export function remembered(name, storage = "sessionStorage") {
   const key = `askwise ${name} ${location.pathname}`;
   let value = null;
@@ -21,4 +22,10 @@ function ifAllowed(useStorage) {
   } catch {
     // A browser that blocks storage can still interview.
   }
+}
+
+// An id or a secret. crypto.randomUUID would not do, because it needs HTTPS.
+export function randomHex(byteCount) {
+  const bytes = crypto.getRandomValues(new Uint8Array(byteCount));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

@@ -1,7 +1,7 @@
 // A request that was not carried out.
 //
 // status  the HTTP status, or 0 if no answer came
-// field   where the mistake is, as in ["known", "age"]
+// field   where the mistake is, as in ["answers", "age"]
 
 export class Refusal extends Error {
   constructor(message, status = 0, field = []) {

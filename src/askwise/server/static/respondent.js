@@ -1,23 +1,55 @@
-// The respondent's page. The server chooses the questions and keeps the answers, each as soon as it is given.
+// The respondent's page. The server chooses the questions, reads the answers, and keeps each as it is given.
 
 import { call } from "./api.js";
-import { checked, whenChecked } from "./checks.js";
 import { control, controls } from "./controls.js";
 import { actions, button, byId, fill, h, heading, link } from "./dom.js";
 import * as forms from "./forms.js";
-import { remembered } from "./memory.js";
-import { randomHex } from "./random.js";
-import { DECLINED } from "./words.js";
+import { randomHex, remembered } from "./memory.js";
+import { DECLINED, words } from "./words.js";
 
-const REFUSAL = /\bnot (to )?(say|answer)\b/i;
+const IDLE_MS = 5 * 60_000;
 
-// The id comes from the address, or is made up. The key is a secret that stays in this browser, and the
-// server asks for it, so knowing an id is not enough to see or change its answers.
-const idInAddress = new URLSearchParams(location.search).get("id")?.trim() ?? "";
-const identity = remembered(`respondent ${idInAddress}`, "localStorage");
+const settings = JSON.parse(byId("settings").textContent);
+Object.assign(words, settings.words);
+const say = (key, facts) => words[key].replace(/\{(\w+)\}/g, (_, name) => facts[name]);
+
+// Who is answering
+//
+// The key is a secret that stays in this browser. The server asks for it, so knowing an id is not enough to
+// see or change its answers. Without an id in the link the device may be shared, so nothing is remembered:
+// whoever opens the page, comes back to it or finds it idle gets an interview of their own.
+
+const inLink = [...new URLSearchParams(location.search)];
+const isId = ([name, value]) => name.toLowerCase() === settings.id_parameter.toLowerCase() && value.trim() !== "";
+const linkedId = inLink.find(isId)?.[1].trim();
+const parameters = Object.fromEntries(inLink.filter((parameter) => !isId(parameter)));
+let identity;
+let idleTimer;
 
 function newIdentity() {
-  identity.set({ id: idInAddress || `anonymous-${randomHex(8)}`, key: randomHex(24) });
+  if (!linkedId) return { id: `anonymous-${randomHex(8)}`, key: randomHex(24) };
+  const kept = remembered(`respondent ${linkedId}`, "localStorage");
+  if (!kept.get()) kept.set({ id: linkedId, key: randomHex(24) });
+  return kept.get();
+}
+
+function begin() {
+  clearTimeout(idleTimer);
+  identity = newIdentity();
+  lastRequest = null;
+  fill(byId("stage"));
+  return load();
+}
+
+function watchForAnotherPerson() {
+  const restartTimer = () => {
+    clearTimeout(idleTimer);
+    idleTimer = setTimeout(begin, IDLE_MS);
+  };
+  for (const kind of ["input", "keydown", "pointerdown"]) document.addEventListener(kind, restartTimer);
+  // The browser's Back button may bring the page back as it was left.
+  addEventListener("pagehide", () => fill(byId("stage")));
+  addEventListener("pageshow", (event) => event.persisted && begin());
 }
 
 // Requests go one after another, so that an answer is never overtaken by the one that it replaced.
@@ -26,28 +58,33 @@ let lastRequest = null;
 
 async function send(turn = {}) {
   const earlier = lastRequest;
+  const body = { ...identity, parameters, ...turn };
   const afterEarlier = async () => {
     await earlier?.catch((error) => {
       if (error.isTemporary) throw error;
     });
-    return call("v1/interview", { body: { ...identity.get(), ...turn } });
+    return call("v1/interview", { body });
   };
   const request = afterEarlier();
   lastRequest = request;
   try {
     return await request;
+  } catch (error) {
+    // Only these refusals are in the page's language. Any other is a fault of the server or the request.
+    const isWorded = [403, 409].includes(error.status) || error.column !== undefined;
+    if (!isWorded) error.message = error.isTemporary ? words.no_reply : turn.page ? words.error_other : words.bad_link;
+    throw error;
   } finally {
     if (lastRequest === request) lastRequest = null;
   }
 }
 
-async function start() {
-  if (!identity.get()) newIdentity();
+async function load() {
   try {
     show(await send());
   } catch (error) {
-    const retry = error.isTemporary && button("Try again", start);
-    forms.drawStage(forms.notice("The questionnaire could not be opened", error.message, retry));
+    fill(byId("progress"));
+    forms.drawStage(forms.notice(words.not_opened, error.message, error.isTemporary && button(words.try_again, load)));
   }
 }
 
@@ -57,92 +94,102 @@ function show(page) {
   if (page.finish_url) location.replace(page.finish_url);
 }
 
-function progress({ answered, questions, at_most: atMost }) {
-  const last = answered + questions.length;
-  const position = questions.length > 1 ? `Questions ${answered + 1} to ${last}` : `Question ${last}`;
+function progress({ answered, questions, at_most: most }) {
+  const facts = { first: answered + 1, last: answered + questions.length, most };
   return [
-    h("p", { class: "quiet" }, `${position} of at most ${atMost}`),
-    h("progress", { value: answered, max: atMost, "aria-label": "Progress" }),
+    h("p", { class: "quiet" }, say(questions.length > 1 ? "several_questions" : "one_question", facts)),
+    h("progress", { value: answered, max: most, "aria-label": words.progress }),
   ];
 }
 
+const anotherPersonLink = () => !linkedId && link(words.another_person, begin);
+
 function thanks(page) {
-  const startAnother = () => {
-    newIdentity();
-    start();
-  };
-  // On a shared device, an address without an id serves one person after another.
-  const another = !idInAddress && !page.finish_url && link("Start again for another person", startAnother);
-  const text = page.finish_url ? "Your answers are saved." : "Your answers are saved. You can close this page.";
-  return forms.notice("Thank you", text, another);
+  if (page.finish_url) return forms.notice(words.thanks, words.saved);
+  return forms.notice(words.thanks, `${words.saved} ${words.may_close}`, anotherPersonLink());
 }
 
 function pageForm(page) {
-  const asked = page.questions.flatMap((question) => question.columns);
-  const columns = new Map(asked.map((column) => [column.name, column]));
-  const draft = new Map(Object.entries(page.answers));
-  const turnWith = (answers) => ({ page: page.page, answers: Object.fromEntries(answers) });
-
-  // A value that needs a correction or a confirmation waits for "Next", and is not stored until then.
-  const acceptedAnswer = (name) => {
-    const { value, error, unusual } = draft.has(name) ? checked(columns.get(name), draft.get(name)) : {};
-    return error || unusual ? null : (value ?? null);
+  const draft = new Map(Object.entries(page.answers).map(([name, value]) => [name, asTyped(value)]));
+  const answersTo = (questions) => {
+    const names = questions.flatMap((question) => question.columns.map(({ name }) => name));
+    return { page: page.page, answers: Object.fromEntries(names.map((name) => [name, draft.get(name) ?? null])) };
   };
-  const save = () => {
-    const answers = [...columns.keys()].map((name) => [name, acceptedAnswer(name)]);
-    // If this fails nothing is lost, since each request holds the whole page, and "Next" reports a failure.
-    send(turnWith(answers)).catch(() => {});
-  };
+  // If this fails nothing is lost, since "Next" sends the whole page again, and says what is wrong with it.
+  const save = (question) => send(answersTo([question])).catch(() => {});
 
-  const submit = (answers) =>
+  const attempt = (work) =>
     forms.oneAtATime(async () => {
-      const emptied = [...columns.keys()].map((name) => [name, null]);
       try {
-        show(await send({ ...turnWith([...emptied, ...answers]), done: true }));
+        await work();
       } catch (error) {
-        forms.complainOf(error, () => submit(answers));
+        if (error.status === 409) forms.drawStage(forms.notice(words.not_saved, error.message, button(words.go_on, load)));
+        else forms.complainOf(error, () => attempt(work));
       }
     });
+  const turnPage = async (confirmed) => show(await send({ ...answersTo(page.questions), confirmed, done: true }));
+  const checkThenTurn = async () => {
+    const checked = await send(answersTo(page.questions));
+    const unusual = checked.page === page.page ? Object.entries(checked.unusual) : [];
+    const ask = ([[column, question], ...rest]) => {
+      const confirm = () => (rest.length ? ask(rest) : attempt(() => turnPage(Object.keys(checked.unusual))));
+      forms.complain(question, { column, buttons: button(words.confirm, confirm) });
+    };
+    return unusual.length > 0 ? ask(unusual) : turnPage([]);
+  };
   const next = () => {
-    const isEmpty = (question) => !question.columns.some(({ name }) => draft.has(name));
-    const empty = page.questions.find(isEmpty);
-    if (!empty) return whenChecked(columns, [...draft], submit);
-    const which = page.questions.length > 1 ? ` to “${empty.title}”` : ".";
-    return forms.complain(`Please give an answer${which}`, { column: empty.columns[0].name });
+    const empty = page.questions.find((question) => !question.columns.some(({ name }) => draft.has(name)));
+    return empty ? forms.complain(words.give_answer, { column: empty.columns[0].name }) : attempt(checkThenTurn);
   };
 
-  const questions = page.questions.map((question) => questionBlock(question, draft, save));
-  return forms.form(next, questions, forms.problem(), actions(forms.submitButton("Next")));
+  const questions = page.questions.map((question) => questionBlock(question, draft, () => save(question)));
+  return forms.form(next, questions, forms.problem(), actions(forms.submitButton(words.next)), anotherPersonLink());
 }
 
-// A question's controls, and below them the box to decline it. Either one clears the other.
-function questionBlock(question, draft, onchange) {
-  const { title, columns } = question;
-  const isSingle = columns.length === 1 && columns[0].label === title;
-  const drawControls = () => (isSingle ? control(columns[0], draft) : controls(columns, draft));
-  const isDeclined = (column) => draft.get(column.name) === DECLINED;
+// A fraction is shown with the language's decimal mark, since it is read by that if it is edited.
+function asTyped(value) {
+  const isFraction = typeof value === "number" && !Number.isInteger(value);
+  return isFraction && settings.decimal ? String(value).replace(".", settings.decimal) : value;
+}
 
-  const answerInstead = (event) => {
-    const answered = event.target.closest(".field").dataset.column;
-    for (const column of columns.filter(isDeclined)) {
-      if (column.name !== answered) draft.delete(column.name);
-    }
-    decline.checked = false;
-  };
-  const toggleDeclined = () => {
+// The ways to decline that need a box, as pairs of an answer and its words. The study's own replace ours.
+function refusalsOf(columns) {
+  const isChoice = ({ type }) => type === "category" || type === "boolean";
+  if (columns.every((column) => column.has_refusal && isChoice(column))) return [];
+  const own = columns.length === 1 && columns[0].declined;
+  return own ? own.map((label) => [label, label]) : [[DECLINED, words.decline]];
+}
+
+// A question's controls, and below them the boxes to decline it. Each clears the others.
+function questionBlock({ title, columns }, draft, onchange) {
+  const isSingle = columns.length === 1 && columns[0].label === title;
+  const refusals = refusalsOf(columns);
+  const isRefusal = (value) => refusals.some(([answer]) => answer === value);
+  const entered = new Map([...draft].filter(([, value]) => !isRefusal(value)));
+  const drawControls = () => (isSingle ? control(columns[0], entered) : controls(columns, entered));
+
+  const keep = (refusal) => {
+    for (const box of boxes) box.checked = box.value === refusal;
     for (const { name } of columns) {
-      if (decline.checked) draft.set(name, DECLINED);
-      else draft.delete(name);
+      const answer = refusal ?? entered.get(name);
+      if (answer === undefined) draft.delete(name);
+      else draft.set(name, answer);
     }
-    fill(fields, drawControls());
   };
-  const fields = h("div", { oninput: answerInstead }, drawControls());
-  const decline = h("input", { type: "checkbox", checked: columns.every(isDeclined), oninput: toggleDeclined });
-  // A question whose own choices include a way to decline keeps its author's wording.
-  const hasOwnChoice = isSingle && columns[0].categories?.some((choice) => REFUSAL.test(choice));
-  const declineBox = !hasOwnChoice && h("label", { class: "check" }, decline, DECLINED);
-  return h("fieldset", { onchange }, h("legend", {}, heading(title)), fields, declineBox);
+  const toggle = ({ target }) => {
+    entered.clear();
+    fill(fields, drawControls());
+    keep(target.checked ? target.value : undefined);
+  };
+  const fields = h("div", { oninput: () => keep(undefined) }, drawControls());
+  const boxes = refusals.map(([value]) => {
+    const checked = columns.every(({ name }) => draft.get(name) === value);
+    return h("input", { type: "checkbox", value, checked, "data-instead": true, oninput: toggle });
+  });
+  const labelled = boxes.map((box, place) => h("label", { class: "check" }, box, refusals[place][1]));
+  return h("fieldset", { onchange }, h("legend", {}, heading(title)), fields, labelled);
 }
 
 forms.enableKeyboard();
-start();
+if (!linkedId) watchForAnotherPerson();
+begin();

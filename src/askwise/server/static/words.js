@@ -1,5 +1,17 @@
 // Numbers, answers and predictions as a person reads them.
 
+// The words of the controls that both pages share. The respondent's page replaces them with its own.
+export const words = {
+  yes: "Yes",
+  no: "No",
+  choose: "Choose…",
+  another_value: "Another value",
+  tick_all: "Tick all that apply.",
+  none_of_these: "None of these",
+  no_reply: "The server did not answer. Nothing is lost.",
+  try_again: "Try again",
+};
+
 // Every column takes this answer. It is billed, and it is no evidence.
 export const DECLINED = "Prefer not to say";
 export const STD_MEANING = "± is one standard deviation: about two in three true values lie that close.";
@@ -27,12 +39,16 @@ export function percent(share) {
 
 export function spelled(value) {
   if (typeof value !== "boolean") return String(value);
-  return value ? "Yes" : "No";
+  return value ? words.yes : words.no;
 }
 
+// A choice whose label could be mistaken for another's code has both in its name, and shows the label alone.
 export function answerText(column, value) {
-  return typeof value === "number" && column.unit ? `${value} ${column.unit}` : spelled(value);
+  if (typeof value === "number" && column.unit) return `${value} ${column.unit}`;
+  return column.labels?.[column.categories.indexOf(value)] ?? spelled(value);
 }
+
+export const roundName = (round, { rounds }) => (round > (rounds ?? Infinity) ? "Extra round" : `Round ${round}`);
 
 // The keys of `proba` are the classes as Python writes them, such as "True" and "1.0".
 export function chanceOf(proba, label) {
@@ -54,11 +70,20 @@ export function verdict(target) {
   return target.proba ? `${value} (${certainty})` : `${value} ${certainty}`;
 }
 
+export const ZONES = { low: "Low risk", high: "High risk", undecided: "Undecided" };
+
+// Near a threshold, whole per cents could put the risk on its wrong side.
+export function riskOf({ proba }, { positive, rule_out: ruleOut, rule_in: ruleIn }) {
+  const risk = chanceOf(proba, positive);
+  const isNear = [ruleOut, ruleIn].some((threshold) => threshold != null && Math.abs(risk - threshold) < 0.01);
+  return isNear ? `${Number((100 * risk).toPrecision(4))}%` : percent(risk);
+}
+
 export function zoneSentence(zone, { positive, rule_out: ruleOut, rule_in: ruleIn }) {
-  const chance = positive == null ? "the chance" : `the chance of “${spelled(positive)}”`;
-  if (zone === "low") return `Low risk: ${chance} is at most ${amount(100 * ruleOut)}%.`;
-  if (zone === "high") return `High risk: ${chance} is at least ${amount(100 * ruleIn)}%.`;
+  const chance = `The chance of “${spelled(positive)}”`;
+  if (zone === "low") return `${chance} is at most ${amount(100 * ruleOut)}%.`;
+  if (zone === "high") return `${chance} is at least ${amount(100 * ruleIn)}%.`;
   const above = ruleOut != null && `above ${amount(100 * ruleOut)}%`;
   const below = ruleIn != null && `below ${amount(100 * ruleIn)}%`;
-  return `Undecided: ${chance} is ${[above, below].filter(Boolean).join(" and ")}.`;
+  return `${chance} is ${[above, below].filter(Boolean).join(" and ")}.`;
 }
