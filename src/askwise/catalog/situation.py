@@ -37,6 +37,8 @@ class Situation:
     """(cases, columns): the known values, and NaN elsewhere. Training may leave them out."""
     set_aside: Floats | None = None
     """The part of each price that is already set aside, as a fee shared with an `always` item."""
+    pending: Bools | None = None
+    """The items whose results are still to come from earlier rounds."""
 
     @classmethod
     def of(
@@ -91,7 +93,7 @@ class Situation:
             left = left - (later_price * owed).sum(axis=1) - new_fees @ catalog.fee_costs
             set_aside = price - later_price
         spent = total.round(catalog.decimals)
-        return cls(catalog, bought, remaining, offer, price, spent, left, min_gain, values, set_aside)
+        return cls(catalog, bought, remaining, offer, price, spent, left, min_gain, values, set_aside, pending)
 
     @lazy
     def limit(self) -> Floats:
@@ -128,6 +130,7 @@ class Situation:
             self.min_gain,
             None if self.values is None else self.values[rows],
             None if self.set_aside is None else self.set_aside[rows],
+            None if self.pending is None else self.pending[rows],
         )
 
 

@@ -14,7 +14,7 @@ from askwise.policy.mistakes import buying_pays
 from askwise.policy.options import Policy
 from askwise.policy.state import State
 from askwise.policy.step_calibration import StepCalibration
-from askwise.policy.stops import BUDGET, CHECK, CONFIDENT, EXHAUSTED, GOING, NO_GAIN, ROUNDS
+from askwise.policy.stops import BUDGET, CHECK, CONFIDENT, EXHAUSTED, GOING, NO_GAIN, PENDING, ROUNDS
 from askwise.policy.stops import STOPS as STOPS
 from askwise.policy.thresholds import confident
 
@@ -199,6 +199,8 @@ class Step:
             has_due = self.due.any(axis=1)
             item = np.where(has_due, self._first_due(), item)
             stop[has_due] = GOING
+        if self.follows_protocol:
+            stop[(stop == NO_GAIN) & self.state.pending.any(axis=1)] = PENDING
         has_ended = stop != GOING
         if self._in_round is None and has_ended.any():
             stop[has_ended & self.far.any(axis=1)] = CHECK
