@@ -93,7 +93,9 @@ class Situation:
             left = left - (later_price * owed).sum(axis=1) - new_fees @ catalog.fee_costs
             set_aside = price - later_price
         spent = total.round(catalog.decimals)
-        return cls(catalog, bought, remaining, offer, price, spent, left, min_gain, values, set_aside, pending)
+        return cls(
+            catalog, bought, remaining, offer, price, spent, left, min_gain, values, set_aside, pending
+        )
 
     @lazy
     def limit(self) -> Floats:

@@ -17,6 +17,7 @@ from askwise.policy.step_calibration import StepCalibration
 from askwise.policy.stops import BUDGET, CHECK, CONFIDENT, EXHAUSTED, GOING, NO_GAIN, PENDING, ROUNDS
 from askwise.policy.stops import STOPS as STOPS
 from askwise.policy.thresholds import confident
+from askwise.schema.cases import Cases
 
 NEAR_TIE = 1e-5
 """Scores that differ by less than this share are a tie, since their last digits depend on the batch."""
@@ -272,7 +273,7 @@ def best_items(scores: Floats, eligible: Bools) -> Ints:
     return (eligible & ties_with_best).argmax(axis=1)
 
 
-def predict(advisor: Advisor, state: State, policy: Policy, at_hand: Floats | None = None) -> Floats:
+def predict(advisor: Advisor, state: State | Cases, policy: Policy, at_hand: Floats | None = None) -> Floats:
     """The prediction that the user is shown. `at_hand` is the model's own, if it has been computed."""
     layout = advisor.model.layout
     own = advisor.model.predict(state.values) if at_hand is None else at_hand
