@@ -1,6 +1,7 @@
 """Headers of several rows, notes, several rows for a case, and the formats of other programs."""
 
 import datetime
+import itertools
 import json
 
 import numpy as np
@@ -11,11 +12,15 @@ import pyreadstat
 import pytest
 from exports import columns_of, saved, schema_of
 
+from askwise._store.migration.columns import upgraded_schema
+from askwise.data.shapes import check_rows_are_cases
 from askwise.data.tables import BAD_ROW, Reading, read_chunks, read_table
 from askwise.errors import AskwiseError, AskwiseWarning
 from askwise.schema.table import TableSchema, as_frame
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:.*left out. '(taken|at)'", "ignore:.*earliest of each"
+)
 CLEAN = pd.DataFrame(
     {"age": 30 + np.arange(24) * 7 % 41, "crp": np.arange(24) * 5 % 17 / 4 + 0.1, "sick": ["no", "yes"] * 12}
 )
@@ -90,8 +95,11 @@ def test_a_percentage_has_one_scale_and_an_uncalculated_formula_is_named(tmp_pat
         book.active.cell(book.active.max_row, 1).number_format = "0.0%"
     book.save(tmp_path / "book.xlsx")
     schema = schema_of(saved(tmp_path, "share,twice\n33%,\n68.5%,1\n"))
-    with pytest.warns(AskwiseWarning, match="never calculated.*'B2'"):
-        assert schema.encode(tmp_path / "book.xlsx").values[:, 0].tolist() == [33, 68.5]
+    with pytest.raises(AskwiseError, match="never calculated.*'B2'"):
+        schema.encode(tmp_path / "book.xlsx")
+    book.active["B2"] = None
+    book.save(tmp_path / "book.xlsx")
+    assert schema.encode(tmp_path / "book.xlsx").values[:, 0].tolist() == [33, 68.5]
 
 
 def test_repeated_names_are_made_distinct(tmp_path):
@@ -152,8 +160,8 @@ def test_one_row_for_each_result(tmp_path):
         return f"{n:03},Age,{CLEAN.age[n]},,{CLEAN.sick[n]}\n{n:03},CRP,{CLEAN.crp[n]},mg/L,{CLEAN.sick[n]}"
 
     path = saved(tmp_path, "patient,test,result,unit,sick\n" + lines(results))
-    with pytest.warns(AskwiseWarning, match="--long 'patient,test,result'"):
-        schema_of(path)
+    with pytest.raises(AskwiseError, match="--long 'patient,test,result'.*--group 'patient'"):
+        check_rows_are_cases(read_table(path))
     schema = schema_of(path, long="patient,test,result")
     assert schema.names[-2:] == ["Age", "CRP"] and "patient" not in schema.names
     assert columns_of(schema)["CRP"]["unit"] == "mg/L"
@@ -164,12 +172,56 @@ def test_one_row_for_each_result(tmp_path):
     np.testing.assert_array_equal(pd.concat(chunks).CRP.astype(float), CLEAN.crp)
 
 
-def test_a_result_that_comes_twice_or_in_two_units_is_named(tmp_path):
-    path = saved(tmp_path, "id,test,value,unit\n1,glucose,90,mg/dL\n1,glucose,95,mg/dL\n2,glucose,5,mmol/L\n")
-    with pytest.warns(AskwiseWarning) as caught:
-        schema_of(path, long=["id", "test", "value"])
-    messages = " ".join(str(warning.message) for warning in caught)
-    assert "The first of each is used" in messages and "mixes the units 'mg/dL', 'mmol/L'" in messages
+RESULTS = pd.DataFrame(
+    {
+        "id": [1, 1, 1, 2],
+        "test": "glucose",
+        "value": [95, 80, 110, 70],
+        "taken": ["2024-01-02", "2024-03-01", "2024-02-01", "2024-01-01"],
+    }
+)
+
+
+def glucose_in_any_order(tmp_path, results, **options):
+    found = set()
+    for order in itertools.permutations(range(3)):
+        frame = results.iloc[[*order, 3]]
+        for source in (frame, saved(tmp_path, frame.to_csv(index=False))):
+            found.add(read_table(source, Reading(long="id,test,value", **options)).glucose[0])
+    return found
+
+
+@pytest.mark.parametrize(
+    ("repeats", "value"), [(None, 95), ("first", 95), ("last", 80), ("min", 80), ("max", 110), ("mean", 95)]
+)
+def test_a_repeated_result_does_not_depend_on_the_order_of_the_file(tmp_path, repeats, value):
+    assert glucose_in_any_order(tmp_path, RESULTS, repeats=repeats) == {value}
+    one_day = RESULTS.assign(taken="2024-01-02", at=["8:00", "14:30", "9:15", "8:00"])
+    assert glucose_in_any_order(tmp_path, one_day, repeats=repeats) == {value}
+
+
+@pytest.mark.parametrize("taken", ["", ["2024-01-02", "2024-01-02", "2024-02-01", "2024-01-01"]])
+def test_a_repeated_result_that_no_date_settles_is_refused(tmp_path, taken):
+    path = saved(tmp_path, RESULTS.assign(taken=taken).to_csv(index=False))
+    with pytest.raises(AskwiseError, match="Rows 1 and 2 .* of 'glucose'.*--repeats"):
+        read_table(path, Reading(long="id,test,value"))
+    assert schema_of(path, long="id,test,value", repeats="last").encode(path).values[0, -1] == 110
+
+
+def test_a_stray_unit_in_a_long_table_is_empty_and_a_mix_is_refused():
+    def table(units):
+        ids = {"mg/dL": 8840, "mmol/L": 8753}
+        results = {"id": range(len(units)), "test": 3004501, "value": 90 + np.arange(len(units))}
+        return pd.DataFrame(results | {"unit_concept_id": [ids[unit] for unit in units], "unit": units})
+
+    reading = Reading(long="id,test,value")
+    with pytest.warns(AskwiseWarning, match="'mmol/L' is read as empty: row 60"):
+        wide = read_table(table(["mg/dL"] * 59 + ["mmol/L"]), reading)
+    assert wide["3004501"].isna().tolist() == [False] * 59 + [True]
+    with pytest.raises(AskwiseError, match="'3004501' mixes the units 'mg/dL' and 'mmol/L'"):
+        read_table(table(["mg/dL"] * 23 + ["mmol/L"] * 7), reading)
+    with pytest.raises(AskwiseError, match="was in 'mg/dL' in training, and is in 'mmol/L'"):
+        TableSchema.infer(wide).encode(table(["mmol/L"] * 5))
 
 
 @pytest.mark.parametrize(
@@ -197,8 +249,8 @@ def test_redcap_rows_in_another_column_order_and_with_na(tmp_path):
 
 def test_redcap_events_that_repeat_a_field_stay_cases(tmp_path):
     path = saved(tmp_path, "record_id,redcap_event_name,crp\n1,start,2\n1,end,3\n")
-    with pytest.warns(AskwiseWarning, match="--group 'record_id'"):
-        assert len(schema_of(path).encode(path)) == 2
+    assert len(schema_of(path).encode(path)) == 2
+    assert read_table(path, Reading(repeats="max")).crp.tolist() == [3]
 
 
 def test_a_very_long_cell_is_read(tmp_path):
@@ -241,7 +293,9 @@ def test_stata_and_sas(tmp_path):
     options = {"variable_value_labels": labels, "missing_user_values": {"often": ["a"]}}
     pyreadstat.write_dta(stata, str(tmp_path / "a.dta"), **options)
     assert read_table(tmp_path / "a.dta").often.dropna().tolist() == ["Immer", "Nie", "Oft"]
-    pyreadstat.write_xport(ANSWERS, str(tmp_path / "a.xpt"), column_labels={"often": "Wie oft?"})
+    pyreadstat.write_xport(
+        ANSWERS.drop(columns="income"), str(tmp_path / "a.xpt"), column_labels={"often": "Wie oft?"}
+    )
     columns = columns_of(schema_of(tmp_path / "a.xpt"))
     assert columns["often"]["question"] == "Wie oft?" and columns["seen"]["min"] == "2020-01-02"
     with pytest.raises(AskwiseError, match="Cannot read"):
@@ -291,7 +345,7 @@ def test_a_polars_enum_is_no_scale(tmp_path):
 def released(*columns):
     """A schema as the first release stored it."""
     record = {"columns": columns, "header": [column["name"] for column in columns], "named": True}
-    return TableSchema.from_record(json.loads(json.dumps(record)))
+    return TableSchema.from_record(upgraded_schema(json.loads(json.dumps(record)), version=1))
 
 
 @pytest.mark.parametrize(
@@ -305,14 +359,15 @@ def released(*columns):
 )
 def test_a_released_model_keeps_its_categories(tmp_path, categories, text):
     schema = released(
-        {"type": "number", "name": "n"}, {"type": "category", "name": "x", "categories": categories}
+        {"type": "number", "name": "n", "min": 1, "max": 3},
+        {"type": "category", "name": "x", "categories": categories},
     )
     assert schema.encode(saved(tmp_path, text)).values[:, 1].tolist() == [0, 1, 2]
 
 
 def test_a_released_model_keeps_its_numbers_and_dates(tmp_path):
     schema = released(
-        {"type": "number", "name": "share", "max": 0.7},
+        {"type": "number", "name": "share", "min": 0, "max": 0.7},
         {"type": "number", "name": "grade", "min": 1, "max": 3},
         {"type": "date", "name": "born", "day_first": True},
     )

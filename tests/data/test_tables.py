@@ -245,7 +245,7 @@ def test_an_ambiguous_date_names_the_option_that_settles_it(tmp_path):
     [
         ("a,b,a\n1,2,3\n", "t.csv", "more than one column named 'a'"),
         ("a,b\n1,2\n3,4,5\n", "t.csv", "row 2 of the data has more cells"),
-        ("a,b\n" + "1,2\n" * 60 + "3,4,5,6\n", "t.csv", "line 62 has more cells"),
+        ("a,b\n" + "1,2\n" * 60 + "3,4,5,6\n", "t.csv", "row 61 of the data has more cells"),
         ('a,b\n1,2\n3,"4\n', "t.csv", "never closed"),
         ("\n \n", "t.csv", "is empty"),
         (bytes(range(256)), "t.csv", "not look like text"),

@@ -11,6 +11,7 @@ import askwise
 from askwise._utils import limits
 from askwise.data.spelling import to_number
 from askwise.errors import AskwiseError, AskwiseWarning
+from askwise.schema.codebook import read_codebook
 from askwise.schema.table import TableSchema
 
 pytestmark = pytest.mark.slow
@@ -85,6 +86,8 @@ def test_a_value_outside_the_range_is_an_error_live_and_no_evidence_on_record(mo
     with pytest.warns(AskwiseWarning, match="outside the codebook's range"):
         cases = model.fitted_.schema.encode(survey().assign(cholesterol=701))
     assert cases.answered[:, 1].all() and np.isnan(cases.values[:, 1]).all()
+    with pytest.warns(AskwiseWarning, match="outside the codebook's range"):
+        assert model.fitted_.schema.encode(survey().eval("cholesterol = cholesterol / 38.7")).recoded == (1,)
 
 
 def test_a_codebook_may_be_a_list_and_overrides_what_is_inferred():
@@ -114,8 +117,9 @@ def test_a_mistake_in_the_codebook_is_named(row, message):
 
 
 def test_a_misspelt_column_in_the_codebook_is_named():
-    with pytest.warns(AskwiseWarning, match="Did you mean 'weight'"):
-        TableSchema.infer(pd.DataFrame({"weight": [1, 2]}), [{"column": "wieght", "unit": "kg"}])
+    with pytest.raises(AskwiseError, match="Did you mean 'weight'"):
+        read_codebook([{"column": "wieght", "unit": "kg"}]).check_against(["weight"])
+    read_codebook([{"column": "height", "unit": "cm"}]).check_against(["weight"])
 
 
 def measurements(rows, seed):
@@ -181,16 +185,14 @@ def test_fit_takes_several_targets_weights_and_groups(command, tmp_path, monkeyp
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(60, 4)), columns=["a", "b", "first", "second"])
     frame = frame.assign(w=np.arange(60) % 3, patient=np.arange(60) // 2)
-    given = {}
-    fit = askwise.Regressor.fit
-    monkeypatch.setattr(
-        askwise.Regressor, "fit", lambda *some, **named: given.update(named) or fit(*some, **named)
-    )
+    given = []
+    fit = askwise.Regressor._fit
+    monkeypatch.setattr(askwise.Regressor, "_fit", lambda *some: given.extend(some) or fit(*some))
     roles = ["--target", "first", "--target", "Second", "--weight", "w", "--group", "patient"]
     data = saved(tmp_path, frame.to_csv(index=False))
     code, out, _ = command("fit", data, *roles, "--target-weight", "SECOND=2", "-o", tmp_path / "m", *QUICK)
     assert code == 0 and "of which 20 are left out" in out and "Target second: a number" in out
-    assert given["sample_weight"].equals(frame.w) and given["groups"].equals(frame.patient)
+    assert given[3].equals(frame.w) and given[4].equals(frame.patient)
     facts = askwise.load(tmp_path / "m").info()
     assert [item["item"] for item in facts["items"]] == ["a", "b"]
     assert facts["targets"][1]["weight"] == 2 * facts["targets"][0]["weight"]

@@ -57,11 +57,15 @@ def test_a_spreadsheet_error_is_empty(column, error):
         (["1", "2", "3", "4"], "9"),
         (["yes", "no"], "UNK"),
         (["red", "blue"], "NA"),
+        (["red", "blue"], "."),
+        (["Never", "Sometimes", "Often"], "-99"),
+        (WHOLE, "-1"),
+        (WHOLE, "800"),
     ],
 )
-def test_a_likely_missing_code_is_named_and_the_option_empties_it(column, cells, code):
-    with pytest.warns(AskwiseWarning, match=f"{code} in 'x' .*--missing 'x={code}'"):
-        assert not math.isnan(column([*cells, code])[1][-1])
+def test_a_plain_missing_code_is_empty_with_the_option_or_without(column, cells, code):
+    with pytest.warns(AskwiseWarning, match=f"{code} in 'x' .*is read as one"):
+        assert np.isnan(column([*cells, code])[1]).tolist() == [False] * len(cells) + [True]
     for option in (code, f"X={code}"):
         schema, values = column([*cells, code], missing=[option])
         assert np.isnan(values).tolist() == [False] * len(cells) + [True]
@@ -79,6 +83,19 @@ def test_ordinary_numbers_are_not_taken_for_codes(column):
     column([str(age) for age in range(60, 100)])
     column(["-2", "-1", "0", "1", "2"])
     column(["0", "1", "2", "4", "6", "7", "9"])
+    column(["0", "3", "6", "9"])
+    column([str(delay) for delay in range(-9, 40)])
+    column(["EU", "NA", "APAC"])
+    column(["250", "401", "999"])
+    column(["0"] * 30 + [str(2**power) for power in range(4, 16)] + ["99999"])
+
+
+def test_a_number_in_doubt_is_refused_and_either_option_settles_it(column):
+    cells = [*map(str, range(18, 66)), "99"]
+    with pytest.raises(AskwiseError, match="holds 99 in 3 rows.*--missing 'x=99'.*'range' in a codebook"):
+        column(cells)
+    assert math.isnan(column(cells, missing=["x=99"])[1][-1])
+    assert column(cells, codebook=[{"column": "x", "range": "..99"}])[1][-1] == 99
 
 
 @pytest.mark.parametrize("ending", ["", "Source: a clinic\n"])
@@ -100,8 +117,7 @@ def test_na_beside_yes_and_no_is_empty_unless_it_is_quoted(tmp_path):
     bare = read_table(saved(tmp_path, "n,y\n1,yes\n2,NA\n3,no\n"))
     quoted = read_table(saved(tmp_path, '"n","y"\n1,"yes"\n2,"NA"\n3,"no"\n'))
     assert recorded_rows(bare.y).tolist() == [True, False, True]
-    with pytest.warns(AskwiseWarning, match="--missing 'y=NA'"):
-        assert infer_task(quoted.y, "y", False).labels == ["NA", "no", "yes"]
+    assert columns_of(TableSchema.infer(quoted))["y"]["categories"] == ["NA", "no", "yes"]
 
 
 @pytest.mark.parametrize(
@@ -139,14 +155,25 @@ def test_a_live_answer_may_be_at_a_limit_but_not_in_another_unit(column):
 @pytest.mark.parametrize(
     ("cells", "named"),
     [
-        ([*(f"{amount} kg" for amount in WHOLE), "150 lb"], "'kg', 'lb'"),
-        (["5 mg", "10 mg", "1 g"], "'mg', 'g'"),
+        ([f"{amount} {'kg' if int(amount) < 140 else 'lb'}" for amount in WHOLE], "'kg', 'lb'"),
         (["$5", "€7"], "'[$]', '€'"),
     ],
 )
-def test_mixed_units_are_named(column, cells, named):
-    with pytest.warns(AskwiseWarning, match=f"mixes the .* {named}"):
+def test_a_mix_of_units_is_refused(column, cells, named):
+    with pytest.raises(AskwiseError, match=f"mixes the .* {named}"):
         column(cells)
+
+
+def test_a_stray_unit_is_empty_and_a_few_doses_are_categories(column):
+    cells = [f"{amount} mg/L" for amount in AMOUNTS * 30]
+    cells[16] = "900 nmol/L"
+    schema = TableSchema.infer(frame := pd.DataFrame({"crp": cells}))
+    with pytest.warns(AskwiseWarning, match=r"'900 nmol/L' \(row 17\) in 'crp'"):
+        assert np.flatnonzero(~schema.encode(frame).answered).tolist() == [16]
+    assert columns_of(schema)["crp"]["max"] == float(AMOUNTS[-1])
+    with pytest.raises(AskwiseError, match="Convert it to mg/L"):
+        schema.encode(frame[10:20])
+    assert column(["5 mg", "10 mg", "1 g"])[0].levels[1] == 3
 
 
 def test_a_target_may_have_a_unit_a_limit_or_codes():
@@ -166,7 +193,7 @@ def test_a_target_may_have_a_unit_a_limit_or_codes():
         ("x", ["250.0", "250.00", "401.9"]),
         ("version", ["1.1", "1.10", "1.2"]),
         ("x", ["1a", "2a", "2b"]),
-        ("x", ["18-30", "<18", ">30"]),
+        ("x", ["1-2 years", "3-6 months", "7-9 months"]),
     ],
 )
 def test_codes_that_look_like_numbers_stay_apart(column, tmp_path, name, cells):
@@ -191,6 +218,10 @@ def test_doses_with_a_spare_zero_are_numbers_with_a_warning(column):
         ["0 - Not at all", "1", "2", "3 - Very much"],
         ["-1 Bad", "0 Neutral", "+1 Good"],
         ["Never", "Sometimes", "Always"],
+        ["Never [0]", "2 or 3 days a month [1]", "1 or 2 days a week [2]", "Daily [3]"],
+        ["<18", "18-29", "30-64", "65+"],
+        ["Under $10,000", "$10,000 - $49,999", "$50,000 to $99,999", "$100,000 or more"],
+        ["0", "1", "2", "3+"],
     ],
 )
 @pytest.mark.parametrize("aside", ["Don’t know", "Prefer not to say", "N/A", "Weiß nicht"])
@@ -198,6 +229,18 @@ def test_a_scale_keeps_its_order_beside_an_answer_that_says_nothing(column, step
     schema, values = column([aside, *reversed(steps)])
     same(values, [NAN, *reversed(range(len(steps)))])
     assert columns_of(schema)["x"]["ordered"] and schema.case({"x": aside}).answered[0, 1]
+
+
+@pytest.mark.parametrize(
+    ("steps", "above"),
+    [
+        (["Never", "Rarely", "Often"], "Always"),
+        (["1 - Disagree", "2 - Neutral", "3 - Agree"], "4 - Strongly agree"),
+        (["-", "+", "++"], "+++"),
+    ],
+)
+def test_a_step_that_training_lacked_counts_as_the_nearest(column, steps, above):
+    assert column(steps)[0].case({"x": above}).values[0, 1] == 2
 
 
 def test_a_numbered_label_is_answered_by_its_number_or_its_words(column):
@@ -214,7 +257,8 @@ def test_a_numbered_label_is_answered_by_its_number_or_its_words(column):
         (["1|3", "2", "1|2|3", "3"], []),
         (["1,3", "2", "1,2,3", "3"], []),
         (["['a', 'c']", "['b']", "['c', 'a', 'b']", "['c']"], []),
-        (["1 3", "2", "1 2 3", "3"], ["x"]),
+        (["1 3", "2", "1 2 3", "3"], []),
+        (["ache cough", "bleed", "ache bleed cough", "cough"], []),
         (["a+c", "b", "b+a+c", "c"], ["x"]),
     ],
 )
@@ -236,7 +280,8 @@ def test_two_codes_with_a_comma_need_an_option(column, separator):
     assert column(cells, separator, multi=["x"])[1][0] == [1, 0, 1, 0]
 
 
-def test_a_comma_in_a_name_makes_no_choices(column):
+def test_a_comma_or_a_space_in_a_name_makes_no_choices(column):
+    assert column(["cold", "not cold", "very cold", "warm"])[1] == [0, 1, 2, 3]
     assert column(["Bern, BE", "Biel, BE", "Sion, VS", "Zug"])[1] == [0, 1, 2, 3]
 
 

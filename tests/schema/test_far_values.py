@@ -35,3 +35,9 @@ def test_a_count_in_thousands_is_far_in_a_skewed_column(rows):
     platelets = np.random.default_rng(0).lognormal(12.4, 0.4, rows).round(-3).clip(74_000, 866_000)
     schema = TableSchema.infer(pd.DataFrame({"platelets": [*platelets, 74_000, 866_000]}))
     assert schema.unusual(np.array([[250], [45_000], [1_100_000]])).ravel().tolist() == [True, False, False]
+
+
+def test_a_unit_that_makes_numbers_smaller_is_far_in_a_symmetric_column():
+    cholesterol = np.random.default_rng(0).normal(220, 45, 400).round().clip(65)
+    schema = TableSchema.infer(pd.DataFrame({"cholesterol": [65, *cholesterol]}))
+    assert schema.unusual(np.array([[-50], [5.2], [50]])).ravel().tolist() == [True, True, False]

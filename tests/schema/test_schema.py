@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from askwise._fit.checks import warn_of_suspects
 from askwise._utils import limits
 from askwise.data.spelling import to_number
 from askwise.data.times import to_days
@@ -55,7 +54,7 @@ def test_types_and_what_they_take(schema):
     assert columns["pain"]["categories"] == ["NA", "None", "sharp"]
     assert columns["zip"]["categories"] == ["007", "010", "123"]
     assert columns["mood"]["categories"] == AGREEMENT
-    assert schema.levels.tolist() == [0, 0, 3, 3, 3, 2, 0, 0]
+    assert schema.levels.tolist() == [0, 0, 3, 0, 3, 2, 0, 0]
     assert described([3, 1, 2, 3]) == {
         "name": "x", "type": "number", "min": 1, "max": 3, "integer": True, "values": [1, 2, 3],
         "empty": 0, "plausible": [0, 4],
@@ -169,7 +168,7 @@ def test_text_among_numbers():
     with pytest.warns(AskwiseWarning, match="also 'lots'"):
         assert described(["1", "2"] * 20 + ["lots"])["type"] == "category"
     assert described([f"{weight} kg" for weight in range(50, 80)])["max"] == 79
-    assert described(pd.Categorical([*map(str, range(30)), "high"]))["categories"][-2:] == ["29", "high"]
+    assert described(pd.Categorical([*map(str, range(30)), "high"] * 5))["categories"][-2:] == ["29", "high"]
 
 
 def test_letter_case_merges_categories_unless_they_are_declared():
@@ -279,32 +278,3 @@ def test_the_default_task():
         and looks_numeric(["$1.50", "?", "$2"])
     )
     assert not any(map(looks_numeric, (np.arange(60) % 10, ["a", "b"], [True, False], [0.0, 1.0, np.nan])))
-
-
-def check(frame, y, numeric=False):
-    schema, target = TableSchema.infer(frame), infer_task(y, "y", numeric)
-    warn_of_suspects(frame, schema, schema.encode(frame), target, target.encode(y))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_suspect_columns_are_named_and_honest_ones_are_not(seed):
-    rng = np.random.default_rng([seed, 1])
-    frame = random_table(seed, 200).assign(income=rng.integers(0, 10**6, 200), rare=np.arange(200) % 90 == 0)
-    y, amount = np.arange(200) >= 120, rng.normal(size=200)
-    check(frame.assign(strong=3 * y + rng.normal(size=200)), y)
-    check(frame.assign(strong=3 * amount + rng.normal(size=200)), amount, numeric=True)
-    for column in (rng.permutation(200) + 5000, [f"P{number}" for number in range(200)]):
-        with pytest.warns(AskwiseWarning, match="identifier.*'patient'"):
-            check(frame.assign(patient=column), y)
-    for column in (np.where(y, "treated", "sent home"), y + rng.random(200) / 2):
-        with pytest.warns(AskwiseWarning, match="gives the target 'y' away.*'after'"):
-            check(frame.assign(after=column), y)
-    with pytest.warns(AskwiseWarning, match="away.*'after'"):
-        check(frame.assign(after=np.exp(amount)), amount, numeric=True)
-
-
-def test_empty_columns_and_totals_are_named():
-    with pytest.warns(AskwiseWarning, match="empty in every row: 'notes'"):
-        check(pd.DataFrame({"a": [1, 2], "notes": np.nan}), [0, 1])
-    with pytest.warns(AskwiseWarning, match="row of totals"):
-        check(pd.DataFrame({"shop": ["a", "b", "Total"]}), [1, 2, 3], numeric=True)

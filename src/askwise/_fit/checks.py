@@ -1,8 +1,8 @@
-"""Warnings about a training table: columns that should probably not be learned from, and a row of totals."""
+"""Checks of a training table: conditions that it obeys, identifiers, and columns that leak the target."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,30 @@ from askwise._fit.gaps import NEVER, Gating
 from askwise._utils.arrays import Bools, Floats
 from askwise.catalog.conditions import quoted
 from askwise.catalog.items import Catalog
-from askwise.data.spelling import fold
-from askwise.errors import listing, warn
+from askwise.errors import AskwiseError, listing, warn
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.columns import Category, Column, Number
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task
-
-# Tells the user of the `only_if` conditions that a history obeys and its catalog does not state.
+from askwise.tasks.labelled import LabelledCases
 
 _EXCEPTIONS = 0.01
 """The share of a column's recorded cells that may break its condition, as mistakes in data entry do."""
 _MOST_CHOICES = 8
 _MOST_SHOWN = 10
+_FEWEST_ROWS = 20
+_MOST_ROWS = 5000
+_WHO = "patient|pat|person|subject|participant|respondent|customer|client|applicant|employee|student|user"
+_PERSON = re.compile(
+    rf"(({_WHO}|record|case|study) ?(s )?(id|no|nr|num|code|key)|({_WHO}|record|medical record) number"
+    rf"|({_WHO}|first|last|full|given|family|sur|nach|vor)? ?(s )?name|id|mrn|ssn|e ?mail( address)?"
+    r"|patient|participant|respondent)"
+)
+"""The names of columns that say who a row is about."""
+_KEY = re.compile(r"(^| )(id|key|index|no|nr|number|row|unnamed \d+)$|^id ")
+_LEAK_ERROR = 0.01
+"""A column leaks the target if it leaves at most this share of the error of a guess."""
+_FEWEST_ERRORS_BY_CHANCE = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class _Hint:
 def warn_of_conditions(
     schema: Schema, catalog: Catalog, values: Floats, gating: Mapping[int, Gating]
 ) -> None:
+    """Tell the user of the `only_if` conditions that a history obeys and its catalog does not state."""
     lines: dict[str, str] = {}
     for column, found in gating.items():
         item = catalog.items[catalog.sources[column][0]]
@@ -99,74 +111,113 @@ def _written(schema: Schema, column: int, value: float) -> str:
     return quoted(str(answer))
 
 
-# Warnings about a training table: columns that should probably not be learned from, and a row of totals.
+def without_identifiers(
+    cases: LabelledCases, schema: TableSchema, named: Container[str]
+) -> tuple[TableSchema, LabelledCases]:
+    """The schema without free text, and without the identifiers that are not `named` by the user.
 
-_FEWEST_ROWS = 20
-_MOST_ROWS = 5000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number|mrn|row|unnamed: \d+)$|^id[\W_])|[a-z]I[dD]$")
-_TOTALS = ("total", "totals", "total:", "grand total", "sum")
-_REMOVE = "leave it out (--ignore, or drop it from X)"
-_LEAK_ERROR = 0.01
-"""A column leaks the target if it leaves at most this share of the error of a guess."""
-_FEWEST_ERRORS_BY_CHANCE = 8
+    Where the cases have no groups, an identifier that recurs gives them theirs.
+    """
+    frame = cases.data.set_axis(schema.header, axis=1)
+    found = [
+        source
+        for source, numbers in schema.sources.items()
+        if source not in named and _is_identifier(source, schema.columns[numbers[0]], frame[source])
+    ]
+    kept = [number for number, name in enumerate(schema.names) if schema.source_of(name) not in found]
+    if not found or (not kept and all(isinstance(column, Number) for column in schema.columns)):
+        return schema, cases
+    if not kept:
+        raise AskwiseError(
+            f"The table holds only identifiers or free text, {listing(found)}, so there is nothing to learn "
+            "from."
+        )
+    warn(
+        "A column that looks like an identifier or free text says nothing about a new case, and is left "
+        f"out: {listing(found)}. To keep a real one, name it in the catalog or the codebook."
+    )
+    for source in found if cases.groups is None else ():
+        groups, people = pd.factorize(frame[source])
+        if (
+            _PERSON.fullmatch(_words(source))
+            and groups.min() >= 0
+            and _FEWEST_ROWS <= len(people) < len(groups)
+        ):
+            cases = replace(cases, groups=groups)
+    return schema.only(kept), cases
 
 
-def warn_of_suspects(frame: pd.DataFrame, schema: TableSchema, cases: Cases, task: Task, y: Any) -> None:
-    """Warn of columns that are empty, look like identifiers or give the target `y` away."""
-    _warn_of_totals(frame)
+def _words(name: str) -> str:
+    """ "PatientID" and "patient_id" both become "patient id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def _is_identifier(name: str, column: Column, cells: pd.Series) -> bool:
+    if type(column) is Column:
+        return column.empty != 1
+    is_counted = isinstance(column, Number) and column.integer and not column.unit
+    is_listed = isinstance(column, Category) and column.levels > 2
+    if not (is_counted or is_listed or column.name != name):
+        return False
+    counts = (cells if is_counted else cells.dropna().map(str)).value_counts()
+    distinct = int((counts > 0).sum())
+    words = _words(name)
+    if _PERSON.fullmatch(words):
+        return distinct >= min(_FEWEST_ROWS, max(5, counts.sum() / 10))
+    if _KEY.search(words) and distinct >= max(
+        _FEWEST_ROWS, counts.sum() * (0.5 if words.endswith("id") else 0.98)
+    ):
+        return True
+    if isinstance(column, Number):
+        return _counts_rows(column, cells, distinct)
+    full_names = sum(_is_full_name(str(cell)) for cell in counts.index)
+    return distinct >= _FEWEST_ROWS and full_names >= 0.9 * distinct and counts.median() <= _FEWEST_ROWS
+
+
+def _is_full_name(text: str) -> bool:
+    words = text.replace(",", " ").split()
+    return "@" in text or (1 < len(words) < 5 and words[0][0].isupper() and words[-1][0].isupper())
+
+
+def _counts_rows(column: Number, cells: pd.Series, distinct: int) -> bool:
+    """Whether whole numbers lie too close together to be all different by chance, or rise in small steps."""
+    rows = int(cells.count())
+    width = column.max - column.min + 1
+    if distinct < max(_FEWEST_ROWS, 0.98 * rows):
+        return False
+    repeats_by_chance = rows**2 / (2 * width)
+    if repeats_by_chance >= _FEWEST_ERRORS_BY_CHANCE + 3 * (rows - distinct):
+        return True
+    return width < max(10 * rows, column.min / 10) and cells.dropna().is_monotonic_increasing
+
+
+def warn_of_unused(schema: TableSchema) -> None:
+    unused = [column for column in schema.columns if type(column) is Column]
+    if empty := [column.name for column in unused if column.empty == 1]:
+        warn(f"Nothing can be learned from a column that is empty in every row: {listing(empty)}.")
+    if texts := [column.name for column in unused if column.empty != 1]:
+        warn(f"Nothing is learned from a column whose texts are nearly all rare: {listing(texts)}.")
+
+
+def warn_of_leaks(schema: TableSchema, cases: Cases, task: Task, y: Any) -> None:
+    """Warn of columns that give the target `y` away.
+
+    Such a column may be a decisive test or may be known only afterwards, and the table cannot show which.
+    """
     rows = np.sort(np.random.default_rng(0).permutation(len(cases))[:_MOST_ROWS])
     target = np.asarray(y)[rows]
-    empty: list[str] = []
-    identifiers: list[str] = []
-    leaks: dict[str, list[str]] = {}
-    for number, column in enumerate(schema.columns):
-        values = cases.values[rows, number]
-        known = ~np.isnan(values)
-        is_unused = type(column) is Column  # Free text, or nothing at all.
-        if is_unused and not cases.answered[:, number].any():
-            empty.append(column.name)
-        elif is_unused:
-            identifiers.append(column.name)
-        elif known.sum() >= _FEWEST_ROWS:
-            if _counts_rows(column, values[known], len(cases)):
-                identifiers.append(column.name)
-            for part, outcome in zip(task.parts, task.split_target(target[known]), strict=True):
-                if _gives_away(column, values[known], outcome, part):
-                    leaks.setdefault(part.name, []).append(column.name)
-
-    if empty:
-        warn(f"Nothing can be learned from a column that is empty in every row: {listing(empty)}.")
-    if identifiers:
-        warn(
-            f"A column looks like an identifier, since most rows have a value of their own: "
-            f"{listing(identifiers)}. It says nothing about a new case, so {_REMOVE}."
-        )
-    for name, columns in leaks.items():
-        warn(
-            f"A column gives the target {name!r} away, since alone it predicts almost every row "
-            f"where it is recorded: {listing(columns)}. If it is only known after the outcome (a leak), "
-            f"{_REMOVE}."
-        )
-
-
-def _warn_of_totals(frame: pd.DataFrame) -> None:
-    if len(frame) <= 2:
-        return
-    first_cells = frame.iloc[:, 0]
-    if fold(first_cells.iloc[-1]) in _TOTALS and fold(first_cells.iloc[-2]) not in _TOTALS:
-        warn(f"The last row starts with {first_cells.iloc[-1]!r}. If it is a row of totals, remove it.")
-
-
-def _counts_rows(column: Column, values: Floats, rows: int) -> bool:
-    """Whole numbers, all different, that are named like a key, lie close together or always rise."""
-    if not (isinstance(column, Number) and column.integer) or column.values is not None:
-        return False
-    distinct = len(np.unique(values))
-    if _ID_NAME.search(column.name):
-        return distinct > len(values) / 2
-    lie_close = column.max - column.min < 5 * rows
-    always_rise = bool((np.diff(values) > 0).all())
-    return distinct == len(values) and (lie_close or always_rise)
+    for part, outcome in zip(task.parts, task.split_target(target), strict=True):
+        leaks = []
+        for column, values in zip(schema.columns, cases.values[rows].T, strict=True):
+            known = ~np.isnan(values)
+            if known.sum() >= _FEWEST_ROWS and _gives_away(column, values[known], outcome[known], part):
+                leaks.append(column.name)
+        if leaks:
+            warn(
+                f"A column gives the target {part.name!r} away, since alone it predicts almost every row "
+                f"where it is recorded: {listing(leaks)}. If it is only known after the outcome (a leak), "
+                "leave it out (--ignore, or drop it from X)."
+            )
 
 
 def _gives_away(column: Column, values: Floats, target: Any, task: Task) -> bool:

@@ -4,22 +4,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from askwise._fit.checks import warn_of_conditions, warn_of_suspects
+from askwise._fit.checks import warn_of_conditions, warn_of_leaks, warn_of_unused, without_identifiers
 from askwise._fit.gaps import NEVER, Gating, fill_gaps, find_gating
 from askwise._fit.parameters import Parameters
 from askwise._utils.arrays import Bools, Floats
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
 from askwise.catalog.price_list import patch_catalog, read_catalog
+from askwise.data.reading import Origin, Reading
+from askwise.data.shapes import check_rows_are_cases
 from askwise.errors import AskwiseError
 from askwise.models import method_named
+from askwise.schema import target_cells
 from askwise.schema.cases import Schema
 from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.images import ImageSchema, is_images, open_images
 from askwise.schema.table import TableSchema, as_frame
 from askwise.tasks import Task, infer_task
-from askwise.tasks.labelled import LabelledCases
+from askwise.tasks.labelled import LabelledCases, as_labels
 
 
 @dataclass(frozen=True)
@@ -76,12 +80,20 @@ def read_history(
     cases = open_images(data) if on_images else as_frame(data)
     if on_images and labels is None:
         labels = cases.labels
-    outcomes = LabelledCases.unencoded(cases, codebook.outcomes(labels), sample_weight, groups)
+    reading = Reading() if on_images else Reading(**Origin.of(cases).options)
+    labels = as_labels(labels)
+    if not _are_decisions(parameters):
+        labels = target_cells.without_codes(labels, codebook, reading)
+    outcomes = LabelledCases.unencoded(cases, labels, sample_weight, groups)
     task = _task_of(outcomes, parameters, numeric)
-    outcomes = replace(outcomes, target=task.encode(outcomes.target))
     if on_images:
-        return _read_images(task, outcomes, parameters)
+        return _read_images(task, replace(outcomes, target=task.encode(outcomes.target)), parameters)
     return _read_table(codebook, task, outcomes, parameters)
+
+
+def _are_decisions(parameters: Parameters) -> bool:
+    """Whether the outcomes are an approved model's answers, which follow from the columns."""
+    return getattr(parameters, "predictor", None) is not None
 
 
 def _task_of(outcomes: LabelledCases, parameters: Parameters, numeric: bool) -> Task:
@@ -96,18 +108,37 @@ def _task_of(outcomes: LabelledCases, parameters: Parameters, numeric: bool) -> 
     return infer_task(labels, str(name), numeric, parameters.target_weights, outcomes.weights)
 
 
+def infer_schema(
+    cases: LabelledCases, task: Task, codebook: Codebook, literal: bool = False
+) -> tuple[TableSchema, LabelledCases]:
+    """The columns of a training table, and its `cases` with their outcomes encoded."""
+    if cases.groups is None and Origin.of(cases.data).id_column is None:
+        check_rows_are_cases(cases.data)
+    codebook.check_against([*map(str, cases.data.columns), *(part.name for part in task.parts)])
+    for part, (_, cells) in zip(task.parts, pd.DataFrame(cases.target).items(), strict=True):
+        if part.is_numeric and not (literal or codebook.entry(part.name).range):
+            target_cells.check_slips(cells.rename(part.name), cases.rows)
+    real_outcomes = target_cells.look_alikes(cases.target)
+    cases = replace(cases, target=task.encode(cases.target))
+    schema = TableSchema.infer(cases.data, codebook, task.outputs(cases.target), cases.groups, literal)
+    return replace(schema, real_outcomes=real_outcomes), cases
+
+
 def _read_table(codebook: Codebook, task: Task, outcomes: LabelledCases, parameters: Parameters) -> History:
     if parameters.patch is not None:
         raise AskwiseError("patch is for images, and this is a table. Leave it out.")
-    frame = outcomes.data
-    schema = TableSchema.infer(frame, codebook)
-    catalog = Catalog.of_schema(schema)
-    if parameters.catalog is not None:
+    schema, outcomes = infer_schema(outcomes, task, codebook, literal=_are_decisions(parameters))
+    if parameters.catalog is None:
+        schema, outcomes = without_identifiers(outcomes, schema, named=codebook)
+        catalog = Catalog.of_schema(schema)
+    else:
         catalog, columns = read_catalog(parameters.catalog, schema)
         schema = schema.only(columns)
-    cases = schema.encode(frame)
+    cases = schema.encode(outcomes.data)
     catalog = catalog.with_empty_columns(np.flatnonzero(np.isnan(cases.values).all(axis=0)))
-    warn_of_suspects(frame, schema, cases, task, outcomes.target)
+    warn_of_unused(schema)
+    if not _are_decisions(parameters):
+        warn_of_leaks(schema, cases, task, outcomes.target)
     history = History(schema, catalog, cases.values, task, outcomes)
     if not parameters.ordered:
         warn_of_conditions(schema, catalog, history.values, history.gating)

@@ -17,6 +17,11 @@ REQUEST_BYTES = 4 * 2**20
 """The body of one HTTP request."""
 
 
+def check_columns(count: int, where: object) -> None:
+    if count > COLUMNS:
+        raise AskwiseError(f"{where} has {count:,} columns, and the limit is {COLUMNS:,}. Leave some out.")
+
+
 def check_effort(effort: Any) -> None:
     if not isinstance(effort, Real) or not 0 < float(effort) <= 1000:
         raise AskwiseError(f"effort must be above 0 and at most 1000, not {effort!r}. The default is 1.")

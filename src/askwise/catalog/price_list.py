@@ -14,14 +14,13 @@ from askwise.catalog.conditions import Clause, parse_condition
 from askwise.catalog.items import Catalog, Entry
 from askwise.catalog.name_lists import split_names
 from askwise.data import spelling
-from askwise.data.spelling import Names
+from askwise.data.spelling import Names, cell_text
 from askwise.data.tables import Reading, Source, check_distinct, read_table
 from askwise.errors import AskwiseError, listing, suggestion, warn
 from askwise.schema.cases import Schema
-from askwise.schema.columns import Number
+from askwise.schema.columns import Category, Number
 from askwise.schema.images import OVERVIEW, ImageSchema
-
-# The rows of a catalog, from a file, a table or Python objects, with each cell read.
+from askwise.schema.table import TableSchema
 
 FIELDS = ("item", "cost", "columns", "requires", "question", "only_if", "always", "delay", "each_round")
 _NUMBERS = ("cost", "delay")
@@ -43,13 +42,13 @@ def read_rows(source: Any) -> list[Row]:
     frame = _frame(source)
     positions = _positions([str(label) for label in frame.columns])
     rows = [{field: cells[at] for field, at in positions.items()} for cells in frame.itertuples(index=False)]
-    rows = [row for row in rows if text_of(row["item"]) or text_of(row["cost"])]
+    rows = [row for row in rows if cell_text(row["item"]) or cell_text(row["cost"])]
     if not rows:
         raise AskwiseError("The catalog has no items. Give each one a row with its 'item' and 'cost'.")
     numbers = [row.get(field) for row in rows for field in _NUMBERS]
     decimal = spelling.decimal_mark(cell for cell in numbers if isinstance(cell, str)) or "."
     for number, row in enumerate(rows, 1):
-        name = row["item"] = text_of(row["item"])
+        name = row["item"] = cell_text(row["item"])
         if not name:
             raise AskwiseError(f"Row {number} of the catalog needs a name under 'item'.")
         row["cost"] = _price(name, row["cost"], decimal)
@@ -60,12 +59,6 @@ def read_rows(source: Any) -> list[Row]:
     if twice := [name for name, count in Counter(row["item"] for row in rows).items() if count > 1]:
         raise AskwiseError(f"The catalog lists {listing(twice)} more than once. Keep one row for each item.")
     return rows
-
-
-def text_of(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return "" if spelling.is_null(cell) else str(cell).strip()
 
 
 def _frame(source: Any) -> pd.DataFrame:
@@ -137,13 +130,10 @@ def _delay(item: str, cell: Any, decimal: str) -> float | None:
 
 
 def _is_yes(item: str, field: str, cell: Any) -> bool:
-    word = spelling.fold(text_of(cell))
+    word = spelling.fold(cell_text(cell))
     if word not in _YES + _NO:
         raise AskwiseError(f"{field!r} of {item!r} is {listing([cell])}. Write yes or no, or leave it empty.")
     return word in _YES
-
-
-# The catalog of an image model.
 
 
 def patch_catalog(schema: ImageSchema) -> Catalog:
@@ -154,11 +144,6 @@ def patch_catalog(schema: ImageSchema) -> Catalog:
         tiles = tuple(range(patches, width))
         entries.insert(0, Entry(OVERVIEW, 0.0, tiles, question="The whole image at low resolution"))
     return Catalog(entries, width)
-
-
-# The catalog as the user writes it: a table of items and their prices.
-
-__all__ = ["catalog_as_rows", "read_catalog", "read_prices", "repriced"]
 
 
 def read_catalog(source: Any, schema: Schema) -> tuple[Catalog, list[int]]:
@@ -195,9 +180,9 @@ def repriced(catalog: Catalog, source: Any, schema: Schema) -> Catalog:
         differences += [f"{field!r} of {entry.name!r}" for field in reader.differences(row, entry)]
     if differences:
         rest = f" and {len(differences) - 5} more" if len(differences) > 5 else ""
-        warn(
-            f"The new prices also change {', '.join(differences[:5])}{rest}. Only their costs are used. "
-            "To change anything else, fit again with the new catalog."
+        raise AskwiseError(
+            f"The new prices also change {', '.join(differences[:5])}{rest}, which only a new fit can do. "
+            "Fit again with the new catalog, or give only its columns 'item' and 'cost'."
         )
     return catalog.repriced(costs)
 
@@ -241,8 +226,8 @@ class _EntryReader:
             cost=row["cost"],
             columns=columns,
             requires=self._required(row),
-            question=text_of(row.get("question")) or self._codebook_question(columns),
-            only_if=text_of(row.get("only_if")),
+            question=cell_text(row.get("question")) or self._codebook_question(columns),
+            only_if=cell_text(row.get("only_if")),
             clauses=self._clauses(row),
             always=row.get("always", False),
             delay=row.get("delay"),
@@ -285,21 +270,38 @@ class _EntryReader:
         )
 
     def _clauses(self, row: Row) -> tuple[Clause, ...]:
-        text = text_of(row.get("only_if"))
+        text = cell_text(row.get("only_if"))
         try:
-            return parse_condition(text, self.schema)
+            clauses = parse_condition(text, self.schema)
+            for clause in clauses:
+                _check_not_pooled(clause, text, self.schema)
+            return clauses
         except AskwiseError as error:
             raise AskwiseError(
                 f"The only_if of {row['item']!r}, {text!r:.80}, cannot be read. {error}"
             ) from None
 
 
+def _check_not_pooled(clause: Clause, text: str, schema: Schema) -> None:
+    """A condition on one rare category must not come to hold for all of them."""
+    column = schema.columns[clause.column] if isinstance(schema, TableSchema) else None
+    if (
+        isinstance(column, Category)
+        and column.other
+        and column.other.lower() not in text.lower()
+        and column.read(column.other) in clause.values
+    ):
+        raise AskwiseError(
+            f"It names a rare or unknown answer to {column.name!r}. List that column's choices in a codebook."
+        )
+
+
 def _look_up(cell: Any, names: Names, subject: str, kind: str) -> tuple[int, ...]:
     """The numbers of the names that `cell` lists, once each."""
     if pd.api.types.is_list_like(cell):
-        wanted = [text for part in cell if (text := text_of(part))]
+        wanted = [text for part in cell if (text := cell_text(part))]
     else:
-        wanted = split_names(text_of(cell), lambda name: names.find(name) is not None)
+        wanted = split_names(cell_text(cell), lambda name: names.find(name) is not None)
     numbers = []
     for name in wanted:
         if (number := names.find(name)) is None:

@@ -63,20 +63,29 @@ def info(
 
 def _describe_table(table: "TrainingTable", task: str | None) -> "Record":
     """As in `fit`, the columns are described from the rows that have a target."""
+    import numpy as np
+
+    from askwise._fit.checks import without_identifiers
+    from askwise._fit.history import infer_schema
     from askwise.cli.summary import describe_targets
+    from askwise.data.shapes import check_rows_are_cases
     from askwise.schema.table import TableSchema
     from askwise.tasks import infer_task
-    from askwise.tasks.labelled import recorded_labels
+    from askwise.tasks.labelled import LabelledCases
 
-    cases = table.cases
     targets = []
     if table.targets.size:
-        kept, labels = recorded_labels(table.labels, len(cases))
-        found = infer_task(labels, str(table.targets.columns[0]), table.is_numeric(task))
+        cases = LabelledCases.unencoded(table.cases, table.labels, None, table.groups)
+        found = infer_task(cases.target, str(table.targets.columns[0]), table.is_numeric(task))
         targets = describe_targets(found, table.targets)
-        cases = cases.iloc[kept]
-    schema = TableSchema.infer(cases, table.codebook)
-    schema.encode(cases)  # For its warnings.
+        schema, cases = infer_schema(cases, found, table.codebook)
+    else:
+        check_rows_are_cases(table.cases)
+        table.codebook.check_against(list(map(str, table.cases.columns)))
+        cases = LabelledCases(table.cases, None, np.arange(len(table.cases)))
+        schema = TableSchema.infer(table.cases, table.codebook)
+    schema, _ = without_identifiers(cases, schema, named=table.codebook)
+    schema.encode(cases.data)  # For its warnings.
     return {
         "rows_read": len(table.cases),
         "rows": len(cases),

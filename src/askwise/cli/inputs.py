@@ -7,16 +7,20 @@ from typing import Any
 
 import pandas as pd
 
+from askwise._live.stored_table import is_store, read_cases
 from askwise._store.fitted import Fitted
 from askwise.catalog.price_list import read_prices
 from askwise.data.codes import need_text
 from askwise.data.reading import Reading
-from askwise.data.shapes import warn_of_shape
+from askwise.data.row_kinds import without_totals
+from askwise.data.shapes import check_rows_are_cases, records_of
+from askwise.data.spelling import Names, cell_text
 from askwise.data.tables import find_column, read_table
 from askwise.errors import AskwiseError, listing
 from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.images import is_images, open_images
 from askwise.schema.table import TableSchema
+from askwise.schema.target_cells import without_codes
 from askwise.tasks import looks_numeric
 
 
@@ -45,29 +49,48 @@ class TrainingTable:
     codebook: Codebook
 
     @classmethod
-    def read(cls, data: Path, reading: Reading, roles: Roles, codebook_path: Path | None) -> "TrainingTable":
+    def read(
+        cls,
+        data: Path,
+        reading: Reading,
+        roles: Roles,
+        codebook_path: Path | None,
+        outcomes: Path | None = None,
+        case_id: str | None = None,
+    ) -> "TrainingTable":
+        """`data` may be a store. The columns of `roles` may be in `outcomes`, which `case_id` joins to it."""
         codebook = read_codebook(codebook_path)
-        frame = read_table(data, reading, expect=roles.names, verbatim=codebook.text_columns)
+        if is_store(data):
+            frame = read_cases(data, ended_only=False)
+            case_id, *about = frame.columns[:3]
+            frame = frame.drop(columns=about)
+        else:
+            expect = [*roles.names, *filter(None, [case_id])]
+            frame = without_totals(read_table(data, reading, expect, verbatim=codebook.text_columns))
+        if outcomes is not None:
+            frame = with_outcomes(frame, outcomes, case_id, reading, roles.names, only=True)
         try:
             targets = [find_column(frame, name) for name in roles.targets]
         except AskwiseError:
-            warn_of_shape(frame)  # In a long table, the target may be one of the results.
+            check_rows_are_cases(frame)  # In a long table, the target may be one of the results.
             raise
         weight = roles.weight and find_column(frame, roles.weight)
         group = roles.group and find_column(frame, roles.group)
         _check_one_role_each([*targets, *filter(None, [weight, group])])
         return cls(
-            cases=frame.drop(columns=[find_column(frame, name) for name in roles.names]),
-            targets=codebook.outcomes(frame[targets]),
+            cases=frame.drop(
+                columns=[find_column(frame, name) for name in [*roles.names, *filter(None, [case_id])]]
+            ),
+            targets=without_codes(frame[targets], codebook, reading),
             weights=frame[weight] if weight else None,
-            groups=frame[group] if group else None,
+            groups=frame[group] if group else records_of(frame),
             codebook=codebook,
         )
 
     @property
     def labels(self) -> pd.Series | pd.DataFrame:
         """The targets as `fit` takes them."""
-        return self.targets.iloc[:, 0] if self.targets.shape[1] == 1 else self.targets
+        return self.targets.squeeze(axis="columns")
 
     def is_numeric(self, task: str | None) -> bool:
         """Whether the targets are quantities. `task` decides, then the codebook, then the cells."""
@@ -81,7 +104,7 @@ class TrainingTable:
 
 def priced(policy: dict[str, Any], reading: Reading) -> dict[str, Any]:
     """The policy options, with new prices read by the same decimal mark as the cases."""
-    if "catalog" not in policy:
+    if reading.decimal is None or not isinstance(policy.get("catalog"), Path):
         return policy
     return policy | {"catalog": read_prices(policy["catalog"], reading.decimal)}
 
@@ -89,19 +112,24 @@ def priced(policy: dict[str, Any], reading: Reading) -> dict[str, Any]:
 def later_table(
     fitted: Fitted, data: Path, reading: Reading, expect: Sequence[str] = (), verbatim: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """A table for a fitted model, read as its training table was. See `read_table` for the lists."""
+    """A table for a fitted model, read as its training table was, or the ended cases of a store."""
     if not isinstance(fitted.schema, TableSchema):
         raise AskwiseError(f"{data} holds no images, and this model was fitted on images. Give images.")
-    return fitted.schema.table(data, reading, expect, verbatim)
+    return read_cases(data) if is_store(data) else fitted.schema.table(data, reading, expect, verbatim)
 
 
 def labelled(
-    fitted: Fitted, data: Path, reading: Reading, target: str | Sequence[str] | None = None
+    fitted: Fitted,
+    data: Path,
+    reading: Reading,
+    target: str | Sequence[str] | None = None,
+    outcomes: Path | None = None,
+    case_id: str | None = None,
 ) -> tuple[Any, Any]:
     """The cases in `data`, with every column, and their outcomes.
 
     `target` names the column of each outcome, where that is not its name in training. Several outcomes
-    come as a DataFrame, under the names of training.
+    come as a DataFrame, under the names of training. They may be in the file `outcomes`, by `case_id`.
     """
     if is_images(data):
         return open_images(data), None
@@ -113,12 +141,60 @@ def labelled(
         )
     coded = [name for name, part in zip(names, fitted.task.parts, strict=True) if need_text(part.labels)]
     frame = later_table(fitted, data, reading, names, verbatim=coded)
+    if outcomes is not None:
+        frame = with_outcomes(
+            frame, outcomes, frame.columns[0] if is_store(data) else case_id, reading, names, verbatim=coded
+        )
     try:
         columns = [find_column(frame, name) for name in names]
     except AskwiseError as error:
-        raise AskwiseError(f"{error} Name the column of outcomes with --target.") from None
-    outcomes = fitted.schema.outcomes(frame[columns].set_axis(trained, axis=1))
-    return frame, outcomes if fitted.task.is_several else outcomes.iloc[:, 0]
+        raise AskwiseError(
+            f"{error} Name the column of outcomes with --target, or their file with --outcomes."
+        ) from None
+    return frame, fitted.schema.outcomes(frame[columns].set_axis(trained, axis=1)).squeeze(axis="columns")
+
+
+def with_outcomes(
+    frame: pd.DataFrame,
+    path: Path,
+    id_column: str | None,
+    reading: Reading,
+    wanted: Sequence[str] = (),
+    only: bool = False,
+    verbatim: Sequence[str] = (),
+) -> pd.DataFrame:
+    """`frame` with the `wanted` columns of `path`, and unless `only` with any others that it lacks.
+
+    Rows are matched by the text of their ids. A case that `path` lacks gets empty cells.
+    """
+    if id_column is None:
+        raise AskwiseError("--outcomes joins by id. Name the column of the cases' ids with --case-id.")
+    ids = frame[find_column(frame, id_column)].map(cell_text)
+    id_names = [id_column, "case_id", "id"]
+    plain = Reading(decimal=reading.decimal, encoding=reading.encoding, dates=reading.dates)
+    table = read_table(path, plain, [*wanted, *id_names], [*id_names, *verbatim])
+    names = Names(table.columns)
+    at = next((at for name in id_names if (at := names.find(name)) is not None), 0)
+    table.index = pd.Index(table.pop(table.columns[at]).map(cell_text))
+    table = table[table.index != ""]
+    if table.index.has_duplicates:
+        raise AskwiseError(
+            f"{path} has several rows for the id "
+            f"{listing(table.index[table.index.duplicated()].unique(), 3)}. Keep one row for each case."
+        )
+    if not ids.isin(table.index).any():
+        raise AskwiseError(
+            f"No id in {path}, such as {listing(table.index[:2])}, is that of a case, such as "
+            f"{listing(ids[:2])}. Call its column of ids {id_column!r}, and check that they are written "
+            "alike."
+        )
+    joined = table.convert_dtypes().reindex(ids).set_axis(frame.index)
+    frame = frame.copy(deep=False)
+    for label, cells in joined.items():
+        own = Names(frame.columns).find(label)
+        if Names(wanted).find(label) is not None or (own is None and not only):
+            frame[label if own is None else frame.columns[own]] = cells
+    return frame
 
 
 def _check_one_role_each(columns: Sequence[Any]) -> None:

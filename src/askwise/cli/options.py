@@ -21,6 +21,15 @@ DataPath = Annotated[
         help="A table (CSV, TSV, Parquet, xlsx, SPSS, Stata, SAS or ARFF); an .npz or a folder of images.",
     ),
 ]
+PredictorName = Annotated[
+    str | None,
+    typer.Option(
+        "--predictor", metavar="MODULE:NAME", help="The approved model that this model was fitted for."
+    ),
+]
+OutcomesPath = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table of the cases' ids and outcomes, to join to DATA.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _BY_NAME = inspect.Parameter.KEYWORD_ONLY
@@ -34,6 +43,12 @@ _READING: dict[str, tuple[Any, str]] = {
     "header_rows": (int, "How many rows the header has. 0 for none."),
     "multi": (list[str], "A column with several choices in a cell. May be repeated."),
     "long": (str, "ID,NAME,VALUE: the columns of a table with one row for each result."),
+    "repeats": (str, "Which of a case's repeated results counts: first, last, min, max or mean."),
+}
+_JSON_OR_FILE = {
+    "error_costs": "Or the name of a JSON file.",
+    "catalog": 'A file, or JSON such as {"scan": 12}.',
+    "graph": 'A file, or JSON such as [["a", "b"]].',
 }
 
 
@@ -82,16 +97,17 @@ def _policy_flags() -> dict[str, tuple[Any, str]]:
         takes = marker(name, Takes)
         assert takes is not None and field.description is not None
         flags[name] = (takes.flag, field.description)
-    kind, text = flags["error_costs"]
-    return flags | {"error_costs": (kind, f"{text} Or the name of a JSON file.")}
+    return flags | {name: (str, f"{flags[name][1]} {hint}") for name, hint in _JSON_OR_FILE.items()}
 
 
 def _policy(**options: Any) -> PolicyFlags:
+    for name in _JSON_OR_FILE.keys() & options.keys():
+        text = options[name]
+        options[name] = json_from(text, f"--{name.replace('_', '-')}") if _is_json(text) else Path(text)
     policy = PolicyFlags(options)
     policy.files = tuple(value for value in options.values() if isinstance(value, Path))
-    if (costs := options.get("error_costs")) is not None:
-        policy["error_costs"] = json_from(costs, "--error-costs")
-        policy.files += () if _is_json(costs) else (Path(costs),)
+    if isinstance(costs := options.get("error_costs"), Path):
+        policy["error_costs"] = json_from(str(costs), "--error-costs")
     return policy
 
 

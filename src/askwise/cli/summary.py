@@ -27,7 +27,7 @@ _PLURALS = {
 
 def describe_targets(task: Task, targets: pd.DataFrame) -> list[Record]:
     """For each target, the rows in each class, or the range of its numbers."""
-    recorded = targets[recorded_rows(targets if task.is_several else targets.iloc[:, 0])]
+    recorded = targets[recorded_rows(targets.squeeze(axis="columns"))]
     described = []
     for part, (_, cells) in zip(task.parts, recorded.items(), strict=True):
         encoded = part.encode(cells)
@@ -118,6 +118,10 @@ def _values(column: Record) -> str:
         parts.append(f"possible: {'..'.join(ends)}")
     if "limits" in column:
         parts.append(f"at a limit: {_first(column['limits'], 3)}")
+    if "missing" in column:
+        parts.append(f"read as empty: {_first(column['missing'], 3)}")
+    if "other" in column:
+        parts.append(f"rare ones are {column['other']}")
     if declined:
         parts.append(f"no evidence: {_first(declined, 3)}")
     return "; ".join(parts)

@@ -1,4 +1,7 @@
-"""Codes that look like numbers: diagnoses such as 250.10, and ticked options such as "1,3"."""
+"""Giving a column of text the dtype of its cells, where that loses nothing.
+
+Some codes only look like numbers: 007, diagnoses such as 250.10, and ticked options such as "1,3".
+"""
 
 import re
 from collections import Counter
@@ -13,11 +16,13 @@ import pyarrow.compute as pc
 from askwise.data.spelling import GAPS, category_key, fold, name_key
 from askwise.errors import listing, warn
 
-# Codes that look like numbers: diagnoses such as 250.10, and ticked options such as "1,3".
-
 _NAMED_AS_CODES = re.compile(r"icd|code|diag|\bdx|procedure|cause|version|section|chapter")
 _ICD_9 = re.compile(r"\d{3}(\.\d\d?)?")
 _TICKED = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
+_GAPS = pa.array([spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())])
+_OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"positive", "negative"}, {"pos", "neg"}]
+_ONE = pa.scalar(1.0)
+_SAMPLE_ROWS = 500
 
 
 def twin_spellings(texts: Iterable[object]) -> list[str]:
@@ -72,14 +77,6 @@ def may_be_ticked(texts: Iterable[object]) -> bool:
         return False
     rising = all(codes == sorted(codes) for codes in lists)
     return following <= leading or (rising and not leading.isdisjoint(following))
-
-
-# Giving a column of text the dtype of its cells, where that loses nothing.
-
-_GAPS = pa.array([spelt for gap in GAPS - {"none"} for spelt in (gap, gap.upper())])
-_OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"positive", "negative"}, {"pos", "neg"}]
-_ONE = pa.scalar(1.0)
-_SAMPLE_ROWS = 500
 
 
 def as_arrow(cells: pd.Series) -> pa.ChunkedArray:

@@ -13,7 +13,7 @@ from askwise.data import spelling, times
 from askwise.data.codes import may_be_ticked
 from askwise.data.reading import Reading
 from askwise.data.spelling import to_quantity
-from askwise.errors import AskwiseError, listing, warn
+from askwise.errors import AskwiseError, listing
 
 Sample = Mapping[str, Sequence[str]]
 """The first cells of each column."""
@@ -67,7 +67,7 @@ class Conventions:
 
 def _decimal_marks(sample: Sample, reading: Reading, separator: str | None, where: object) -> dict[str, str]:
     """The mark of each column to respell. The option decides, then what the file shows, then training."""
-    trained = reading.trained.decimal if reading.trained else None
+    trained = reading.origin.decimal if reading.trained else None
     may_use_commas = separator == ";" or "," in (reading.decimal, trained)
     if not may_use_commas and not any("," in "".join(cells) for cells in sample.values()):
         return {}
@@ -80,10 +80,9 @@ def _decimal_marks(sample: Sample, reading: Reading, separator: str | None, wher
         certain = {name: cells for name, cells in amounts.items() if name not in ticked}
         marks = _shown_marks(certain, reading, separator, where)
         if ticked and "," in marks.values():
-            marks |= dict.fromkeys(ticked, ",")
-            warn(
-                f"In {where}, the commas in {listing(ticked)} are read as decimal commas. "
-                "If a column lists choices, name it in --multi."
+            raise AskwiseError(
+                f"In {where}, the commas in {listing(ticked)} could be decimal commas or could part choices. "
+                "For choices name the column in --multi; for numbers give --decimal ,"
             )
 
     def could_be_misread(name: str) -> bool:
@@ -114,8 +113,8 @@ def _shown_marks(amounts: Sample, reading: Reading, separator: str | None, where
 
 def _mark_of_training(reading: Reading, separator: str | None) -> str | None:
     """A point in training says nothing of a file with other separators, which may be from another locale."""
-    trained = reading.trained
-    if trained is None or (trained.decimal == "." and trained.separator != separator):
+    trained = reading.origin
+    if reading.trained is None or (trained.decimal == "." and trained.separator != separator):
         return None
     return trained.decimal
 

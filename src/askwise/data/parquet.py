@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from askwise._utils import limits
 from askwise.data.header import check_distinct
 from askwise.data.spelling import Names
 from askwise.errors import AskwiseError, listing
@@ -73,9 +74,11 @@ def pieces(path: Path) -> Iterator[Piece]:
 def _dataset(path: Path) -> ds.Dataset:
     """The files in the order of their numbers, part.2 before part.10, under a schema that fits them all."""
     root = path.resolve()
-    found = ds.dataset(root, format="parquet")
+    # In nanoseconds, the default, INT96 dates past the year 2262 wrap around.
+    found = ds.dataset(root, format=ds.ParquetFileFormat(coerce_int96_timestamp_unit="us"))
     if not found.files:
         raise AskwiseError(f"The folder {path} holds no Parquet files. Name a table, or a folder of them.")
+    limits.check_columns(len(found.schema), path)
     files = sorted(found.get_fragments(), key=lambda file: _with_padded_numbers(file.path))
     check_distinct(found.schema.names, path)
     fields = _common_fields([file.physical_schema for file in files], path)
@@ -105,7 +108,12 @@ def _common_fields(schemas: Sequence[pa.Schema], path: Path) -> list[pa.Field]:
 
 
 def _common_field(fields: Sequence[pa.Field], path: Path) -> pa.Field:
-    """Types with no common one, such as numbers and text, are read as text, as in a CSV."""
+    """Types with no common one, such as numbers and text, are read as text, as in a CSV.
+
+    So is single precision beside another type, which would make 5.699999809 of its 5.7.
+    """
+    if {field.type for field in fields} - {pa.null()} > {pa.float32()}:
+        return pa.field(fields[0].name, pa.large_string())
     try:
         return pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive")[0]
     except pa.ArrowException:

@@ -6,13 +6,12 @@ from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise.data.spelling import GAPS, fold
 from askwise.errors import listing, warn
-
-# Telling a case from a row of names or a note, by how well its cells fit their columns.
 
 Row: TypeAlias = Sequence[str]
 """Trimmed cells, with "" for an empty one."""
@@ -22,9 +21,18 @@ SAMPLE_COLUMNS = 200
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"(?!(?<=\d)[eE][-+]?\d)[^\W\d_]")
 """Any but the e of 1e-5."""
+_STROKE = r"^[:+]?[-=][-=+]*:?$"
+_SHORTEST_RULE = 3
+"""Shorter strokes may be missing values or negative results."""
+MOST_FOOTNOTES = 20
+_START_OF_A_NOTE = re.compile(r"(notes?|sources?|key|legend|abbreviations?|nb) ?:|[*†‡#]+ ?[^\W\d_]+ \S")
+_SUMMARIES = {
+    *("total", "totals", "grand total", "overall", "sum", "mean", "average", "median", "sd", "min", "max"),
+    *("summe", "gesamt", "gesamtergebnis", "insgesamt", "somme", "total général", "totale", "totaal", "suma"),
+}
 
 
-class Likeness(NamedTuple):
+class Resemblance(NamedTuple):
     alike: int
     """Cells that are a number above numbers, or a word that comes again below."""
     unlike: int
@@ -39,7 +47,7 @@ class Likeness(NamedTuple):
         return self.alike == 0 and self.unlike >= 2
 
 
-def likeness_of(row: Row, below: Sequence[Row]) -> Likeness:
+def resemblance_of(row: Row, below: Sequence[Row]) -> Resemblance:
     """How much `row` is like the rows `below` it."""
     alike = 0
     unlike = 0
@@ -54,7 +62,7 @@ def likeness_of(row: Row, below: Sequence[Row]) -> Likeness:
             alike += 1
         else:
             unlike += " " in cell and are_few(others)
-    return Likeness(alike, unlike)
+    return Resemblance(alike, unlike)
 
 
 def is_numeric(cell: str) -> bool:
@@ -78,14 +86,8 @@ def _columns(rows: Sequence[Row]) -> list[list[str]]:
     return [[cell for cell in column if cell.casefold() not in GAPS] for column in columns]
 
 
-# Lines drawn across a table, as SQL clients and Markdown put under a header. They are no cases.
-
-_STROKE = r"^[:+]?[-=][-=+]*:?$"
-_SHORTEST_RULE = 3
-"""Shorter strokes may be missing values or negative results."""
-
-
-def is_rule(row: Sequence[str]) -> bool:
+def is_rule(row: Row) -> bool:
+    """Whether the row is a line drawn across the table, as SQL clients and Markdown put under a header."""
     texts = [text for text in row if text]
     return (
         all(re.match(_STROKE, text) for text in texts) and max(map(len, texts), default=0) >= _SHORTEST_RULE
@@ -121,13 +123,6 @@ def warn_of_empty_rows(where: object) -> None:
     warn(f"{where} has rows with every cell empty between its other rows. They are skipped.")
 
 
-# Notes and totals under a table. They are no cases.
-
-MOST_FOOTNOTES = 20
-_START_OF_A_NOTE = re.compile(r"(notes?|sources?|key|legend|abbreviations?|nb) ?:|[*†‡#]+ ?[^\W\d_]+ \S")
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "min", "max"}
-
-
 def is_footnote(row: Row, cases: Sequence[Row]) -> bool:
     """Whether a row at the end of a table is a note, by how little its first text fits among `cases`."""
     filled = [position for position, cell in enumerate(row) if cell]
@@ -148,6 +143,9 @@ def is_footnote(row: Row, cases: Sequence[Row]) -> bool:
         return False
     if are_numeric(values):
         return _is_note_among_numbers(text, row, cases)
+    figures = [row[position] for position in filled[1:]]
+    if _is_summary(text) and figures and all(map(is_numeric, figures)):
+        return len(figures) > 1 or are_few(values)  # A price list may end in an item that is called "total".
     if len(filled) > 1 or not _are_mostly_fuller(cases):
         return False
     has_most_words = text.count(" ") > max(value.count(" ") for value in values)
@@ -163,15 +161,38 @@ def warn_of_footnotes(notes: Sequence[Row], cases: int, where: object) -> None:
         )
 
 
+def without_totals(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without a last row whose numbers are the sums of their columns, whatever it is called."""
+    if len(frame) < 4:
+        return frame
+    numbers = (
+        frame.iloc[:, :SAMPLE_COLUMNS]
+        .select_dtypes(["integer", "floating"], exclude="timedelta")
+        .astype(float)
+    )
+    cases = numbers.iloc[:-1]
+    last = numbers.iloc[-1]
+    sums = (np.isclose(last, cases.sum(), rtol=1e-3) & (last > 1.5 * cases.abs().max())).sum()
+    has_label = any(_is_summary(fold(cell)) for cell in frame.iloc[-1, :3])
+    if sums < (1 if has_label else max(2, last.count() / 2)):
+        return frame
+    warn(f"Row {len(frame):,} of the data holds the totals of the others, and is left out.")
+    return frame.iloc[:-1]
+
+
+def _is_summary(text: str) -> bool:
+    return text.removesuffix(":") in _SUMMARIES
+
+
 def _is_note_among_numbers(text: str, row: Row, cases: Sequence[Row]) -> bool:
-    if text.removesuffix(":") in _SUMMARIES:
+    if _is_summary(text):
         return True
     is_a_result = text.lstrip("<>≤≥= ")[:1].isdigit() and text.count(" ") < 2
     if is_a_result:
         return False
     if sum(map(bool, row)) == 1:
         return _are_mostly_fuller(cases)
-    return " " in text and not likeness_of(row, cases).alike
+    return " " in text and not resemblance_of(row, cases).alike
 
 
 def _are_mostly_fuller(cases: Sequence[Row]) -> bool:

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-# Matching what people type to the names, categories and numbers that they mean.
-
 _SPREADSHEET_ERRORS = (
     "#n/a #div/0! #value! #ref! #num! #name? #null! #spill! #calc! #field! #blocked! #connect! #busy! "
     "#unknown! #external! #python! #timeout! #getting_data #error! err:502 err:504 err:508 err:522 "
@@ -44,6 +42,14 @@ _DIGITS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?"),
 }
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+_BEYOND = 0.001
+"""How far a censored value lies beyond its limit, as a share of the limit."""
+_LIMIT = re.compile(r"(<=?|>=?|=[<>]|[≤≥⩽⩾≦≧]|(less|greater|more) than) ?", re.IGNORECASE)
+_WITH_UNIT = re.compile(
+    r"(?P<amount>[-+]?[\d.,]+(?:[ ']\d{3}[\d.,]*)*(?:e[-+]?\d+)?)"
+    r"(?P<unit> ?(?:[^\W\d_]|[%‰°]|/ ?[^\W\d_]|[×*] ?10).{0,24}| 10[\^*]?\d+/.{1,8})",
+    re.IGNORECASE,
+)
 
 
 def tidy(text: object) -> str:
@@ -167,9 +173,6 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
-# Lists of coded answers and their labels, as a codebook writes them: "1=Never|2=Often".
-
-
 def split_list(text: str) -> list[str]:
     r"""The parts between the bars. A bar inside a part is written as \|."""
     parts = (part.replace(r"\|", "|").strip() for part in re.split(r"(?<!\\)\|", text))
@@ -192,19 +195,9 @@ def distinct_labels(labels: Mapping[str, str]) -> list[str]:
     return list(labels.values())
 
 
-# Results as laboratories write them: a number, perhaps with a limit before it and a unit after it.
-
-_BEYOND = 0.001
-"""How far a censored value lies beyond its limit, as a share of the limit."""
-_LIMIT = re.compile(r"(<=?|>=?|=[<>]|[≤≥⩽⩾≦≧]|(less|greater|more) than) ?", re.IGNORECASE)
-_WITH_UNIT = re.compile(
-    r"(?P<amount>[-+]?[\d.,]+(?:[ ']\d{3}[\d.,]*)*(?:e[-+]?\d+)?)"
-    r"(?P<unit> ?(?:[^\W\d_]|[%‰°]|/ ?[^\W\d_]|[×*] ?10).{0,24}| 10[\^*]?\d+/.{1,8})",
-    re.IGNORECASE,
-)
-
-
 class Quantity(NamedTuple):
+    """A result as laboratories write it: a number, perhaps with a limit before it and a unit after it."""
+
     limit: str
     """ "<", ">", or "" for a result that is not censored."""
     amount: str
@@ -235,3 +228,8 @@ def unit_key(unit: str) -> str:
     """One key for the spellings of a unit: "mm Hg" and "mmhg", "µg" and "ug", "day" and "days"."""
     key = fold(unit).replace(" ", "").replace("μ", "u").removesuffix(".")
     return key.removesuffix("s") if len(key) > 2 else key
+
+
+def are_stray(count: int, total: int) -> bool:
+    """Whether `count` results in another unit are slips among `total`, and no real mix of units."""
+    return count <= max(total / 50, min(3, total / 20))

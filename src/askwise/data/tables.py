@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from askwise.data import arff, delimited, parquet, shapes, statistical, workbook
+from askwise.data import arff, delimited, parquet, placeholders, shapes, statistical, workbook
 from askwise.data.codes import as_arrow, typed
 from askwise.data.delimited import BAD_ROW
 from askwise.data.header import check_distinct, is_unnamed
-from askwise.data.reading import Findings, MissingCodes, Reading
-from askwise.data.spelling import Names
+from askwise.data.reading import MissingCodes, Origin, Reading
+from askwise.data.spelling import Names, name_key
 from askwise.errors import AskwiseError, listing, suggestion
 
 __all__ = [
@@ -46,7 +46,7 @@ _FOREIGN = (
 )
 _NOT_DELIMITED = (*workbook.SUFFIXES, *statistical.SUFFIXES, *arff.SUFFIXES)
 _TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".md", ".gz", ".bz2", ".zst")
-_STORED = ("missing", "header_rows", "multi", "long")
+_STORED = ("missing", "header_rows", "multi", "long", "repeats")
 _PLAIN = Reading()
 
 
@@ -58,7 +58,7 @@ def read_table(
     Parameters
     ----------
     source : path or DataFrame
-        Of `reading`, a DataFrame gets the options `missing`, `multi`, `long` and `decimal`.
+        Of `reading`, a DataFrame gets the options `missing`, `multi`, `long`, `repeats` and `decimal`.
     reading : Reading
         The options that settle what the file leaves open.
     expect : list of str
@@ -81,15 +81,15 @@ def read_table(
     {'patient': ['007', '012'], 'dose': [1.5, 2.0]}
     """
     if isinstance(source, pd.DataFrame):
-        has_options = reading.missing or reading.multi or reading.long or reading.decimal
+        has_options = reading.missing or reading.multi or reading.long or reading.repeats or reading.decimal
         if not has_options and not _has_records_to_join(source, reading):
-            return source
-        frame, findings = _as_cases(source.copy(deep=False), Findings.of(source), reading)
+            return placeholders.without_unopened_forms(source)
+        frame, origin = _as_cases(source.copy(deep=False), Origin.of(source), reading)
     else:
-        frame, findings = _read_file(source, reading, expect, _verbatim(reading, verbatim))
+        frame, origin = _read_file(source, reading, expect, _verbatim(reading, verbatim))
     given = {name: value for name in _STORED if (value := getattr(reading, name)) not in (None, ())}
-    decimal = reading.decimal or findings.decimal
-    replace(findings, options=findings.options | given, decimal=decimal).attach_to(frame)
+    decimal = reading.decimal or origin.decimal
+    replace(origin, options=origin.options | given, decimal=decimal).attach_to(frame)
     return frame
 
 
@@ -121,12 +121,14 @@ def read_chunks(
         for chunk in chunks:
             if _is_long(chunk, reading) or _has_records_to_join(chunk, reading):
                 chunk = pd.concat([chunk, *chunks], ignore_index=True)
-            yield from _slices(_as_cases(chunk, Findings(), reading, untouched=verbatim)[0], cells)
+            chunk = placeholders.without_test_responses(chunk)
+            yield from _slices(_as_cases(chunk, Origin(), reading, untouched=verbatim)[0], cells)
 
 
 def rows_are_cases(header: pd.DataFrame, reading: Reading) -> bool:
     """Whether each row of a table with this header is a case as it stands, with no code to be emptied."""
-    return not (reading.missing or _is_long(header, reading) or _has_records_to_join(header, reading))
+    is_joined = _is_long(header, reading) or _has_records_to_join(header, reading)
+    return not (reading.missing or is_joined or placeholders.may_hold_placeholders(header))
 
 
 def estimate_rows(path: Path) -> int | None:
@@ -154,61 +156,67 @@ def find_column(frame: pd.DataFrame, name: object) -> Any:
 
 def _read_file(
     source: str | os.PathLike[str], reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
-) -> tuple[pd.DataFrame, Findings]:
+) -> tuple[pd.DataFrame, Origin]:
     with _opening(source) as path:
-        frame, findings = _load(path, reading, [*expect, *reading.long], verbatim)
-    frame, findings = _as_cases(frame, findings, reading)
+        frame, origin = _load(path, reading, [*expect, *reading.long], verbatim)
+    frame, origin = _as_cases(placeholders.without_test_responses(frame), origin, reading)
     if _is_delimited(path):
         texts = {name: as_arrow(cells) for name, cells in frame.items()}
         del frame
-        frame = _typed(texts, verbatim, findings.bare_na)
+        frame = _typed(texts, verbatim, origin.bare_na)
     for name in reading.categorical:
         label = find_column(frame, name)
         frame[label] = frame[label].astype("category")
     spare = [label for label in frame.columns if is_unnamed(label) and frame[label].isna().all()]
-    return frame.drop(columns=spare) if spare else frame, findings
+    return frame.drop(columns=spare) if spare else frame, origin
 
 
 def _load(
     path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
-) -> tuple[pd.DataFrame, Findings]:
+) -> tuple[pd.DataFrame, Origin]:
     suffix = path.suffix.lower()
     if parquet.holds(path):
-        return parquet.read(path), Findings()
+        return parquet.read(path), Origin()
     if suffix in workbook.SUFFIXES:
         return workbook.read(path, reading, expect, verbatim)
     if suffix in statistical.SUFFIXES:
         return statistical.read(path, reading)
     if suffix in arff.SUFFIXES:
-        return arff.read(path, reading), Findings()
+        return arff.read(path, reading), Origin()
     file = delimited.TextFile(path, reading, expect, verbatim)
-    return file.read(), file.findings
+    return file.read(), file.origin
 
 
 def _as_cases(
-    frame: pd.DataFrame, findings: Findings, reading: Reading, untouched: Sequence[str] = ()
-) -> tuple[pd.DataFrame, Findings]:
+    frame: pd.DataFrame, origin: Origin, reading: Reading, untouched: Sequence[str] = ()
+) -> tuple[pd.DataFrame, Origin]:
     """With one row for each case, and without the missing codes. `frame` may be changed."""
     names_in_file = Names(frame.columns)
+    frame = placeholders.without_unopened_forms(frame)
     if _is_long(frame, reading):
         id_column, name_column, value_column = (find_column(frame, name) for name in reading.long)
-        frame, units = shapes.widened(frame, id_column, name_column, value_column)
-        codebook = [*findings.codebook, *({"column": name, "unit": unit} for name, unit in units.items())]
-        findings = replace(findings, id_column=str(id_column), codebook=codebook)
+        frame, units = shapes.widened(frame, id_column, name_column, value_column, reading)
+        named = [{"column": name, "unit": unit} for name, unit in units.items() if not unit.isdigit()]
+        origin = replace(
+            origin,
+            id_column=str(id_column),
+            codebook=[*origin.codebook, *named],
+            result_units={name_key(name): unit for name, unit in units.items()},
+        )
     elif _has_records_to_join(frame, reading):
-        frame = shapes.records_joined(frame)
-        findings = replace(findings, id_column=str(shapes.record_id_of(frame)))
+        frame = shapes.records_joined(frame, reading)
+        origin = replace(origin, id_column=str(shapes.record_id_of(frame)))
     if reading.trained is None:  # A later file need not have every column that the stored options name.
         for name in reading.named_columns:
             if names_in_file.find(name) is None:
                 find_column(frame, name)
     if reading.missing:
-        skipped = set(map(Names(frame.columns).find, [*untouched, findings.id_column]))
+        skipped = set(map(Names(frame.columns).find, [*untouched, origin.id_column]))
         for position, label in enumerate(frame.columns):
             if position not in skipped:
                 codes = MissingCodes(reading.missing_in(label))
                 frame.isetitem(position, codes.emptied(frame.iloc[:, position]))
-    return frame, findings
+    return frame, origin
 
 
 def _is_long(frame: pd.DataFrame, reading: Reading) -> bool:
@@ -220,9 +228,11 @@ def _is_long(frame: pd.DataFrame, reading: Reading) -> bool:
 
 def _has_records_to_join(frame: pd.DataFrame, reading: Reading) -> bool:
     if shapes.has_repeats(frame):
-        return not reading.is_format_1
+        return reading.origin.joins_instruments
     if shapes.has_events(frame):
-        return reading.trained.joined if reading.trained else shapes.events_fit_together(frame)
+        if reading.trained:
+            return reading.origin.id_column is not None
+        return reading.repeats is not None or shapes.events_fit_together(frame)
     return False
 
 

@@ -1,44 +1,38 @@
 """Dates, times of day and durations as people write them.
 
-pandas parses them. The patterns here decide only what pandas would guess: whether a text is a whole date at
-all, whether the day or the month comes first, and the century.
+dateutil parses dates, and pandas the rest. This module decides only what they would guess: whether a text is
+a whole date at all, whether the day or the month comes first, and the century.
 """
 
 import re
 import zoneinfo
-from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from dateutil import parser
 
-from askwise.data.spelling import LONGEST_SPELLING, fold
+from askwise.data.spelling import LONGEST_SPELLING, fold, tidy
 
 LAST_YEAR = 2068
 """The latest year that two digits stand for, unless the column shows another."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_MONTH = r"(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
-_YEAR_AND_CLOCK = r"(?P<year>\d{4}|\d\d)(?:(?:,? | at |:)(?P<clock>\d.*))?"
-_SHORT_DATE = re.compile(rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark){_YEAR_AND_CLOCK}")
-_CLEAR_DATES = [
-    re.compile(r"(?P<year>[1-9]\d{3})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:[ t](?P<clock>\d.*))?"),
-    re.compile(rf"{_WEEKDAY}{_DAY}[-/,. ]{{0,2}}{_MONTH}[-/,. ]{{0,2}}{_YEAR_AND_CLOCK}"),
-    re.compile(rf"{_WEEKDAY}{_MONTH} {_DAY} (?P<clock>\d\d:.*) (?P<year>\d{{4}})"),  # As Unix and Java write.
-    re.compile(rf"{_WEEKDAY}{_MONTH}[-/,. ]{{1,2}}{_DAY}[-/,. ]{{1,2}}{_YEAR_AND_CLOCK}"),
+_SAMPLE = 200
+_SHORT_DATE = re.compile(r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(\d{4}|\d\d)([,: ].*)?")
+_YEAR_FIRST = re.compile(r"[1-9]\d{3}([-/.])\d\d?\1\d\d?([ T].*)?")
+_MONTH = re.compile(r"JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC")
+_RESPELLINGS = [
+    (r"^(\d\d?[A-Z]{3}\d{2,4}|\d\d?[-/.]\w+[-/.]\d{2,4}):", r"\1 "),
+    (r" (\d\d?)\.(\d\d)\.(?=\d\d(\.\d+)?( [AP]M)?$)", r" \1:\2:"),
+    (r"(GMT|UTC) ?(?=[-+]\d)", " "),
+    (r" ?[(\[].*", ""),
 ]
-_ZONE_NAMES = {
-    **{"-10:00": "hst", "-09:00": "akst", "-08:00": "pst akdt", "-07:00": "mst pdt", "-06:00": "cst mdt"},
-    **{"-05:00": "est cdt", "-04:00": "ast edt", "-03:00": "adt brt", "+00:00": "wet"},
-    **{"+01:00": "bst cet west wat", "+02:00": "cest eet sast", "+03:00": "eest msk eat", "+05:30": "ist"},
-    **{"+08:00": "awst hkt sgt", "+09:00": "jst kst", "+09:30": "acst", "+10:00": "aest", "+10:30": "acdt"},
-    **{"+11:00": "aedt", "+12:00": "nzst", "+13:00": "nzdt"},
-}
-_OFFSETS = {name: offset for offset, names in _ZONE_NAMES.items() for name in names.split()}
+"""For SAS's 15MAR1952:10:30, Oracle's 08.23.31, GMT+2 (two hours behind to dateutil), and remarks."""
 _TIME_OF_DAY = re.compile(r"\d\d?(:\d\d(:\d\d(\.\d+)?)?( ?[ap]\.?m\.?)?| ?[ap]\.?m\.?)")
 _DURATION = re.compile(r"-?\d+:[0-5]\d:[0-5]\d(\.\d+)?|-?p?t?\d[\d.]* ?[wdhmsun].*")
 
@@ -47,7 +41,7 @@ def to_days(value: Any, day_first: bool, last_year: int = LAST_YEAR) -> float | 
     """Days since 1970 began, or None if `value` is no date. A time with no zone is taken as UTC."""
     try:
         if isinstance(value, str):
-            value = _moment(fold(value), day_first, last_year)
+            value = _moment(value, day_first, last_year)
         if not isinstance(value, date | np.datetime64):
             return None
         moment = pd.Timestamp(value).to_pydatetime(warn=False)
@@ -59,6 +53,13 @@ def to_days(value: Any, day_first: bool, last_year: int = LAST_YEAR) -> float | 
 def from_days(days: float) -> str:
     moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * 86400, 3))
     return moment.isoformat().removesuffix("T00:00:00")
+
+
+def are_dates(values: Sequence[Any]) -> bool:
+    """Whether most of them are."""
+    sample = values[:_SAMPLE]
+    found = sum(any(to_days(value, first) is not None for first in (True, False)) for value in sample)
+    return found > len(sample) / 2
 
 
 def is_short_date(text: str) -> bool:
@@ -81,8 +82,9 @@ def last_year_of(texts: Iterable[str]) -> int:
 
     They are in the past, unless they run on through the present, as dates of expiry do.
     """
-    matches = filter(None, (_date_parts(fold(text)) for text in texts))
-    years = {int(match["year"]) for match in matches if len(match["year"]) == 2}
+    # Read as years of the 11th century, those of two digits stand out.
+    days = (to_days(text, first, 1099) for text in set(texts) for first in (True, False))
+    years = {year % 100 for day in days if day is not None and (year := int(from_days(day)[:4])) <= 1099}
 
     def spread(last_year: int) -> int:
         full = [_full_year(year, last_year) for year in years]
@@ -129,56 +131,73 @@ def from_seconds(seconds: float) -> str:
     return f"{sign}{hours}:{minutes:02}:{rest:06.3f}".removesuffix(".000")
 
 
-def _date_parts(text: str) -> re.Match[str] | None:
-    if len(text) > LONGEST_SPELLING:
-        return None
-    for pattern in _CLEAR_DATES:
-        if match := pattern.fullmatch(text):
-            return match
-    match = _SHORT_DATE.fullmatch(text)
-    # "1.2.30" and "1-2-30" are more often codes than dates.
-    return match if match and (match["mark"] == "/" or len(text) >= 8) else None
+class _Century(parser.parserinfo):
+    def __init__(self, last_year: int) -> None:
+        super().__init__()
+        self._last_year = last_year
 
-
-def _moment(text: str, day_first: bool, last_year: int) -> pd.Timestamp | None:
-    parts = _date_parts(text)
-    if parts is None:
-        return None
-    if parts.re is not _SHORT_DATE:
-        day, month = parts["day"], parts["month"]
-    elif day_first or parts["mark"] == ".":
-        day, month = parts["first"], parts["second"]
-    else:
-        day, month = parts["second"], parts["first"]
-    year = parts["year"] if len(parts["year"]) == 4 else _full_year(int(parts["year"]), last_year)
-    day_text = f"{year}-{month:0>2}-{day:0>2}"
-    if not parts["clock"]:
-        return pd.Timestamp(day_text)
-    clock = re.sub(r"^(\d\d?)\.(\d\d)\.", r"\1:\2:", parts["clock"])  # Oracle writes 08.23.31.
-    start, _, place = clock.rpartition(" ")
-    if "/" in place and place in _places():
-        moment = pd.Timestamp(f"{day_text} {start}".upper())
-        return moment.tz_localize(_places()[place], ambiguous=True, nonexistent="shift_forward")
-    return pd.Timestamp(f"{day_text} {_with_numeric_zone(clock)}".upper())
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        return year if century_specified or year > 99 else _full_year(year, self._last_year)
 
 
 @cache
-def _places() -> dict[str, str]:
-    """Zones such as Europe/Berlin, by their names in lower case."""
-    return {name.casefold(): name for name in zoneinfo.available_timezones() if "/" in name}
+def _parser(last_year: int) -> parser.parser:
+    return parser.parser(_Century(last_year))
 
 
 def _full_year(two_digits: int, last_year: int) -> int:
     return last_year - (last_year - two_digits) % 100
 
 
-def _with_numeric_zone(clock: str) -> str:
-    """pandas knows no zone by its abbreviation, and reads "GMT+2" as two hours behind."""
-    clock = clock.partition("[")[0].partition(" (")[0]
-    start, _, zone = clock.rpartition(" ")
-    if zone in _OFFSETS:
-        return f"{start} {_OFFSETS[zone]}"
-    if offset := re.search(r"(?:gmt|utc) ?([-+])(\d\d?):?(\d\d)?$", clock):
-        sign, hours, minutes = offset.groups("00")
-        return f"{clock[: offset.start()]} {sign}{hours:0>2}:{minutes}"
-    return clock
+def _moment(text: str, day_first: bool, last_year: int) -> datetime | None:
+    text = tidy(text).upper()
+    if len(text) > LONGEST_SPELLING:
+        return None
+    if re.fullmatch(
+        r"[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", text
+    ):  # The usual form, 50 times faster.
+        return datetime.fromisoformat(text)
+    short = _SHORT_DATE.fullmatch(text)
+    if short and short["mark"] != "/" and len(text) < 8:  # "1.2.30" and "1-2-30" are more often codes.
+        return None
+    if not (short or _YEAR_FIRST.fullmatch(text) or _MONTH.search(text)):
+        return None
+    day_first = short is not None and (day_first or short["mark"] == ".")
+    for pattern, replacement in _RESPELLINGS:
+        text = re.sub(pattern, replacement, text)
+    start, _, last = text.rpartition(" ")
+    place = _places().get(last) if re.search("[A-Z]/", last) else None
+    # A part that the text lacks comes from the default, so a whole date is the same under two defaults.
+    moment, again = (
+        _parser(last_year).parse(start if place else text, default, dayfirst=day_first, tzinfos=_zone)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+    )
+    is_swapped = short and moment.day != int(short["first" if day_first else "second"])
+    if moment != again or is_swapped or moment.year < 1000:
+        return None
+    return moment.replace(tzinfo=zoneinfo.ZoneInfo(place)) if place else moment
+
+
+def _zone(name: str | None, seconds: int | None) -> tzinfo | None:
+    if seconds is not None:
+        return timezone(timedelta(seconds=seconds))
+    if name is not None and name not in _offsets():
+        raise ValueError(f"No time zone is called {name}.")
+    return None if name is None else timezone(_offsets()[name])
+
+
+@cache
+def _places() -> dict[str, str]:
+    """Zones such as Europe/Berlin, by their names in upper case."""
+    return {name.upper(): name for name in zoneinfo.available_timezones() if "/" in name}
+
+
+@cache
+def _offsets() -> dict[str | None, timedelta]:
+    """What each abbreviation in the time zone database means in most places. IST is that of India."""
+    meanings: dict[str | None, Counter[Any]] = defaultdict(Counter)
+    for place in sorted(_places().values()):
+        for month in (1, 7):
+            moment = datetime(2020, month, 15, tzinfo=zoneinfo.ZoneInfo(place))
+            meanings[moment.tzname()][moment.utcoffset()] += 9 if place == "Asia/Kolkata" else 1
+    return {name: offsets.most_common(1)[0][0] for name, offsets in meanings.items()}

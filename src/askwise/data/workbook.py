@@ -1,8 +1,9 @@
-"""Tables in xlsx workbooks."""
+"""Tables in xlsx workbooks, with each cell as a person sees it."""
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any
 
 import pandas as pd
 
+from askwise._utils import limits
 from askwise.data.conventions import Conventions
-from askwise.data.dialect import empty_file
+from askwise.data.delimited import empty_file
 from askwise.data.header import DEPTH, find_header, read_header
-from askwise.data.reading import Findings, Reading
+from askwise.data.reading import Origin, Reading
 from askwise.data.row_kinds import (
     MOST_FOOTNOTES,
     is_footnote,
@@ -23,9 +25,10 @@ from askwise.data.row_kinds import (
     warn_of_footnotes,
 )
 from askwise.data.spelling import Names, cell_text, name_key
-from askwise.errors import AskwiseError, listing, suggestion, warn
+from askwise.errors import AskwiseError, listing, suggestion
 
-# The cells of one sheet of a workbook, as a person sees them.
+SUFFIXES = (".xlsx", ".xlsm")
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -41,103 +44,23 @@ class Percent:
 @dataclass(frozen=True)
 class Sheet:
     rows: list[list[Any]]
-    """All of one length."""
+    """All of one length, but for the empty ones, which have no cells."""
     merged: list[tuple[range, range]]
     """The rows and the columns of each merged range. Only its first cell holds the value."""
 
 
-def read_sheet(path: Path, title: str | None, expect: Sequence[str]) -> Sheet:
-    """The sheet with that title, or else the one whose header has the most expected names."""
-    # Loaded whole and with its formulas, since openpyxl's faster modes show neither those nor merged ranges.
-    page = _choose(_load(path, values=False).worksheets, title, expect, path)
-    merged = [
-        (range(cells.min_row - 1, cells.max_row), range(cells.min_col - 1, cells.max_col))
-        for cells in page.merged_cells.ranges
-    ]
-    formulas = [cell.coordinate for row in page.iter_rows() for cell in row if cell.data_type == "f"]
-    if formulas:
-        page = _load(path, values=True)[page.title]
-        # A formula that gave empty text has the type "str".
-        unknown = [at for at in formulas if page[at].value is None and page[at].data_type == "n"]
-        if unknown:
-            warn(
-                f"{path} holds formulas that were never calculated, and they are read as empty: "
-                f"{listing(unknown, 3)}. Open the workbook in a spreadsheet program, and save it again."
-            )
-    return Sheet([[_value(cell) for cell in row] for row in page.iter_rows()], merged)
-
-
-def _load(path: Path, values: bool) -> Any:
-    import openpyxl
-
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
-        try:
-            return openpyxl.load_workbook(file, data_only=values, keep_links=False)
-        except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
-            raise AskwiseError(
-                f"{path} is damaged, locked by a password or not a workbook ({error}). Save it again as xlsx."
-            ) from error
-
-
-def _choose(pages: list[Any], title: str | None, expect: Sequence[str], path: Path) -> Any:
-    titles = [page.title for page in pages]
-    if title is not None:
-        if (number := Names(titles).find(title)) is None:
-            raise AskwiseError(f"{path} has no sheet {title!r}. {suggestion(title, titles)}")
-        return pages[number]
-    merits = {page: merit for page in pages if (merit := _merit(page, expect))}
-    best = [page for page, merit in merits.items() if merit == max(merits.values())]
-    if len(best) > 1:
-        raise AskwiseError(
-            f"In {path}, the table could be on any of the sheets {listing(page.title for page in best)}. "
-            "Choose one with --sheet."
-        )
-    return (best or pages)[0]
-
-
-def _merit(page: Any, expect: Sequence[str]) -> tuple[int, bool, bool] | None:
-    """How many expected names a sheet has, whether it has several columns, and whether it is visible."""
-    first_rows = page.iter_rows(max_row=min(DEPTH, page.max_row), values_only=True)
-    rows = [[cell_text(cell) for cell in row] for row in first_rows]
-    if not any(map(any, rows)):
-        return None
-    top, matches = find_header(rows, expect)
-    return matches, sum(map(bool, rows[top])) > 1, page.sheet_state == "visible"
-
-
-def _value(cell: Any) -> Any:
-    value = cell.value
-    if isinstance(value, str):
-        return value.strip() or None
-    if type(value) in (int, float) and _is_percent(cell.number_format):
-        return Percent(value)
-    return value
-
-
-@lru_cache(maxsize=256)
-def _is_percent(number_format: str) -> bool:
-    """A per cent sign in quotes, or after a backslash, is only printed, and does not scale the number."""
-    return "%" in re.sub(r'"[^"]*"|[\\_].', "", number_format)
-
-
-# Tables in xlsx workbooks.
-
-SUFFIXES = (".xlsx", ".xlsm")
-_SAMPLE_ROWS = 1000
-
-
 def read(
     path: Path, reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
-) -> tuple[pd.DataFrame, Findings]:
-    sheet = read_sheet(path, reading.sheet, expect)
-    texts = [[cell_text(cell) for cell in row] for row in sheet.rows]
+) -> tuple[pd.DataFrame, Origin]:
+    sheet = _read_sheet(path, reading.sheet, expect)
+    texts = [[cell_text(cell) for cell in row] if row else row for row in sheet.rows]
     if not any(map(_is_filled, texts)):
         raise empty_file(path)
     merged_ends = {(rows.start, columns.stop) for rows, columns in sheet.merged}
-    header = read_header(texts[:_SAMPLE_ROWS], reading, expect, path, merged_ends)
+    blank = [""] * max(map(len, texts))
+    header = read_header([row or blank for row in texts[:_SAMPLE_ROWS]], reading, expect, path, merged_ends)
     cases = _case_rows(texts, header.end, path)
-    if not reading.is_format_1:
-        _fill_merged(sheet, header.end)
+    _fill_merged(sheet, header.end, len(header.names))
     frame = pd.DataFrame([sheet.rows[number] for number in cases], columns=header.names, dtype=object)
 
     kept = set(map(Names(header.names).find, verbatim))
@@ -152,10 +75,10 @@ def read(
         )
     for name, label in header.tick_boxes.items():
         frame[name] = frame[name].map(cell_text) == label
-    findings = Findings(
+    origin = Origin(
         decimal=conventions.decimal, renamed=header.renamed, codebook=header.codebook, bare_na=True
     )
-    return frame.convert_dtypes(), findings
+    return frame.convert_dtypes(), origin
 
 
 def _case_rows(texts: list[list[str]], start: int, path: Path) -> list[int]:
@@ -172,19 +95,20 @@ def _case_rows(texts: list[list[str]], start: int, path: Path) -> list[int]:
     return cases
 
 
-def _fill_merged(sheet: Sheet, start: int) -> None:
+def _fill_merged(sheet: Sheet, start: int, width: int) -> None:
     """Give each cell of a merged range its value. A range across the whole table is a heading."""
     for rows, columns in sheet.merged:
-        if rows.start >= start and (len(columns) < len(sheet.rows[0]) or len(columns) == 1):
-            value = sheet.rows[rows.start][columns.start]
-            for row in sheet.rows[rows.start : rows.stop]:
-                row[columns.start : columns.stop] = [value] * len(columns)
+        if rows.start >= start and (len(columns) < width or len(columns) == 1):
+            first, *others = sheet.rows[rows.start : rows.stop] or [[]]
+            value = first[columns.start : columns.start + 1] or [None]
+            for row in filter(None, [first, *others]):
+                row[columns.start : columns.stop] = value * len(row[columns.start : columns.stop])
 
 
 def _read(cell: Any, column: str, conventions: Conventions, reading: Reading) -> Any:
     if isinstance(cell, Percent):
         units = reading.trained.units if reading.trained else {}
-        as_fraction = reading.is_format_1 and units.get(name_key(column)) != "%"
+        as_fraction = reading.origin.percent_is_fraction and units.get(name_key(column)) != "%"
         return cell.fraction if as_fraction else str(cell)
     if isinstance(cell, str) and (column in conventions.marks or column in conventions.dates):
         return conventions.respell(column, cell)
@@ -193,3 +117,97 @@ def _read(cell: Any, column: str, conventions: Conventions, reading: Reading) ->
 
 def _is_filled(row: Sequence[str]) -> bool:
     return any(row) and not is_rule(row)
+
+
+def _read_sheet(path: Path, title: str | None, expect: Sequence[str]) -> Sheet:
+    """The sheet with that title, or else the one whose header has the most expected names."""
+    with _opened(path, read_only=True) as book:
+        title = _choose(book.worksheets, title, expect, path)
+    # Loaded whole and with its formulas, since openpyxl's faster mode shows no merged ranges.
+    with _opened(path) as book:
+        page = book[title]
+    # `iter_rows` would make a cell for every place up to the last one that has a style.
+    filled = {place: cell for place, cell in page._cells.items() if cell.value is not None}
+    if formulas := [place for place, cell in filled.items() if cell.data_type == "f"]:
+        with _opened(path, data_only=True) as book:
+            filled |= {place: book[title].cell(*place) for place in formulas}
+        _check_calculated([filled[place] for place in formulas], path)
+    merged = [
+        (range(cells.min_row - 1, cells.max_row), range(cells.min_col - 1, cells.max_col))
+        for cells in page.merged_cells.ranges
+    ]
+    width = max((column for _, column in filled), default=0)
+    limits.check_columns(width, path)
+    rows: list[list[Any]] = [[]] * max((row for row, _ in filled), default=0)
+    for (row, column), cell in filled.items():
+        rows[row - 1] = rows[row - 1] or [None] * width
+        rows[row - 1][column - 1] = _value(cell)
+    return Sheet(rows, merged)
+
+
+@contextmanager
+def _opened(path: Path, **options: bool) -> Iterator[Any]:
+    import openpyxl
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
+        try:
+            with closing(openpyxl.load_workbook(file, keep_links=False, **options)) as book:
+                yield book
+        except (AskwiseError, MemoryError):
+            raise
+        except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
+            raise AskwiseError(
+                f"{path} is damaged, locked by a password or not a workbook ({error}). Save it again as xlsx."
+            ) from error
+
+
+def _choose(pages: list[Any], title: str | None, expect: Sequence[str], path: Path) -> str:
+    titles = [page.title for page in pages]
+    if title is not None:
+        if (number := Names(titles).find(title)) is None:
+            raise AskwiseError(f"{path} has no sheet {title!r}. {suggestion(title, titles)}")
+        pages = [pages[number]]
+    merits = {page.title: merit for page in pages if (merit := _merit(page, expect, path))}
+    best = [title for title, merit in merits.items() if merit == max(merits.values())]
+    if len(best) > 1:
+        raise AskwiseError(
+            f"In {path}, the table could be on any of the sheets {listing(best)}. Choose one with --sheet."
+        )
+    return best[0] if best else pages[0].title
+
+
+def _merit(page: Any, expect: Sequence[str], path: Path) -> tuple[int, bool, bool] | None:
+    """How many expected names a sheet has, whether it has several columns, and whether it is visible."""
+    page.reset_dimensions()  # Those that a file states may be wrong.
+    rows = []
+    for row in page.iter_rows(max_row=DEPTH, values_only=True):
+        rows.append([cell_text(cell) for cell in row])
+        limits.check_columns(sum(map(bool, rows[-1])), path)
+    if not any(map(any, rows)):
+        return None
+    top, matches = find_header(rows, expect)
+    return matches, sum(map(bool, rows[top])) > 1, page.sheet_state == "visible"
+
+
+def _check_calculated(formulas: Sequence[Any], path: Path) -> None:
+    """A formula that gave empty text has the type "str"."""
+    if unknown := [cell.coordinate for cell in formulas if cell.value is None and cell.data_type == "n"]:
+        raise AskwiseError(
+            f"{path} holds formulas that were never calculated: {listing(unknown, 3)}. "
+            "Open the workbook in a spreadsheet program, and save it again."
+        )
+
+
+def _value(cell: Any) -> Any:
+    value = cell.value
+    if isinstance(value, str):
+        return value.strip() or None
+    if type(value) in (int, float) and _is_percent(cell.number_format):
+        return Percent(value)
+    return value
+
+
+@lru_cache(maxsize=256)
+def _is_percent(number_format: str) -> bool:
+    """A per cent sign in quotes, or after a backslash, is only printed, and does not scale the number."""
+    return "%" in re.sub(r'"[^"]*"|[\\_].', "", number_format)

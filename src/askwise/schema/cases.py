@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,17 +19,26 @@ class Cases:
     """(cases, columns): the cells that are not empty. A refusal or an unseen category is one, and NaN."""
     lacking: tuple[int, ...] = ()
     """The columns that the table did not have at all."""
+    recoded: tuple[int, ...] = ()
+    """The columns in which most answers were unseen categories, or outside the codebook's range."""
+    stakes: Floats | None = None
+    """(cases,): by what each case's `error_costs` are multiplied."""
 
     def __len__(self) -> int:
         return len(self.answered)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Cases":
-        return Cases(self.values[rows], self.answered[rows], self.lacking)
+        stakes = None if self.stakes is None else self.stakes[rows]
+        return Cases(self.values[rows], self.answered[rows], self.lacking, self.recoded, stakes)
 
     @classmethod
     def joined(cls, parts: Sequence["Cases"]) -> "Cases":
         values = np.concatenate([part.values for part in parts])
-        return cls(values, np.concatenate([part.answered for part in parts]), parts[0].lacking)
+        answered = np.concatenate([part.answered for part in parts])
+        stakes = [part.stakes for part in parts if part.stakes is not None]
+        return replace(
+            parts[0], values=values, answered=answered, stakes=np.concatenate(stakes) if stakes else None
+        )
 
 
 class Schema(ABC):
@@ -57,7 +66,7 @@ class Schema(ABC):
         return ""
 
     def outcomes(self, y: Any) -> Any:
-        """A later target, or a table of targets, with the missing codes of training emptied."""
+        """A later target, or a table of targets, with its missing codes emptied."""
         return y
 
     def unusual(self, values: Floats) -> Bools:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from askwise.data.codes import need_text
+from askwise.data.nonanswers import REFUSALS, is_nonanswer
 from askwise.data.reading import MissingCodes
 from askwise.data.spelling import (
     Names,
@@ -25,9 +26,8 @@ from askwise.data.spelling import (
     to_range,
 )
 from askwise.data.tables import Reading, check_distinct, read_table
-from askwise.errors import AskwiseError, listing, suggestion, warn
+from askwise.errors import AskwiseError, listing, suggestion
 from askwise.schema import scales
-from askwise.schema.nonanswers import REFUSALS, is_nonanswer
 
 FIELDS = ("column", "question", "choices", "range", "unit", "missing", "ordered")
 _MOST_STEPS = 20
@@ -65,6 +65,9 @@ class Codebook:
         self._entries = [_entry(row) for row in rows]
         self._names = Names(row["column"] for row in rows)
 
+    def __contains__(self, column: object) -> bool:
+        return self._names.find(column) is not None
+
     def entry(self, column: object) -> CodebookEntry:
         number = self._names.find(column)
         return CodebookEntry() if number is None else self._entries[number]
@@ -89,10 +92,16 @@ class Codebook:
                 f"The codebook describes {listing(absent)}, and the table has none of them. "
                 f"{suggestion(absent[0], columns)}"
             )
-        undescribed = [name for name in columns if self._names.find(name) is None]
+        undescribed = [name for name in columns if name not in self]
         for name in absent[:100]:
-            if meant := misspelling(name, undescribed):
-                warn(f"The codebook describes {name!r}, which the table lacks. Did you mean {meant!r}?")
+            # "weight" is no slip for "height". A lost question changes no result.
+            meant = misspelling(name, [other for other in undescribed if fold(other)[:1] == fold(name)[:1]])
+            entry = self.entry(name)
+            if meant and entry != CodebookEntry(question=entry.question):
+                raise AskwiseError(
+                    f"The codebook describes {name!r}, which the table lacks. Did you mean {meant!r}? "
+                    "Correct that row of the codebook, or remove it."
+                )
 
     @property
     def text_columns(self) -> list[str]:
@@ -100,19 +109,9 @@ class Codebook:
         described = zip(self._names.exact, self._entries, strict=True)
         return [name for name, entry in described if need_text([*entry.choices, *entry.codes])]
 
-    def outcomes(self, y: Any, reading: Reading | None = None) -> Any:
-        """A target, or a table of targets, without its declined answers and the missing codes.
-
-        The codes are those of this codebook and of `reading`.
-        """
-        if isinstance(y, pd.Series):
-            codes = reading.missing_in(y.name) if reading else []
-            return MissingCodes([*self.entry(y.name).no_evidence, *codes]).emptied(y)
-        if isinstance(y, pd.DataFrame):
-            y = y.copy(deep=False)
-            for position in range(y.shape[1]):
-                y.isetitem(position, self.outcomes(y.iloc[:, position], reading))
-        return y
+    def without(self, columns: Sequence[str]) -> "Codebook":
+        dropped = set(map(self._names.find, columns))
+        return Codebook([row for number, row in enumerate(self.rows) if number not in dropped])
 
 
 def read_codebook(source: Any) -> Codebook:

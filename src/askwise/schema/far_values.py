@@ -6,6 +6,9 @@ its k outermost values are taken to be exponential (Hill's estimator). If they e
 all, a new value passes the outermost by more than m with the chance (1 + m / S)^-k / (n + 1).
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from askwise._utils.arrays import Floats
@@ -15,6 +18,17 @@ FAR_CASES = 0.005
 _TAIL = 10
 _MOST_WIDENING = 30
 """However heavy its tail, a column must still catch a unit that is 1,000 times too small."""
+
+
+def rounded(ends: tuple[float, float]) -> list[float]:
+    """Moved outwards to two or three digits, since people read them on a flowchart."""
+    low, high = ends
+
+    def to_digits(end: float, outwards: Callable[[float], int]) -> float:
+        decimals = 1 - math.floor(math.log10(min(high - low, abs(end)) or 1))
+        return round(outwards(round(end * 10.0**decimals, 6)) / 10.0**decimals, decimals)
+
+    return [to_digits(low, math.floor), to_digits(high, math.ceil)]
 
 
 def around(least: float, greatest: float, step: float = 0.0) -> tuple[float, float]:
@@ -43,7 +57,9 @@ def plausible_ends(values: Floats, share: float, step: float = 0.0) -> tuple[flo
     high = max(high, middle + _reach(values - middle, rarity))
     low = min(low, middle - _reach(middle - values[::-1], rarity))
     is_skewed = greatest - middle > 2 * (middle - least)
-    if least < 0 or (least > step and not is_skewed and (low > least / 4 or least < middle / 3)):
+    # The fewer the values, the less their being positive shows. Counts never cross zero.
+    may_cross_zero = 0 < least < middle * min(0.4, 4 / np.sqrt(len(values))) and not step
+    if least < 0 or (not is_skewed and (low > least / 4 or may_cross_zero)):
         return low, high
     # Zero is a natural floor of such a quantity, so a value is too small by a factor, not by a difference.
     low = min(least / 4, 1 / _reach(1 / values[::-1], rarity, _MOST_WIDENING * 3)) if least else 0.0

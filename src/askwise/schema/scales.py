@@ -1,20 +1,42 @@
-"""Answers that are the steps of a scale: known words, labels with a number, and a laboratory's grades."""
+"""Answers that are the steps of a scale: known words, numbered labels, bands, and a laboratory's grades."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from askwise.data.spelling import LONGEST_SPELLING, fold
+from askwise.data.spelling import GAPS, LONGEST_SPELLING, fold, readings
 
 _NUMBER = r"(?P<number>[-+]?\d{1,3})"
 _LABEL = r"(?P<label>[^\W\d_].*?)"
 _NUMBERED = [
+    re.compile(rf"(?P<label>.*?[^\d\s.,].*?)(?P<mark> ?[(\[]){_NUMBER}[)\]]"),  # As in "2 or 3 days [1]".
     re.compile(rf"[(\[]?{_NUMBER}(?P<mark> ?[-=:.,)\]] ?| )\(?{_LABEL}\)?"),
     re.compile(rf"{_LABEL}(?P<mark> ?[(\[=:] ?| - ?| ){_NUMBER}[)\]]?"),
 ]
 _NEGATIVE_GRADES = ("-", "(-)", "0", "neg", "negative", "nil", "none")
 _TRACE_GRADES = ("±", "+/-", "+-", "-/+", "(+)", "trace", "tr")
 _PLUS_GRADE = re.compile(r"\+{1,5}|\+[1-5]|[1-5]\+")
+_GRADES = (
+    *_NEGATIVE_GRADES,
+    *_TRACE_GRADES,
+    *(form for n in range(1, 6) for form in ("+" * n, f"+{n}", f"{n}+")),
+)
+_MOST_BANDS = 20
+_AMOUNT = r"[$€£]? ?(\d[\d.,]*k?) ?[%€]?"
+_UNIT = r"(?: ?[^\W\d_][^\d]{0,20})?"
+_BAND = re.compile(
+    rf"[(\[]?{_AMOUNT}{_UNIT}?(?: ?- ?<?| to (?:under |less than )?| bis |, ){_AMOUNT}[)\]]?{_UNIT}"
+)
+_BELOW = re.compile(
+    rf"(?:<=?|≤|under|below|less than|fewer than|up to|unter) ?{_AMOUNT}{_UNIT}"
+    rf"|{_AMOUNT}{_UNIT} (?:or|and) (?:less|fewer|under|below|younger)"
+)
+_ABOVE = re.compile(
+    rf"(?:>=?|≥|over|above|more than|at least|über) ?{_AMOUNT}{_UNIT}"
+    rf"|{_AMOUNT}(?: ?\+{_UNIT}|{_UNIT} (?:or|and) (?:more|over|above|older|up){_UNIT})"
+)
 
 
 class NumberedLabel(NamedTuple):
@@ -103,6 +125,59 @@ def grades(answers: Sequence[object]) -> list[float] | None:
     if None in heights or not any(map(_PLUS_GRADE.fullmatch, words)):
         return None
     return [height for height in heights if height is not None]
+
+
+def bands(answers: Sequence[object]) -> list[float] | None:
+    """Each answer's place, if they are bands that do not overlap, such as <18, 18-29 and 30+."""
+    found = [_band(fold(answer)) for answer in answers]
+    spans = sorted(span for span in found if span is not None)
+    if not max(len(answers), 3) <= len(spans) <= _MOST_BANDS or all(low == high for low, high in spans):
+        return None
+    text = fold(" ".join(map(str, answers)))
+    has_range = any(-math.inf < low < high < math.inf for low, high in spans)
+    are_results = not has_range and re.search("[<>≤≥]|than", text)  # As are <0.01, 0.02 and 0.05.
+    if are_results or len(set(re.findall("minute|hour|day|week|month|year", text))) > 1:
+        return None
+    are_apart = all(low <= high for low, high in spans) and all(a[1] <= b[0] for a, b in pairwise(spans))
+    return [float(spans.index(span)) for span in found if span is not None] if are_apart else None
+
+
+def unseen_steps(steps: Sequence[object]) -> dict[str, int]:
+    """The other steps of the scale that these belong to, each with the position of the nearest of these."""
+    labelled = [numbered(step) for step in steps]
+    words = [fold(step) if each is None else each.label for step, each in zip(steps, labelled, strict=True)]
+    scale: Mapping[str, float] = max(_RANKS, key=lambda scale: len(scale.keys() & words))
+    if grades(steps):
+        scale = {word: _grade(word) or 0.0 for word in [*_GRADES, *map(fold, steps)]}
+        words = list(map(fold, steps))
+    if len(words) < 2 or not scale.keys() >= set(words):
+        return {}
+    heights = [scale[word] for word in words]
+    return {
+        word: min(range(len(steps)), key=lambda at: abs(heights[at] - height))
+        for word, height in scale.items()
+        if word not in GAPS
+    }
+
+
+def _band(text: str) -> tuple[float, float] | None:
+    if len(text) > LONGEST_SPELLING:
+        return None
+    if text in ("none", "never"):
+        return 0.0, 0.0
+    for pattern in (_BELOW, _ABOVE, _BAND, re.compile(rf"{_AMOUNT}(?: [^\W\d_]+)?")):
+        if match := pattern.fullmatch(text):
+            ends = [_end(amount) for amount in match.groups() if amount]
+            if any(map(math.isnan, ends)):
+                return None
+            return -math.inf if pattern is _BELOW else ends[0], math.inf if pattern is _ABOVE else ends[-1]
+    return None
+
+
+def _end(amount: str) -> float:
+    """In a band, 10,000 and 10.000 are both thousands."""
+    number = max(readings(amount.removesuffix("k")).values(), default=math.nan)
+    return 1000 * number if amount.endswith("k") else number
 
 
 def _bare(answer: object) -> NumberedLabel | None:

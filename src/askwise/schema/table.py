@@ -2,50 +2,48 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from askwise._utils.arrays import Bools, Floats, Record
-from askwise.data.reading import Findings, Reading
-from askwise.data.spelling import Names
+from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise.data.reading import Origin, Reading, TrainingForm
+from askwise.data.spelling import Names, name_key
 from askwise.data.tables import check_distinct, read_table
 from askwise.errors import AskwiseError, listing, suggestion
-from askwise.schema import encoding
+from askwise.schema import encoding, target_cells
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.codebook import Codebook, read_codebook
-from askwise.schema.columns import TYPES, Column
+from askwise.schema.columns import TYPES, Boolean, Category, Column, Date, Number
 from askwise.schema.compound import Compound
 from askwise.schema.encoding import Unseen, warn_of_unseen
-from askwise.schema.frames import BY_POSITION, Origin, as_frame, check_absent
-from askwise.schema.inference.table import infer_columns
+from askwise.schema.frames import BY_POSITION, as_frame, check_absent
+from askwise.schema.inference import infer_columns
 
 __all__ = ["TableSchema", "Unseen", "as_frame", "warn_of_unseen"]
 
 
+@dataclass(eq=False)
 class TableSchema(Schema):
-    def __init__(
-        self,
-        columns: Sequence[Column],
-        header: Sequence[str],
-        named: bool = True,
-        compounds: Sequence[Compound] = (),
-        codebook: Codebook | None = None,
-        origin: Origin | None = None,
-    ) -> None:
-        self.columns = list(columns)
-        self.header = list(header)
-        """All the columns of the training table, those left out too."""
-        self.named = named
-        """False if the training table was an array."""
-        self.compounds = {compound.source: compound for compound in compounds}
-        self.codebook = codebook or Codebook()
-        self.origin = origin or Origin()
+    columns: list[Column]
+    header: list[str]
+    """All the columns of the training table, those left out too."""
+    named: bool = True
+    """False if the training table was an array."""
+    split_columns: Sequence[Compound] = ()
+    codebook: Codebook = field(default_factory=Codebook)
+    origin: Origin = field(default_factory=Origin)
+    real_outcomes: list[str] = field(default_factory=list)
+    """The outcomes of training that look like missing codes and are none."""
+
+    def __post_init__(self) -> None:
+        columns = self.columns
+        self.compounds = {compound.source: compound for compound in self.split_columns}
         self.names = [column.name for column in columns]
         self.levels = np.array([column.levels for column in columns], dtype=int)
-        self._compound_of = {name: compound for compound in compounds for name in compound.names}
+        self._compound_of = {name: compound for compound in self.split_columns for name in compound.names}
         self._names = Names(self.names)
         self._accepted = [*self.header, *self._compound_of]
         self._accepted_names = Names(self._accepted)
@@ -54,28 +52,35 @@ class TableSchema(Schema):
         self._highs = np.array([column.plausible[1] for column in columns])
 
     @classmethod
-    def infer(cls, frame: pd.DataFrame, codebook: Any = None) -> Self:
-        """From the training rows, and a codebook in any form that `read_codebook` takes."""
+    def infer(
+        cls,
+        frame: pd.DataFrame,
+        codebook: Any = None,
+        outputs: Floats | None = None,
+        groups: Ints | None = None,
+        literal: bool = False,
+    ) -> Self:
+        """From the training rows, and a codebook in any form that `read_codebook` takes.
+
+        The rows' outcomes, as a task's `outputs`, tell spellings apart. Each of the `groups` is one person.
+        With `literal`, no category is pooled or merged, and no value is taken for a missing code.
+        """
         header = [str(label).strip() for label in frame.columns]
-        findings = Findings.of(frame)
-        codebook = read_codebook(codebook)
-        codebook.check_against(header)
-        codebook = codebook.over(findings.codebook)
-        columns, compounds = infer_columns(frame, findings, codebook)
-        origin = Origin(
-            findings.options,
-            findings.decimal,
-            findings.separator,
-            findings.renamed,
-            findings.id_column is not None,
-        )
-        return cls(columns, header, frame.columns.name != BY_POSITION, compounds, codebook, origin)
+        origin = Origin.of(frame)
+        codebook = read_codebook(codebook).over(origin.codebook)
+        columns, compounds = infer_columns(frame, codebook, outputs, groups, literal)
+        named = frame.columns.name != BY_POSITION
+        return cls(columns, header, named, compounds, codebook, replace(origin, codebook=[]))
 
     def only(self, columns: Sequence[int]) -> "TableSchema":
-        """Without the other columns, which are still accepted and ignored."""
-        kept = [self.columns[number] for number in columns]
-        compounds = list(self.compounds.values())
-        return TableSchema(kept, self.header, self.named, compounds, self.codebook, self.origin)
+        """Without the other columns, which are still accepted and ignored. Their answers are not kept."""
+        kept = {self.source_of(self.names[number]) for number in columns}
+        return replace(
+            self,
+            columns=[self.columns[number] for number in columns],
+            split_columns=[compound for compound in self.split_columns if compound.source in kept],
+            codebook=self.codebook.without([source for source in self.sources if source not in kept]),
+        )
 
     def number_of(self, name: object, field: tuple[str, ...] = ()) -> int:
         number = self._names.find(name)
@@ -99,7 +104,25 @@ class TableSchema(Schema):
 
     def reading_for(self, reading: Reading | None = None) -> Reading:
         """How to read a later file: with the options of training, under those of `reading`."""
-        return self.origin.reading(reading or Reading(), self.columns, list(self.compounds.values()))
+        given = reading or Reading()
+        stored = Reading(**self.origin.options)
+        by_key = {name_key(column.name): column for column in self.columns}
+        coded = [column.name for column in self.columns if isinstance(column, Category) and column.needs_text]
+        trained = TrainingForm(
+            self.origin,
+            last_years={key: each.last_year for key, each in by_key.items() if isinstance(each, Date)},
+            verbatim=(*coded, *self.compounds),
+            units={key: each.unit for key, each in by_key.items() if isinstance(each, Number)},
+            booleans=frozenset(key for key, each in by_key.items() if isinstance(each, Boolean)),
+        )
+        return replace(
+            given,
+            missing=(*stored.missing, *given.missing),
+            header_rows=stored.header_rows if given.header_rows is None else given.header_rows,
+            long=given.long or stored.long,
+            repeats=given.repeats or stored.repeats,
+            trained=trained,
+        )
 
     def table(
         self,
@@ -109,13 +132,15 @@ class TableSchema(Schema):
         verbatim: Sequence[str] = (),
     ) -> pd.DataFrame:
         """A later table. A file is read as the training file was, and a DataFrame's rows are joined alike."""
-        may_need_joining = isinstance(data, pd.DataFrame) and self.origin.joined
+        may_need_joining = isinstance(data, pd.DataFrame) and self.origin.id_column is not None
         if may_need_joining or isinstance(data, str | os.PathLike):
             return read_table(data, self.reading_for(reading), [*self.expected, *expect], verbatim)
         return as_frame(data)
 
     def outcomes(self, y: Any) -> Any:
-        return self.codebook.outcomes(y, Reading(**self.origin.options))
+        return target_cells.without_codes(
+            y, self.codebook, Reading(**self.origin.options), self.real_outcomes
+        )
 
     def encode(self, X: Any) -> Cases:
         frame = self.table(X)
@@ -159,6 +184,7 @@ class TableSchema(Schema):
         answered = np.zeros(values.shape, dtype=bool)
         unseen: Unseen = {}
         parts: dict[str, pd.Series] = {}
+        recoded = []
         for number, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
             if position is None:
                 continue
@@ -168,8 +194,12 @@ class TableSchema(Schema):
                     parts = encoding.compound_cells(self._compound_of[column.name], cells, first_row, unseen)
                 cells = parts[column.name]
             values[number], answered[number] = encoding.read_cells(column, cells, first_row, unseen)
+            if column.name in unseen and encoding.is_recoded(column, cells, values[number], answered[number]):
+                recoded.append(number)
         lacking = tuple(number for number, position in enumerate(positions) if position is None)
-        return Cases(np.ascontiguousarray(values.T), np.ascontiguousarray(answered.T), lacking), unseen
+        return Cases(
+            np.ascontiguousarray(values.T), np.ascontiguousarray(answered.T), lacking, tuple(recoded)
+        ), unseen
 
     def case(self, known: Mapping[Any, Any], strict: bool = True) -> Cases:
         unseen: Unseen = {}
@@ -217,9 +247,10 @@ class TableSchema(Schema):
             "columns": [{"type": column.type, **asdict(column)} for column in self.columns],
             "header": self.header,
             "named": self.named,
-            "splits": [asdict(compound) for compound in self.compounds.values()],
+            "compounds": [asdict(compound) for compound in self.compounds.values()],
             "codebook": self.codebook.rows,
             "origin": asdict(self.origin),
+            "real_outcomes": self.real_outcomes,
         }
 
     @classmethod
@@ -228,10 +259,12 @@ class TableSchema(Schema):
             TYPES[fields["type"]](**{key: value for key, value in fields.items() if key != "type"})
             for fields in record["columns"]
         ]
-        compounds = [Compound(**fields) for fields in record.get("splits", [])]
-        codebook = Codebook(record.get("codebook", []))
-        origin = Origin(**record.get("origin", {}))
-        return cls(columns, record["header"], record["named"], compounds, codebook, origin)
+        compounds = [Compound(**fields) for fields in record["compounds"]]
+        codebook = Codebook(record["codebook"])
+        origin = Origin(**record["origin"])
+        return cls(
+            columns, record["header"], record["named"], compounds, codebook, origin, record["real_outcomes"]
+        )
 
     def _meant(self, name: object) -> str | None:
         """The column of the training table, or the part of one, that a user means by `name`."""

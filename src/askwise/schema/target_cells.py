@@ -1,22 +1,27 @@
-"""The cells of a target: which are filled in, and whether they are quantities or classes."""
+"""The cells of a target: which are empty, codes or slips, and whether they are quantities or classes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from askwise._utils.arrays import Bools, Floats
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.data import spelling
+from askwise.data.nonanswers import REFUSALS, UNDECIDED, UNKNOWN
+from askwise.data.reading import MissingCodes, Reading
 from askwise.data.spelling import BLANKS, GAPS, Quantity, category_key, fold, to_quantity
 from askwise.errors import AskwiseError
 from askwise.schema import sentinels
+from askwise.schema.codebook import Codebook
 from askwise.schema.columns import Number, distinct_cells, numbers_in
-from askwise.schema.inference import count_cells, numbers, usual_spellings
-from askwise.schema.nonanswers import REFUSALS, UNDECIDED, UNKNOWN
+from askwise.schema.columns.number import decimal_mark_of
+from askwise.schema.inference import numbers
+from askwise.schema.inference.categories import count_cells, usual_spellings
 
 _SAMPLE_ROWS = 100_000
 _NO_QUANTITY = GAPS | REFUSALS | UNDECIDED | UNKNOWN
+_NO_CLASS = REFUSALS | {"n/a", "missing"}
 
 
 def recorded(cells: pd.Series) -> Bools:
@@ -67,16 +72,86 @@ def quantities(cells: pd.Series, name: str) -> Floats:
 
 
 def warn_of_codes(values: Floats, name: str) -> None:
-    """Warn of a number such as 999 among the quantities of training."""
-    sentinels.warn_of({name: sentinels.among_numbers(values)})
+    """Nothing is left to warn of."""
 
 
 def class_spellings(cells: pd.Series, name: str) -> list[Any]:
     """The usual spelling of each class."""
-    labels = usual_spellings(name, count_cells(cells))
-    refusals = [str(label) for label in labels if category_key(label) in REFUSALS]
-    sentinels.warn_of({name: [*sentinels.among_categories(labels), *refusals]})
-    return labels
+    return usual_spellings(name, count_cells(cells))
+
+
+def without_codes(y: Any, codebook: Codebook, reading: Reading, real: Collection[str] | None = None) -> Any:
+    """A target, or a table of targets, with nulls in place of missing codes and refusals.
+
+    In training `real` is None, and a number in doubt is refused. Later it holds training's `look_alikes`.
+    """
+    if isinstance(y, list | tuple | np.ndarray) and np.ndim(y) in (1, 2):
+        table = pd.DataFrame(y).infer_objects()
+        emptied = without_codes(table.set_axis(["y"] * table.shape[1], axis=1), codebook, reading, real)
+        return (
+            y
+            if emptied.count().sum() == table.count().sum()
+            else emptied.to_numpy(object).reshape(np.shape(y))
+        )
+    if isinstance(y, pd.DataFrame):
+        y = y.copy(deep=False)
+        for position in range(y.shape[1]):
+            y.isetitem(position, without_codes(y.iloc[:, position], codebook, reading, real))
+    if not isinstance(y, pd.Series):
+        return y
+    entry = codebook.entry(y.name)
+    y = MissingCodes([*entry.no_evidence, *reading.missing_in(y.name)]).emptied(y)
+    if entry.range:
+        ends = Number("", range=entry.range)
+        return y.mask(ends.is_impossible(_amounts(y)))
+    if entry.choices:
+        return y
+    codes = [code for code in _codes(y, refuses=real is None) if category_key(code) not in (real or ())]
+    sentinels.warn_of({str(y.name or "y"): codes})
+    return MissingCodes(codes).emptied(y)
+
+
+def look_alikes(y: Any) -> list[str]:
+    """The outcomes of training that a few later rows could make look like codes."""
+    keys = set()
+    for _, cells in pd.DataFrame(y).infer_objects().items():
+        keys |= {f"{code:.10g}" for code in sentinels.NUMBERS[np.isin(sentinels.NUMBERS, _amounts(cells))]}
+        if numbers_in(cells) is None:
+            keys |= set(map(category_key, count_cells(cells))) & _NO_QUANTITY
+    return sorted(keys)
+
+
+def check_slips(cells: pd.Series, rows: Ints) -> None:
+    """Refuse a quantity that one slip would spoil. `rows` are the cells' positions in the user's table."""
+    if (slips := sentinels.slips(values := _amounts(cells))).any():
+        others = values[~slips]
+        raise AskwiseError(
+            f"The target {cells.name!r} is {values[slips][0]:.10g} in row {rows[slips][0] + 1:,}, and in "
+            f"nearly all other rows from {np.nanmin(others):.6g} to {np.nanmax(others):.6g}. That would "
+            "spoil every prediction. Correct it, as for a lost decimal point, or empty it. If it is real, "
+            "give the target a 'range' in a codebook."
+        )
+
+
+def _codes(cells: pd.Series, refuses: bool) -> list[str]:
+    is_declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    found = [] if is_declared else sentinels.among_numbers(str(cells.name or "y"), _amounts(cells), refuses)
+    if numbers_in(cells) is None and not looks_numeric(cells):
+        labels = list(count_cells(cells))
+        found += [str(label) for label in labels if category_key(label) in _NO_CLASS]
+        found += sentinels.among_categories(labels, bare_na=True)
+    return list(dict.fromkeys(found))
+
+
+def _amounts(cells: pd.Series) -> Floats:
+    """The cells as numbers, whatever their units, and NaN for any other."""
+    if (values := numbers_in(cells)) is not None:
+        return values
+    positions, distinct = distinct_cells(cells)
+    found = _quantities(dict.fromkeys(distinct, 1))
+    mark = decimal_mark_of(distinct) or "."
+    amounts = [spelling.to_number(found[cell].amount, mark) if cell in found else None for cell in distinct]
+    return np.array([*amounts, None], float)[positions]
 
 
 def _given(cells: pd.Series) -> dict[Any, int]:

@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from askwise._utils.arrays import Floats, Ints
+from askwise.data.row_kinds import without_totals
+from askwise.data.shapes import records_of
 from askwise.data.tables import find_column
 from askwise.errors import AskwiseError, listing, warn
 from askwise.schema.cases import Schema
@@ -39,14 +41,15 @@ class LabelledCases:
     ) -> Self:
         """The cases that have an outcome and a weight above 0.
 
-        `sample_weight` and `groups` each hold one entry for a row, or name a column of `X`.
+        `sample_weight` and `groups` each hold one entry for a row, or name a column of `X`. Without `groups`,
+        the events of a REDCap record are one group.
         """
         if is_images(X):
             data = open_images(X)
             y = data.labels if y is None else y
         else:
             data = _table(schema, X)
-            y = schema.outcomes(y)
+            y = schema.outcomes(as_labels(y))
             sample_weight = _column_or_cells(data, sample_weight)
             groups = _column_or_cells(data, groups)
         cases = cls.unencoded(data, y, sample_weight, groups)
@@ -60,7 +63,10 @@ class LabelledCases:
         count = len(data)
         rows, labels = recorded_labels(labels, count)
         weights = read_weights(sample_weight, count)
-        groups = read_groups(groups, count)
+        groups = read_groups(records_of(data) if groups is None else groups, count)
+        if isinstance(data, pd.DataFrame) and count - 1 in rows[-1:] and len(without_totals(data)) < count:
+            rows = rows[:-1]
+            labels = take(labels, np.arange(len(rows)))
         if weights is not None and len(rows):
             counted = np.flatnonzero(weights[rows] > 0)
             if not len(counted):
@@ -123,11 +129,7 @@ class LabelledCases:
 
 def recorded_labels(labels: Any, count: int) -> tuple[Ints, Any]:
     """Of `count` rows, those whose targets are all filled in, and their labels."""
-    if labels is None:
-        raise AskwiseError(
-            "This requires y to be passed, but the target y is None. Give each case's outcome."
-        )
-    labels = _as_array_or_pandas(labels)
+    labels = as_labels(labels)
     if len(labels) != count:
         raise AskwiseError(
             f"There are {count} cases and {len(labels)} targets. Give one target for each case."
@@ -173,7 +175,12 @@ def read_groups(groups: Any, count: int) -> Ints | None:
     return numbers
 
 
-def _as_array_or_pandas(labels: Any) -> Any:
+def as_labels(labels: Any) -> Any:
+    """A user's outcomes as a Series, as a DataFrame of several, or as an array."""
+    if labels is None:
+        raise AskwiseError(
+            "This requires y to be passed, but the target y is None. Give each case's outcome."
+        )
     if hasattr(labels, "collect"):  # Polars' LazyFrame.
         labels = labels.collect()
     if hasattr(labels, "to_pandas"):

@@ -1,13 +1,16 @@
 """Columns of categories, ordered or not, and of true and false."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from askwise._utils.arrays import Record
 from askwise._utils.lazy import lazy
 from askwise.data import spelling
+from askwise.data.codes import need_text
 from askwise.data.spelling import GAPS, category_key
+from askwise.data.times import is_short_date
 from askwise.errors import listing, suggestion
 from askwise.schema import scales
 from askwise.schema.columns.base import Column, without_blanks
@@ -15,24 +18,33 @@ from askwise.schema.columns.base import Column, without_blanks
 
 @dataclass(frozen=True)
 class Category(Column):
-    """Encoded as the category's position. A category that training never saw is NaN."""
+    """Encoded as the category's position. One that training never saw is NaN, or else `other`."""
 
     categories: list[Any] = field(default_factory=list)
     ordered: bool = False
     """The categories are the steps of a scale, so the models see them as numbers."""
     codes: list[Any] = field(default_factory=list)
     """For coded answers, the code of each category. Either may be given."""
+    other: str | None = None
+    """In a column whose rare categories were pooled, the category that any unlisted answer means."""
     type: ClassVar[str] = "category"
 
     @property
     def levels(self) -> int:
         return 0 if self.ordered else len(self.categories)
 
+    @property
+    def needs_text(self) -> bool:
+        """Whether a category would be lost if a file's cells were respelt, or became numbers."""
+        texts = [category for category in self.categories if isinstance(category, str)]
+        are_respelt = (is_short_date(text) or ("," in text and spelling.to_quantity(text)) for text in texts)
+        return any(are_respelt) or need_text([*texts, *self.codes])
+
     def read_plain(self, value: Any) -> float | None:
         return self._exact.get(value) if type(value) is str else None
 
     def is_declined(self, cell: Any) -> bool:
-        return super().is_declined(cell) and category_key(cell) not in self._loose
+        return super().is_declined(cell) and category_key(cell) not in self.spellings
 
     def unseen(self, value: Any) -> str:
         """The message for a category that training never saw."""
@@ -47,7 +59,11 @@ class Category(Column):
         # Where a label could be mistaken for another's code, the category shows both, as in "1 = 0".
         coded = zip(self.codes, self.categories, strict=False)
         labels = [str(category).removeprefix(f"{code} = ") for code, category in coded]
-        optional = {"codes": list(self.codes), "labels": labels != self.categories and labels}
+        optional = {
+            "codes": list(self.codes),
+            "labels": labels != self.categories and labels,
+            "other": self.other,
+        }
         return super().describe() | choices | without_blanks(optional)
 
     def spell(self, value: float) -> Any:
@@ -59,9 +75,12 @@ class Category(Column):
         return {str(category): float(position) for position, category in enumerate(self.categories)}
 
     @lazy
-    def _loose(self) -> dict[str, float]:
+    def spellings(self) -> dict[str, float]:
         """The position for the key of each other way to write a category."""
         keys = {category_key(category): position for category, position in self._exact.items()}
+        for key, count in Counter(map(category_key, self._exact)).items():
+            if count > 1:  # Of AA, Aa and aa, nobody can tell which aA is.
+                del keys[key]
         keys |= {category_key(code): float(position) for position, code in enumerate(self.codes)}
         # A spreadsheet strips the zeros from a code, and writes a tick box in its own words.
         aliases = {
@@ -73,14 +92,19 @@ class Category(Column):
         for category, position in self._exact.items() if self.codes else ():
             if step := scales.numbered(category):
                 aliases[category_key(step.label)] = position
-        return aliases | keys
+        unseen = scales.unseen_steps(self.categories)
+        return {word: float(position) for word, position in unseen.items()} | aliases | keys
 
     def _read(self, value: Any) -> float | None:
         text = str(value).strip()
         if text in self._exact:
             return self._exact[text]
         key = category_key(value)
-        return self._loose.get(key, None if key in GAPS else math.nan)
+        if key in self.spellings or key in GAPS:
+            return self.spellings.get(key)
+        if self.codes and (step := scales.numbered(text)) and step.number not in self.codes:
+            return self.spellings.get(step.label, math.nan)
+        return math.nan if self.other is None else self._exact[self.other]
 
 
 @dataclass(frozen=True)
@@ -89,6 +113,6 @@ class Boolean(Category):
     type: ClassVar[str] = "boolean"
 
     @lazy
-    def _loose(self) -> dict[str, float]:
+    def spellings(self) -> dict[str, float]:
         no = dict.fromkeys(("false", "f", "no", "n", "0"), 0.0)
         return no | dict.fromkeys(("true", "t", "yes", "y", "1"), 1.0)

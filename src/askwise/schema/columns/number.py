@@ -11,11 +11,18 @@ import pandas as pd
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.data import spelling
-from askwise.data.spelling import GAPS, Quantity, fold, to_quantity, unit_key
+from askwise.data.spelling import GAPS, Quantity, are_stray, fold, to_quantity, unit_key
 from askwise.errors import listing
-from askwise.schema import units
-from askwise.schema.columns.base import AnswerError, Column, is_text, numbers_in, without_blanks
-from askwise.schema.far_values import plausible_ends
+from askwise.schema import sentinels, units
+from askwise.schema.columns.base import (
+    AnswerError,
+    Column,
+    distinct_cells,
+    is_text,
+    numbers_in,
+    without_blanks,
+)
+from askwise.schema.far_values import plausible_ends, rounded
 
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 
@@ -41,7 +48,8 @@ class Number(Column):
 
     def with_ends(self, values: Floats, share: float) -> Self:
         possible = values[~self.is_impossible(values)]
-        return replace(self, ends=list(plausible_ends(possible, share, step=float(self.integer))))
+        possible = possible[~sentinels.slips(possible)]
+        return replace(self, ends=rounded(plausible_ends(possible, share, step=float(self.integer))))
 
     def read_plain(self, value: Any) -> float | None:
         is_plain = type(value) in (float, int) and abs(value) <= limits.MAGNITUDE
@@ -77,6 +85,13 @@ class Number(Column):
     def is_foreign(self, unit: str) -> bool:
         """Whether `unit` is given, and is another than this column's."""
         return bool(unit and self.unit) and unit_key(unit) != unit_key(self.unit)
+
+    def strays(self, cells: pd.Series) -> Bools:
+        """The cells in another unit, if they are so few that they are slips."""
+        positions, distinct = distinct_cells(cells)
+        quantities = [to_quantity(cell) if isinstance(cell, str) else None for cell in distinct]
+        foreign = np.array([*(each is not None and self.is_foreign(each.unit) for each in quantities), False])
+        return foreign[positions] & are_stray(foreign[positions].sum(), int(cells.count()))
 
     def converted(self, answer: Any) -> float | None:
         """An answer in another unit, in this column's. None if it needs no conversion, or has none."""

@@ -13,7 +13,7 @@ from askwise.data import times
 from askwise.data.spelling import GAPS, fold
 from askwise.errors import listing
 from askwise.schema.columns.base import AnswerError, Column
-from askwise.schema.far_values import plausible_ends
+from askwise.schema.far_values import plausible_ends, rounded
 
 _TEN_YEARS = 3653
 _YEAR_2100 = 47482
@@ -118,7 +118,7 @@ class Duration(Temporal):
     example: ClassVar[str] = "H:MM:SS, or with units as in 1h 30min"
 
     def with_ends(self, values: Floats, share: float) -> Self:
-        return replace(self, ends=list(plausible_ends(values, share)))
+        return replace(self, ends=rounded(plausible_ends(values, share)))
 
     def spell(self, value: float) -> Any:
         return times.from_seconds(float(value))

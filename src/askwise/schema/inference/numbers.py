@@ -10,10 +10,10 @@ import pandas as pd
 
 from askwise._utils.arrays import Floats
 from askwise.data import codes, spelling
-from askwise.data.spelling import Quantity, to_quantity, unit_key
+from askwise.data.spelling import Quantity, are_stray, to_quantity, unit_key
 from askwise.errors import AskwiseError, listing, warn
 from askwise.schema import units
-from askwise.schema.columns import Column, Number, distinct_cells
+from askwise.schema.columns import Column, Number, distinct_cells, numbers_in
 from askwise.schema.columns.number import decimal_mark_of
 
 FEW = 12
@@ -32,12 +32,16 @@ def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column
     unit = unit_of(name, quantities, counts)
     if unit is None:
         return None
+    column = replace(column, unit=unit)
+    if unit and (strays := column.strays(cells)).any():
+        stray_cells = set(cells[strays])
+        counts = {cell: count for cell, count in counts.items() if cell not in stray_cells}
     numbers = {cell: each for cell, each in quantities.items() if unit_key(each.unit) in ("", unit_key(unit))}
     words = [cell for cell in counts if cell not in numbers]
     if all(each.limit for each in numbers.values()):  # Bands such as "<50" and ">=50" are categories.
         return None
     if not words:
-        return None if are_codes(name, counts) else declared(replace(column, unit=unit), cells)
+        return None if are_codes(name, counts) else declared(column, cells)
     if len(numbers) > FEW >= len(words) and not codes.twin_spellings(numbers):
         raise _text_among_numbers(name, cells, words[0])
     if sum(counts[word] for word in words) < sum(counts.values()) / 5:
@@ -50,11 +54,15 @@ def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column
 
 def declared(column: Number, cells: pd.Series) -> Column:
     """A column that is known to hold numbers, with what the cells show of them."""
+    if column.unit and numbers_in(cells) is None:
+        cells = cells.mask(column.strays(cells))
     texts = [cell for cell in distinct_cells(cells)[1] if isinstance(cell, str)]
     decimal = "," if column.decimal == "," else decimal_mark_of(texts) or "."
     values = read_quantities(column, cells)
     if len(currencies := sorted(set("$€£¥₹").intersection("".join(texts)))) > 1:
-        warn(f"{column.name!r} mixes the currencies {listing(currencies)}, which are not converted.")
+        raise AskwiseError(
+            f"{column.name!r} mixes the currencies {listing(currencies)}. Convert it to one of them."
+        )
     censored = [spelling.tidy(text) for text in texts if (each := to_quantity(text)) and each.limit]
     return with_extent(replace(column, decimal=decimal, censored=sorted(censored)[:FEW]), values)
 
@@ -81,7 +89,7 @@ def with_extent(column: Number, values: Floats) -> Column:
 
 
 def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, int]) -> str | None:
-    """The unit of a column, or "" if it has none. None, with a warning, if it mixes units.
+    """The unit of a column, or "" if it has none. None for a few answers in several units.
 
     What follows a number may also be part of a code, as in "2a" or "1Story". It is a unit if it is a
     common one, or if it follows many different numbers.
@@ -101,11 +109,15 @@ def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, 
         return usual[key] if is_common or follows_many else ""
     real = [key for key in usual if key in common or (distinct[key] > FEW and len(key) > 2)]
     if len(real) > 1 and sum(distinct[key] for key in real) > distinct.total() / 2:
-        warn(
-            f"{name!r} mixes the units {listing(usual[key] for key in real)}, so it is not read as "
-            "numbers. Convert it to one unit."
+        main, *others = sorted(real, key=lambda key: -spellings[key].total())
+        if are_stray(sum(spellings[key].total() for key in others), sum(counts.values())):
+            return usual[main]
+        if len(quantities) <= FEW:  # Answers such as "1 week", "6 months" and "2 years".
+            return None
+        raise AskwiseError(
+            f"{name!r} mixes the units {listing(usual[key] for key in [main, *others])}. Convert it to one "
+            f"unit. If it holds categories, name it in {_AS_CATEGORIES}."
         )
-        return None
     return usual[common[0]] if common and distinct[common[0]] > FEW else ""
 
 
