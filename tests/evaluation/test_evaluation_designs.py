@@ -1,31 +1,20 @@
 """Reports with weights, groups, folds, rounds, zones, several targets, guarantees and a policy's own logs."""
 
-import functools
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
 from problems import CLINIC_PRICES, clinic, switch
-from screening import Screening
+from reporting import SCREENING, facts_of, log_of, switch_model
 from sklearn import metrics
 
 import askwise
 from askwise.policy.state import is_audited
 
 pytestmark = pytest.mark.slow
-SCREENING = Screening([0.6, 0.4], [[0.3, 0.2, 0.1, 0.05], [0.75, 0.8, 0.9, 0.95]], [1, 2, 4, 8])
 X, Y = SCREENING.draw(300, 0)
 X = X.reset_index(drop=True)
-
-
-@functools.cache
-def switch_model():
-    return askwise.Classifier(method="tree", effort=0.1).fit(*switch(1000))
-
-
-def facts_of(model, *data, **options):
-    return json.loads(json.dumps(model.evaluate(*data, **options).to_dict(), allow_nan=False))
 
 
 def figures_in(facts, path=""):
@@ -48,6 +37,8 @@ def test_weights_give_the_figures_of_repeated_rows():
         "operating_point",
         "curves",
         "saving",
+        "practice",
+        "settings",
         "zones",
         "predictive_values",
         "bill",
@@ -72,8 +63,8 @@ def test_copies_of_a_case_in_one_group_do_not_narrow_the_intervals():
 
 
 def test_a_few_large_groups_are_too_few_to_show_a_saving():
-    report = switch_model().evaluate(*switch(200, seed=1), groups=np.arange(200) % 3)
-    assert "too few cases to show a saving" in report.headline and "fewer than 20 groups" in str(report)
+    report = switch_model().evaluate(*switch(200, seed=1), groups=np.arange(200) % 3, confidence=0.95)
+    assert "too few to rely on" in report.headline and "fewer than 20 groups" in str(report)
 
 
 def test_zones_the_confusion_matrix_and_predictive_values_agree_with_replay():
@@ -108,7 +99,7 @@ def test_cost_against_rounds_and_the_wait_agree_with_replay():
     billed = sum(item["bought"] * item["price"] for item in facts["items"])
     assert billed == pytest.approx(facts["operating_point"]["cost"])
     point = [point for point in facts["curves"] if point["curve"] == "confidence"][-1]
-    assert point["cost"] == pytest.approx(model.replay(cases, rounds=2, **point["options"]).cost.mean())
+    assert point["cost"] == pytest.approx(model.replay(cases, **point["options"]).cost.mean())
 
 
 def test_the_rivals_obey_the_rules_of_the_catalog():
@@ -124,8 +115,8 @@ def test_the_rivals_obey_the_rules_of_the_catalog():
 def test_the_cascade_that_is_named_can_be_used():
     facts = facts_of(switch_model(), *switch(200, seed=1))
     rival = facts["saving"]["rivals"]["cascade"]
-    assert (
-        f"fit with method=panel and give confidence={rival['options']['confidence']}" in facts["summary"][1]
+    assert f"fit with method=panel and give confidence={rival['options']['confidence']}" in " ".join(
+        facts["on_rivals"]
     )
     panel = askwise.Classifier(method="panel", effort=0.1, baseline=False).fit(*switch(1000))
     assert panel.replay(switch(200, seed=1)[0], **rival["options"]).cost.mean() == pytest.approx(
@@ -141,7 +132,7 @@ def test_cross_validation_scores_each_case_on_a_model_that_saw_neither_it_nor_it
     y = (np.arange(30) % 2)[patient]
     model = askwise.Classifier(method="tree", baseline=False).fit(cases, y)
     leaking = facts_of(model, cases, y, cv=3, budget=3)
-    honest = facts_of(model, cases, y, cv=3, groups=patient, budget=3)
+    honest = facts_of(model, cases, y, cv=3, groups=patient, budget=3, real_cases=True)
     assert honest["operating_point"]["accuracy"] < 0.65 < leaking["operating_point"]["accuracy"]
     assert (honest["rows"], honest["folds"]) == (360, 3) and "3-fold" in honest["notes"][0]
     assert all(case["truth"] == y[case["case"] - 1] for case in honest["examples"])
@@ -182,21 +173,15 @@ def test_a_guarantee_is_tested_on_the_cases_of_the_report():
     assert sentence in " ".join(str(report).split())
 
 
-def log_of(model, cases, **policy):
-    items = model.replay(cases, **policy)["items"]
-    return cases.where(items.str.get_dummies().reindex(columns=cases.columns, fill_value=0) > 0)
-
-
 @pytest.mark.parametrize("policy", [{"confidence": 0.95}, {}])
 def test_a_policys_own_log_allows_no_comparison(policy):
     cases, y = switch(300, seed=1)
     report = switch_model().evaluate(log_of(switch_model(), cases, confidence=0.95), y, **policy)
     facts = report.to_dict()
-    assert "No comparison" in report.headline and facts["saving"]["share"] is None
+    assert "No rival can be compared" in report.headline and facts["saving"]["share"] is None
     assert facts["saving"].keys() == facts_of(switch_model(), cases, y, **policy)["saving"].keys()
     assert (facts["operating_point"]["cost"], facts["operating_point"]["accuracy"]) == (2, 1)
-    assert "fixed panel" not in str(report).partition("Quality against cost")[2]
-    assert "compared with" not in report._repr_html_()
+    assert "fixed panel" not in str(report).lower() and "Best rival" not in report._repr_html_()
 
 
 def test_a_log_is_compared_on_its_audited_cases_and_the_audit_is_billed():
@@ -207,7 +192,9 @@ def test_a_log_is_compared_on_its_audited_cases_and_the_audit_is_billed():
     facts = facts_of(switch_model(), log.assign(id=ids), y, case_id="id", **policy)
     audited = is_audited(ids, 0.2)
     complete = facts_of(switch_model(), cases[audited], y[audited], confidence=0.95)
-    assert facts["headline"].startswith(f"On the {audited.sum()} audited cases")
+    assert (
+        "On audited cases" in facts["headline"] and f"{audited.sum()} audited cases" in facts["summary"][-1]
+    )
     assert (
         facts["saving"]["share"] == pytest.approx(complete["saving"]["share"])
         and facts["saving"]["share"] > 0

@@ -10,7 +10,6 @@ import pytest
 from pictures import spotted
 
 import askwise
-from askwise.models.mixture.components import bin_chances, bins_of_answers
 
 POLICY = {"confidence": 0.9}
 PRICES = pd.DataFrame({"item": ["site", "hormone", "scan", "biopsy"], "cost": [0, 1, 4, 9]})
@@ -47,8 +46,9 @@ def log_of(cases, **policy):
 def alarms_on(cases, y=None, **policy):
     facts = model().monitor(log_of(cases, **policy), y, **POLICY | policy).to_dict()
     json.dumps(facts, allow_nan=False)
-    assert len(facts["alarms"]) == sum(check["alarm"] for check in facts["checks"])
-    return {(check["kind"], check["item"]) for check in facts["checks"] if check["alarm"]}
+    failed = [check for check in facts["checks"] if check["alarm"] or check["follows_from"]]
+    assert bool(facts["alarms"]) == bool(failed)
+    return {(check["kind"], check["item"]) for check in failed}
 
 
 @pytest.mark.slow
@@ -66,7 +66,9 @@ def test_unchanged_cases_seldom_raise_an_alarm():
 def test_a_test_that_reads_60_percent_high_is_named(seed):
     cases, _ = patients(600, seed)
     report = model().monitor(log_of(cases.assign(hormone=cases.hormone * 1.6)), **POLICY)
-    assert report.alarms[0].startswith("'hormone' is higher than expected")
+    (alarm,), (change,) = report.alarms, report.to_dict()["changes"]
+    assert alarm.startswith("'hormone' is higher than expected") and "from case 1 on" in alarm
+    assert change["factor"] == pytest.approx(1.6, rel=0.2)  # Three standard errors of the two medians.
 
 
 @pytest.mark.slow
@@ -129,15 +131,74 @@ def test_a_number_is_wrong_where_it_leaves_its_interval():
     assert "outside the 90% interval" in alarm
 
 
-@pytest.mark.parametrize("column", [0, 2])
-def test_the_exact_chances_are_those_of_the_simulators_draws(column):
-    fitted = model().fitted_
-    known = fitted.cases(patients(2, 1)[0].assign(site=None, scan=None)).values
-    mixture = fitted.simulator.mixture
-    chances = bin_chances(mixture, known, column)
-    for own, drawn in zip(chances, fitted.simulator.draw(known, 4000), strict=True):
-        counts = np.bincount(bins_of_answers(mixture, drawn[:, column], column), minlength=len(own))
-        assert counts.cumsum() / 4000 == pytest.approx(own.cumsum(), abs=0.03)
+def test_a_change_of_unit_is_one_alarm_that_says_by_how_much_and_since_when():
+    cases, y = patients(300, 1)
+    days = pd.date_range("2025-03-01", periods=300).strftime("%d/%m/%Y")
+    changed = cases.assign(hormone=cases.hormone.mask(np.arange(300) >= 200, cases.hormone * 1000))
+    log = log_of(changed, confirmed=["hormone"]).assign(seen=days)
+    for table, case in [(log, 201), (log[::-1], 100)]:
+        report = model().monitor(table, y[table.index], **POLICY)
+        (alarm,), (change,) = report.alarms, report.to_dict()["changes"]
+        assert f"from case {case} (2025-09-17) on" in alarm and "Convert them" in alarm
+        assert change["median"] == pytest.approx(changed.hormone[200:].median(), rel=0.05)
+        assert change["median_in_training"] == pytest.approx(1, rel=0.15)
+        assert change["factor"] == pytest.approx(change["median"] / change["median_in_training"])
+        assert "from 2025-03-01 to 2025-12-25" in " ".join(str(report).split())
+    page = report._repr_html_()
+    assert "hormone, before and after" in page and page.count("data:image/svg") == 1
+
+
+def test_a_recent_change_within_the_range_of_training_is_found_where_it_began():
+    cases, _ = patients(900, 1)
+    changed = cases.assign(hormone=cases.hormone.mask(np.arange(900) >= 750, cases.hormone / 5))
+    report = model().monitor(log_of(changed), **POLICY)
+    (change,) = report.to_dict()["changes"]
+    assert len(report.alarms) == 1 and change["column"] == "hormone"
+    assert abs(change["first"]["case"] - 751) < 15 and change["factor"] == pytest.approx(0.2, rel=0.3)
+
+
+def test_two_changed_columns_get_an_alarm_each_and_other_cases_only_one():
+    cases, _ = patients(1500, 1)
+    both = cases.assign(hormone=cases.hormone * 2, scan=cases.scan + 2)
+    changes = model().monitor(log_of(both), **POLICY).to_dict()["changes"]
+    assert [change["column"] for change in changes] == ["hormone", "scan"]
+    (alarm,) = model().monitor(log_of(cases[cases.hormone > 0.8]), **POLICY).alarms
+    assert alarm.startswith("'hormone'")
+
+
+def test_a_few_impossible_values_need_no_test_even_if_the_policy_did_not_buy_them():
+    cases, _ = patients(300, 1)
+    log = log_of(cases, budget=1)
+    report = model().monitor(log, budget=1)
+    assert (
+        report.alarms == [] and "'scan' and 'biopsy': the log holds none" in report.to_dict()["unchecked"][0]
+    )
+    four = log.assign(biopsy=(100 * (2 + cases.biopsy.abs())).where(np.arange(300) % 75 == 9))
+    (alarm,) = model().monitor(four, budget=1).alarms
+    assert alarm.startswith("'biopsy' is higher") and "from case 10 on" in alarm
+    slips = log.assign(hormone=log.hormone.mask(np.arange(300) % 100 == 9, 5000.0))
+    (alarm,) = model().monitor(slips, budget=1).alarms
+    assert "in 3 answers, the first in case 10" in alarm
+    assert (
+        model().monitor(log.assign(hormone=log.hormone.mask(log.index == 9, 5000.0)), budget=1).alarms == []
+    )
+
+
+def test_a_renamed_column_raises_one_alarm_unless_it_is_unavailable():
+    cases, _ = patients(8, 1)
+    (alarm,) = model().monitor(cases.rename(columns={"hormone": "TSH"}), **POLICY).alarms
+    assert alarm.startswith("The log has no column 'hormone'") and "unavailable" in alarm
+    assert model().monitor(cases.drop(columns="hormone"), unavailable=["hormone"], **POLICY).alarms == []
+
+
+def test_dates_in_no_order_are_not_taken_for_those_of_the_log():
+    cases, _ = patients(30, 1)
+    born = pd.date_range("1950-01-01", periods=30)[np.random.default_rng(0).permutation(30)]
+    assert model().monitor(cases.assign(born=born), **POLICY).to_dict()["dates"] is None
+    named = model().monitor(cases.assign(born=born), date="born", **POLICY)
+    assert named.to_dict()["dates"] == ["1950-01-01", "1950-01-30"]
+    with pytest.raises(askwise.AskwiseError, match="holds no dates"):
+        model().monitor(cases, date="site", **POLICY)
 
 
 @pytest.mark.slow
@@ -156,7 +217,8 @@ def test_the_command_exits_with_a_status_for_a_scheduler(command, tmp_path):
     assert code == 3 and "'<b>east</b>' more often" in json.loads(text)["alarms"][0]
     assert "&lt;b&gt;east" in page.read_text() and "<b>east" not in page.read_text()
     assert command(*arguments, tmp_path / "changed.csv", "--target", "absent")[0] == 2
-    assert "No budget or stopping rule" in command(*arguments, tmp_path / "well.csv")[1]
+    assert "The log changed.csv" in page.read_text() and "confidence=0.9" in page.read_text()
+    assert "site, before and after" in page.read_text() and "What could not be checked" in page.read_text()
 
 
 def test_odd_logs_and_models_get_a_report_or_a_clear_refusal():
@@ -178,4 +240,4 @@ def test_odd_logs_and_models_get_a_report_or_a_clear_refusal():
 def test_a_model_of_the_first_release_says_what_it_cannot_check():
     released = askwise.load(Path(__file__).parents[1] / "saved/tree.askwise")
     log = pd.DataFrame(index=range(20), columns=[column["name"] for column in released.info()["columns"]])
-    assert "Fit it again" in " ".join(released.monitor(log, budget=5).to_dict()["notes"])
+    assert "how often training lacked" in " ".join(released.monitor(log, budget=5).to_dict()["unchecked"])

@@ -1,34 +1,50 @@
-"""Quality against cost: a sweep of each stopping rule, and the simple rivals beside them."""
+"""Quality against cost: the settings of each stopping rule, and the simple rivals beside them.
+
+Each setting is a set of policy options, and its policy is read from them as a user's would be. So `replay`
+with a point's options gives that point's figures.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from askwise._utils.arrays import Bools, Ints, Record
+from askwise._store.fitted import Fitted
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.progress import track
-from askwise.catalog.items import Catalog
-from askwise.evaluation.held_out import HeldOut, depth_of
-from askwise.evaluation.metrics import METRICS, Scorer, Scores
-from askwise.policy.cutoffs import Cutoffs
-from askwise.policy.options import STOPPING_RULES, Policy
+from askwise.errors import AskwiseError
+from askwise.evaluation.held_out import HeldOut
+from askwise.evaluation.metrics import Scorer, Scores
+from askwise.policy.option_schema import Kind, options_of
+from askwise.policy.options import Policy, suits
+from askwise.policy.paths import Paths
 from askwise.policy.step import Advisor
 
-RULES = ("budget", "confidence", "max_std", "min_gain")
-"""The curves of the model itself."""
+OWN = ("zones", "mean_cost", "budget", "confidence", "max_std", "min_gain")
+"""The curves of the model itself. The first of them that a report has is its main one."""
 RIVALS = ("panel", "cascade", "tree")
-_CURVE_OF: dict[str | None, str] = {"panel": "cascade", "tree": "tree"}
-"""The curve that each baseline gives under a stopping rule."""
+_SWEPT = ("budget", *options_of(Kind.RULE))
+"""The options that a curve varies. The others stay as they are at the operating point."""
+_NOT_FOR_RIVALS = ("order", "temperature", "graph", "audit")
 _CONFIDENCES = (
     *(0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.83, 0.85, 0.88, 0.9, 0.92, 0.93, 0.95, 0.96),
     *(0.97, 0.98, 0.985, 0.99, 0.993, 0.995, 0.998, 0.999, 0.9999),
 )
-_DEVIATIONS = 20
+_ZONE_ODDS = 2 ** (np.arange(12, -13, -1) / 4)
+"""Zones are made wider or narrower by these factors in the odds of their thresholds."""
+_DEVIATIONS = 25
+_AIMS = 8
+_NEAR_AIMS = (0.6, 0.8, 1.25, 1.6)
+"""Beside the operating point's own aim, these multiples of it."""
+_REPLAYED = 5
+"""How many values of a rule are tried where each needs a replay of its own."""
 _EVERY_SIZE = 32
-"""Fixed sets are tried at every size up to this, and then at ever fewer sizes."""
+"""Fixed panels are tried at every size up to this, and then at ever fewer sizes."""
 
 
 @dataclass(frozen=True)
@@ -38,121 +54,197 @@ class Point:
     """The setting of a stopping rule, or the number of items in a fixed set."""
     scores: Scores
     options: Record = field(default_factory=dict)
-    """For a stopping rule, the policy options that give this point."""
+    """For a stopping rule, all the policy options that give this point."""
+    incomplete: float = 0.0
+    """For a stopping rule, the share of the cases that asked for something which was not recorded."""
 
     @property
     def cost(self) -> float:
         return float(self.scores["cost"][0])
 
 
-def without_rules(policy: Policy) -> Policy:
-    """The same prices, order and rounds, with nothing to stop a case."""
-    rules: Record = dict.fromkeys(STOPPING_RULES)
-    return replace(policy, budget=math.inf, cutoffs=Cutoffs(), **rules)
+class _Setting(NamedTuple):
+    value: float
+    options: Record
+    policy: Policy
+
+
+def options_of_policy(fitted: Fitted, policy: Policy) -> Record:
+    """Those that are not at their defaults, as JSON types. Of the prices, only those that are new."""
+    usual = Policy(fitted.layout.catalog).to_options()
+    options = {name: value for name, value in policy.to_options().items() if value != usual.get(name)}
+    if "catalog" in options:
+        prices = options["catalog"]
+        options["catalog"] = {name: cost for name, cost in prices.items() if cost != usual["catalog"][name]}
+    return options
 
 
 class Curves:
-    def __init__(self, cases: HeldOut, scorer: Scorer, policy: Policy) -> None:
+    def __init__(self, cases: HeldOut, scorer: Scorer, options: Record) -> None:
+        """`options` are those that were given for the operating point, whose policy is the scorer's."""
         self.cases = cases
         self.scorer = scorer
+        self.policy = policy = scorer.policy
+        self.options = options
         self.fitted = cases.fitted
-        self.policy = without_rules(policy)
         self.catalog = policy.catalog
-        items = len(self.catalog)
-        self.full_bill = float(self.catalog.bill(np.ones((1, items), bool))[0])
-        prices = self.catalog.prices(np.zeros((1, items), bool))[0]
-        self.prices = prices[prices > 0] if self.full_bill else np.ones(1)
-        self.replays = 5 if self.fitted.advisor.model.is_slow else 8
-        """How many values are tried of each rule that changes the path, since each needs its own replay."""
-        self.cap: Record = {}
-        """The budget that keeps the sweeps of a wide table short."""
-        depth = depth_of(self.fitted)
-        if depth < items and depth * self.prices.mean() < self.full_bill:
-            self.cap = {"budget": _rounded(depth * float(self.prices.mean()))}
+        prices = self.catalog.prices(np.zeros((1, len(self.catalog)), bool))[0]
+        self.prices = prices[prices > 0] if prices.any() else np.ones(1)
+        self.cap = cases.budget_cap(policy)
+        self.most = min(self.cap, float(self.catalog.bill(~policy.closed)[0]))
+        """The highest bill that a sweep can reach."""
 
-    def points(self) -> list[Point]:
-        sweeps: list[Callable[[], Iterator[Point]]] = [self._budgets]
-        if not self.fitted.advisor.model.is_protocol:
-            sweeps += [self._confidences, self._gains, self._own_orders]
-        sweeps += [self._panels, self._trees, self._everything]
-        return [point for sweep in track(sweeps, "Trying each stopping rule") for point in _distinct(sweep())]
+    def points(self, with_rivals: bool) -> list[Point]:
+        """Buying everything comes last."""
+        is_protocol = self.fitted.advisor.model.is_protocol
+        sweeps: list[Callable[[], Iterator[Point]]] = [] if is_protocol else [self._thresholds]
+        sweeps += [] if is_protocol or self.policy.has_zones else [self._mean_costs, self._gains]
+        sweeps += [self._budgets]
+        sweeps += [self._own_orders] if with_rivals and not is_protocol else []
+        sweeps += [self._panels, self._trees] if with_rivals else []
+        points = [point for sweep in track(sweeps, "Trying each setting") for point in _distinct(sweep())]
+        wanted = np.ones((len(self.cases), len(self.catalog)), bool)
+        return [*points, Point("everything", None, self._buying(None, wanted))]
 
-    def below(self, cost: float) -> Point:
-        """A budget a little under `cost`, where the curves may have no point."""
-        return self._replayed("budget", _rounded(0.85 * cost))
+    def buying_nothing(self) -> Scores:
+        """With only what is free."""
+        return self._buying(None, np.tile(self.catalog.opening, (len(self.cases), 1)))
 
-    def _policy_of(self, baseline: str | None, options: Record) -> Policy:
-        """A rival pays the same prices and keeps to the same rounds, but follows its own order."""
-        policy = replace(self.policy, **options)
-        return policy if baseline is None else replace(policy, order="dynamic", graph=None, audit=None)
+    # Stopping rules
 
-    def _replayed(self, rule: str, value: float, baseline: str | None = None) -> Point:
-        options: Record = self.cap | {rule: value}
-        outcome = self.cases.replay(self._policy_of(baseline, options), baseline)
-        scores = self.scorer(outcome.prediction, outcome.cost)
-        return Point(_CURVE_OF.get(baseline, rule), value, scores, options)
+    def _settings(self, added: Iterable[tuple[float, Record]], baseline: str | None) -> list[_Setting]:
+        """`added` has each setting's value and the options that it sets, from cheap to dear."""
+        added = list(added)
+        if (self.policy.in_rounds or self.policy.error_costs is not None) and len(added) > _REPLAYED:
+            added = [added[round(at)] for at in np.linspace(0, len(added) - 1, _REPLAYED)]
+        # A rival is a model of its own, so it must be told the options that calibration has set.
+        standing = self.options if baseline is None else options_of_policy(self.fitted, self.policy)
+        dropped = (*_SWEPT, *(_NOT_FOR_RIVALS if baseline else ()))
+        settings = []
+        for value, options in added:
+            options = options | {
+                name: standing[name] for name in standing if name not in (*dropped, *options)
+            }
+            with suppress(AskwiseError):  # It would stop every case at once, so a user could not give it.
+                settings.append(_Setting(value, options, self._policy_of(options, baseline)))
+        return settings
+
+    def _policy_of(self, options: Record, baseline: str | None) -> Policy:
+        """A rival pays the same prices, keeps to the same rounds and names a class by the same rule."""
+        if baseline is None:
+            return self.fitted.quiet_policy(options)
+        policy = Policy.read(options, self.fitted.layout, self.fitted.schema)
+        return replace(policy, cutoffs=replace(self.policy.cutoffs, stop_at=None))
+
+    def _measured(
+        self, curve: str, settings: list[_Setting], baseline: str | None, record: list[Paths] | None
+    ) -> Iterator[Point]:
+        """Of neighbouring settings that end every case alike, only the first is scored."""
+        last = None
+        for value, options, policy in settings:
+            ending = self.cases.ending(policy, baseline, record)
+            if last is None or policy.has_zones or not np.array_equal(ending.cost, last.cost):
+                scores = replace(self.scorer, policy=policy)(ending.prediction, ending.cost, ending.held_up)
+                incomplete = float(np.average(ending.incomplete, weights=self.cases.weights))
+                yield Point(curve, value, scores, options, incomplete)
+            last = ending
+
+    def _cut_short(
+        self, curve: str, added: Iterable[tuple[float, Record]], baseline: str | None = None
+    ) -> Iterator[Point]:
+        """The settings of a threshold share their budget, and so one record of paths."""
+        settings = self._settings(added, baseline)
+        record = (
+            self.cases.record(settings[0].policy, settings[0].policy.budget, baseline) if settings else None
+        )
+        return self._measured(curve, settings, baseline, record)
+
+    def _values_of(self, rule: str, values: Iterable[float]) -> list[tuple[float, Record]]:
+        cap = {"budget": self.cap} if math.isfinite(self.cap) else {}
+        return [(value, {rule: value} | cap) for value in dict.fromkeys(values)]
+
+    def _mean_costs(self) -> Iterator[Point]:
+        """Aims on both sides of the operating point's, which are denser where they are cheap."""
+        kept = self.fitted.quiet_policy({name: self.options[name] for name in self.options.keys() - _SWEPT})
+        curve = self.fitted.aiming.curve(replace(kept, budget=math.inf))
+        least, most = (0.0, self.most) if curve is None else curve.costs[[0, -1]]
+        aims = {
+            _rounded(aim) for aim in self._spaced(max(least, self.prices.min()), min(most, self.most), _AIMS)
+        }
+        if own := (self.fitted.default_options | self.options).get("mean_cost"):
+            near = {own, *(_rounded(own * factor) for factor in _NEAR_AIMS if least < own * factor < most)}
+            aims = near | {aim for aim in aims if not min(near) / 1.15 < aim < max(near) * 1.15}
+        added = [(aim, {"mean_cost": aim}) for aim in sorted(aims)]
+        settings = self._settings(added, None)
+        ruled = [setting.policy for setting in settings if setting.policy.rule is not None]
+        record = self.cases.record(ruled[-1], ruled[-1].budget) if ruled and math.isinf(self.cap) else None
+        if ruled and record is None and not (ruled[-1].in_rounds or ruled[-1].error_costs is not None):
+            # The paths of a wide table go only as far as the dearest aim, so they cannot tell of more.
+            record = self.cases.paths(ruled[-1])
+            settings = [
+                setting
+                for setting in settings
+                if setting.policy.rule or setting.policy.budget < ruled[-1].budget
+            ]
+        return self._measured("mean_cost", settings, None, record)
+
+    def _spaced(self, least: float, most: float, count: int) -> Floats:
+        """Evenly in the cube root. Where all items cost the same, in whole items."""
+        costs = np.linspace(least ** (1 / 3), max(least, most) ** (1 / 3), count) ** 3
+        price = self.prices[0]
+        return costs if np.ptp(self.prices) else np.maximum((costs / price).round(), 1) * price
 
     def _budgets(self, baseline: str | None = None) -> Iterator[Point]:
-        """From the lowest price to the full bill, evenly spaced in the cube root."""
+        """Each needs a replay of its own, so the dearest is left out. It is buying everything, or the cap."""
         least = float(self.prices.min())
-        most = max(least, self.cap.get("budget", self.full_bill))
-        between = np.linspace(least ** (1 / 3), most ** (1 / 3), self.replays)[1:-1] ** 3
-        if np.ptp(self.prices) == 0:
-            between = (between / least).round() * least
-        for budget in sorted({least, *(max(least, _rounded(budget)) for budget in between), most}):
-            yield self._replayed("budget", budget, baseline)
+        budgets = {
+            max(least, _rounded(budget)) for budget in self._spaced(least, self.most, _REPLAYED + 1)[:-1]
+        }
+        settings = self._settings([(budget, {"budget": budget}) for budget in sorted(budgets)], baseline)
+        return self._measured(baseline or "budget", settings, baseline, None)
 
     def _gains(self) -> Iterator[Point]:
-        """From a high `min_gain` to a low one. Each new value goes into the widest gap in cost so far."""
-        ends = (0.3 / self.prices.min(), 0.001 / self.prices.mean())
-        points = [self._replayed("min_gain", _rounded(value)) for value in ends]
-        while len(points) < self.replays:
-            gaps = []
-            for position, (cheap, costly) in enumerate(pairwise(points), 1):
-                low = costly.options["min_gain"]
-                middle = _rounded(math.sqrt(cheap.options["min_gain"] * low))
-                width = abs(math.sqrt(costly.cost) - math.sqrt(cheap.cost))
-                if width and middle > 1.15 * low:
-                    gaps.append((width, position, middle))
-            if not gaps:
-                break
-            _, position, middle = max(gaps)
-            points.insert(position, self._replayed("min_gain", middle))
-        yield from points
+        """Under a budget each value needs a replay of its own."""
+        count = _AIMS if math.isinf(self.cap) else _REPLAYED
+        gains = np.geomspace(0.3 / self.prices.min(), 0.001 / self.prices.mean(), count)
+        return self._cut_short("min_gain", self._values_of("min_gain", map(_rounded, gains)))
 
-    def _confidences(self, baseline: str | None = None) -> Iterator[Point]:
-        """`confidence` and `max_std` only cut a path short, so one replay gives every value of them.
-
-        That is not so in rounds, whose items depend on the threshold. There a few values are replayed.
-        """
+    def _thresholds(self, curve: str | None = None, baseline: str | None = None) -> Iterator[Point]:
+        """The rule that stops a case once its prediction is sure enough: zones, `confidence` or `max_std`."""
         task = self.fitted.task
-        one_at_a_time = self.cap | {"rounds": None, "per_round": None}
-        paths = self.cases.paths(self._policy_of(baseline, one_at_a_time), baseline)
-        if task.is_numeric:
-            rule = "max_std"
-            std = task.std(paths.prediction)
-            least, most = np.maximum([np.quantile(std[:, -1], 0.1), std[:, 0].max()], 1e-300)
-            values = sorted(
-                {_rounded(value, 3) for value in np.geomspace(least, most, _DEVIATIONS)}, reverse=True
-            )
-            steps_by_value = {value: paths.steps_until(std <= value) for value in values}
-        else:
+        if self.policy.has_zones:
+            return self._cut_short(curve or "zones", self._zones(dense=baseline is not None), baseline)
+        nothing = np.zeros_like(self.cases.answered)
+        prior = self.cases.predict(baseline, nothing)
+        if suits("confidence", task):
             rule = "confidence"
-            confidence = task.confidence(paths.prediction)
-            always_met = 1 / max(part.class_count for part in task.parts)
-            values = [value for value in _CONFIDENCES if value > always_met]
-            steps_by_value = {value: paths.steps_until(confidence >= value) for value in values}
-        # Of the values that stop every case in the same place, the first.
-        first_values = {steps.tobytes(): value for value, steps in reversed(steps_by_value.items())}
-        values = [value for value in steps_by_value if value in first_values.values()]
-        if self.policy.in_rounds:
-            for position in np.unique(np.linspace(0, len(values) - 1, self.replays).round().astype(int)):
-                yield self._replayed(rule, values[position], baseline)
-            return
-        for value in values:
-            steps = steps_by_value[value]
-            scores = self.scorer(paths.after(steps), paths.bills(steps))
-            yield Point(_CURVE_OF.get(baseline, rule), value, scores, self.cap | {rule: value})
+            values = [value for value in _CONFIDENCES if value > task.confidence(prior).max()]
+        else:
+            rule = "max_std"
+            most = task.std(prior).min()
+            least = max(np.quantile(task.std(self.cases.predict(baseline, ~nothing)), 0.1), most / 30)
+            values = (
+                [_rounded(value, 3) for value in np.geomspace(most, least, _DEVIATIONS)[1:]] if most else []
+            )
+        # The model's own rule is shown only for comparison, while a rival must have its best setting.
+        return self._cut_short(
+            curve or rule, self._values_of(rule, values[:: 1 if baseline else 2]), baseline
+        )
+
+    def _zones(self, dense: bool) -> Iterator[tuple[float, Record]]:
+        """The operating point with other thresholds. Its budget stays."""
+        budget = self.options.get("budget", self.policy.budget if self.policy.mean_cost is None else math.inf)
+        budget = self.cap if math.isinf(budget) else budget
+        for factor in _ZONE_ODDS[:: 1 if dense else 3]:
+            options = {}
+            for name, sign in (("rule_out", 1), ("rule_in", -1)):
+                if (threshold := getattr(self.policy, name)) is not None:
+                    moved = float(special.expit(special.logit(threshold) + sign * math.log(factor)))
+                    moved = _rounded(moved) if moved < 0.5 else round(1 - _rounded(1 - moved), 12)
+                    options[name] = threshold if factor == 1 else moved
+            yield next(iter(options.values())), options | ({"budget": budget} if budget < math.inf else {})
+
+    # Rivals
 
     def _own_orders(self) -> Iterator[Point]:
         if self.fitted.baselines.get("panel") is not self.fitted.advisor:
@@ -165,37 +257,34 @@ class Curves:
         if "panel" in self.fitted.baselines:
             yield from self._prefixes("panel", "panel", lambda advisor: advisor.static_order)
             if self.fitted.baselines["panel"] is not self.fitted.advisor:
-                yield from self._confidences("panel")
+                yield from self._thresholds("cascade", "panel")
 
     def _trees(self) -> Iterator[Point]:
         """Of the tree's settings under either rule, those that are better than every cheaper one."""
         if "tree" not in self.fitted.baselines:
             return
-        metric = self.scorer.names[0]
         best = -np.inf
-        for point in sorted(
-            [*self._budgets("tree"), *self._confidences("tree")], key=lambda point: point.cost
-        ):
-            quality = METRICS[metric].sign * point.scores[metric][0]
-            if not quality <= best:
+        points = [*self._budgets("tree"), *self._thresholds("tree", "tree")]
+        for point in sorted(points, key=lambda point: point.cost):
+            quality = self.scorer.quality(point.scores)[0]
+            if self.policy.has_zones or not quality <= best:
                 best = quality
                 yield point
-
-    def _everything(self) -> Iterator[Point]:
-        wanted = np.ones((len(self.cases), len(self.catalog)), bool)
-        yield Point("everything", None, self._buying(None, wanted))
 
     def _prefixes(
         self, curve: str, baseline: str | None, order_of: Callable[[Advisor], Ints]
     ) -> Iterator[Point]:
         """Every case gets the first items of an order. In cross-validation each fold has its own order."""
-        catalog = self.catalog
         advisor = self.fitted.advisor if baseline is None else self.fitted.baselines[baseline]
-        for size in self._sizes(len(useful_items(order_of(advisor), catalog))):
-            items_of = partial(_first_of, order_of, size, catalog)
+        sizes = self._sizes(len(useful_items(order_of(advisor), self.policy)))
+        if curve == "static" and "panel" in self.fitted.baselines:  # It is then no rival, and a few will do.
+            sizes = sorted(
+                {sizes[round(at)] for at in np.linspace(0, 1, _REPLAYED + 1) ** 2 * (len(sizes) - 1)}
+            )
+        for size in sizes:
+            items_of = partial(_first_of, order_of, size, self.policy)
             wanted = self.cases.by_fold(baseline, items_of)
-            count = int(items_of(advisor).sum())
-            yield Point(curve, count, self._buying(baseline, wanted))
+            yield Point(curve, int(items_of(advisor).sum()), self._buying(baseline, wanted))
 
     def _sizes(self, longest: int) -> list[int]:
         every = _EVERY_SIZE if self.cases.is_table else self.fitted.layout.horizon
@@ -208,28 +297,37 @@ class Curves:
     def _buying(self, baseline: str | None, wanted: Bools) -> Scores:
         """Each case gets its `wanted` items, (cases, items), as far as they can be had."""
         catalog = self.catalog
-        had = wanted & self.cases.allowed & catalog.touched(self.cases.answered)
+        had = wanted & self.cases.allowed & catalog.touched(self.cases.answered) & ~self.policy.closed
         while not wanted.all() and (blocked := had & catalog.waiting_on(~had)).any():
             had &= ~blocked
-        return self.scorer(self.cases.predict(baseline, catalog.columns_of(had)), catalog.bill(had))
+        return score_of(self.cases, self.scorer, catalog.columns_of(had), catalog.bill(had), baseline)
 
 
-def _first_of(order_of: Callable[[Advisor], Ints], size: int, catalog: Catalog, advisor: Advisor) -> Bools:
-    return first_items(order_of(advisor), size, catalog)
+def score_of(cases: HeldOut, scorer: Scorer, columns: Bools, cost: Floats, baseline: str | None) -> Scores:
+    """The figures of a prediction from `columns`, (cases, columns), with no stopping rule."""
+    policy = scorer.policy
+    held_up = policy.has_zones and cases.is_table and np.any(policy.far(cases.cells) & columns, axis=1)
+    return scorer(cases.predict(baseline, columns), cost, np.asarray(held_up))
 
 
-def first_items(order: Ints, size: int, catalog: Catalog) -> Bools:
+def _first_of(order_of: Callable[[Advisor], Ints], size: int, policy: Policy, advisor: Advisor) -> Bools:
+    return first_items(order_of(advisor), size, policy)
+
+
+def first_items(order: Ints, size: int, policy: Policy) -> Bools:
     """(items,): the first `size` useful items of `order`, those that every case gets, and prerequisites."""
+    catalog = policy.catalog
     chosen = catalog.opening | catalog.always
-    chosen[useful_items(order, catalog)[:size]] = True
-    return catalog.with_prerequisites(chosen[None])[0]
+    chosen[useful_items(order, policy)[:size]] = True
+    return catalog.with_prerequisites(chosen[None])[0] & ~policy.closed[0]
 
 
-def useful_items(order: Ints, catalog: Catalog) -> Ints:
-    """`order` without the items whose columns earlier ones have all revealed."""
+def useful_items(order: Ints, policy: Policy) -> Ints:
+    """`order` without the items that are unavailable, or whose columns earlier ones have all revealed."""
+    catalog = policy.catalog
     known: set[int] = set()
     kept = []
-    for item in order:
+    for item in order[~policy.closed[0, order]]:
         columns = catalog.items[item].columns
         if not known.issuperset(columns):
             known.update(columns)

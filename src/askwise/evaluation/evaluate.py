@@ -1,25 +1,29 @@
 """From a model and labelled cases to a `Report`."""
 
+import math
+import os
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
-from askwise.evaluation import behaviour, predictions
-from askwise.evaluation.behaviour import common_paths
-from askwise.evaluation.examples import examples
+from askwise.data.tables import find_column
+from askwise.errors import AskwiseError
+from askwise.evaluation import behaviour, practice, predictions
+from askwise.evaluation.curves import OWN, Point, options_of_policy
+from askwise.evaluation.examples import real_examples, simulated_examples
+from askwise.evaluation.flowchart import common_paths
 from askwise.evaluation.held_out import HeldOut
-from askwise.evaluation.incomplete import incomplete_history
 from askwise.evaluation.metrics import Scorer, estimates
-from askwise.evaluation.predictions import by_group, column_of
-from askwise.evaluation.report import Report, sentences
-from askwise.evaluation.rivals import Comparison
+from askwise.evaluation.report import Report, sentences, wording
+from askwise.evaluation.rivals import FEW_CASES, Comparison, on_curves
 from askwise.guarantees.check import check_guarantee
-from askwise.policy.options import STOPPING_RULES, Policy
-from askwise.schema.cases import Cases
+from askwise.policy.options import Policy, has_stopping_option
 from askwise.schema.images import ImageSchema
+from askwise.schema.table import as_frame
 from askwise.tasks.labelled import LabelledCases
 
 
@@ -32,46 +36,65 @@ def evaluate(
     rows: int | None = None,
     cv: int | None = None,
     case_id: Any = None,
+    against: Fitted | None = None,
+    real_cases: bool = False,
 ) -> Report:
-    """A budget or stopping rule in `options`, a calibrated policy or a protocol is the operating point.
-
-    Without one, the operating point is the cheapest setting that matches the best rival on these cases.
-    """
+    """The report is about the policy that `replay` would follow with `options`: the operating point."""
     policy = fitted.policy(options)
-    source = _source(fitted, options, policy)
-    is_table = not isinstance(fitted.schema, ImageSchema)
-    subgroups = None if by is None else column_of(by, labelled.data, is_table, "by")
-    ids = None if case_id is None else column_of(case_id, labelled.data, is_table, "case_id")
-    cases = HeldOut.of(fitted, labelled, rows, cv, ids)
-    scorer = Scorer.on(cases.labelled, fitted.task, policy, metric)
-    comparison = Comparison.of(cases, scorer, policy, pick=source == "picked")
-    policy = comparison.policy
-    outcome = comparison.outcome
+    if against is not None:
+        practice.check_comparable(fitted, against)
+    subgroups = _column(by, "by", fitted, labelled)
+    cases = HeldOut.of(fitted, labelled, rows, cv, _column(case_id, "case_id", fitted, labelled), against)
+    scorer = Scorer.on(
+        cases.labelled, fitted.task, policy, metric, usual=fitted.metric if fitted.stopping else None
+    )
+    if not fitted.advisor.model.is_protocol:
+        cases.record(
+            policy,
+            policy.budget if policy.has_zones and policy.budget < math.inf else cases.budget_cap(policy),
+        )
+    outcome = cases.checked_replay(policy)
+    in_force = options_in_force(fitted, options)
+    comparison = Comparison.of(cases, scorer, in_force, outcome)
+    files = files_among(options)
 
+    compared = None
+    if against is not None:
+        old_options = _options_of_old(against, policy, options)
+        old_cases = cases.for_model(against, labelled.data)
+        compared = practice.against(cases, scorer, outcome, old_cases, against.quiet_policy(old_options))
+        compared["options"] = options_in_force(against, old_options)
+    examples, strips = (
+        real_examples(cases, outcome, policy) if real_cases else (simulated_examples(cases, policy), [])
+    )
+    source = _source(fitted, options, policy)
     # A guarantee is about the model that was calibrated, and not about the models of the folds.
     certificate = None if policy.void or cv else fitted.certificate
-    worked_examples, strips = examples(cases, outcome, policy)
     facts = {
         "target": fitted.task.name,
         "method": fitted.settings["method"],
         "rows": len(cases),
-        "rows_given": cases.given,
+        "rows_given": len(labelled),
+        "rows_trained_on": cases.trained_on,
         "folds": cv and int(cv),
         "weighted": labelled.weights is not None,
         "grouped": labelled.groups is not None,
         "metrics": scorer.names,
         "rare_class": scorer.has_rare_class,
         "positive": [fitted.task.labels[number] for number in scorer.positives],
-        "operating_point": {"source": source, "options": _options(policy, options, fitted)}
-        | estimates(scorer(outcome.prediction, outcome.cost)),
+        "operating_point": {"source": source, "options": in_force | files}
+        | estimates(scorer.of_outcome(outcome)),
         "guarantee": certificate and certificate.sentence,
         "guarantee_check": certificate and check_guarantee(fitted, policy, outcome, cases.labelled),
+        "practice": practice.todays_practice(cases, scorer, outcome),
+        "against": compared,
         "saving": comparison.saving,
         "panel": comparison.panel(),
-        "curves": [
-            {"curve": point.curve, "value": point.value, "options": point.options} | estimates(point.scores)
-            for point in comparison.points
-        ],
+        "settings": _settings(comparison, files),
+        "cheaper_setting": _cheaper_setting(comparison, source, files),
+        "curves": [_described(point, files) for point in comparison.points],
+        "nothing": estimates(comparison.curves.buying_nothing()),
+        "budget_cap": comparison.curves.cap if comparison.curves.cap < math.inf else None,
         "targets": predictions.by_target(scorer, outcome),
         "confusion": predictions.confusion(cases, scorer, outcome.prediction),
         "predictive_values": predictions.predictive_values(scorer, outcome.prediction),
@@ -83,42 +106,100 @@ def evaluate(
         "rounds": behaviour.by_rounds(cases, scorer, policy, outcome),
         "audit": behaviour.audit(cases, policy, outcome),
         "flow": common_paths(cases, outcome, policy),
-        "examples": worked_examples,
-        "groups": None if subgroups is None else by_group(subgroups.iloc[cases.rows], outcome, scorer),
-        "incomplete": incomplete_history(outcome, cases, policy.catalog, scorer),
+        "examples": examples,
+        "real_cases": bool(real_cases),
+        "groups": None,
+        "incomplete": practice.incomplete_history(cases, scorer, outcome),
     }
+    if subgroups is not None:
+        facts["groups"] = predictions.by_group(cases, scorer, outcome, subgroups.iloc[cases.rows])
     words = {
         "headline": sentences.headline(facts),
         "summary": sentences.summary(facts),
-        "notes": sentences.notes(facts, cases, comparison),
+        "on_rivals": sentences.on_rivals(facts, fitted.layout.ordered),
+        "notes": sentences.notes(facts, cases, policy),
     }
-    return Report(words | facts, strips, partial(_flowchart, cases, replace(policy, audit=None)))
+    return Report(words | facts, strips)
+
+
+def _column(given: Any, argument: str, fitted: Fitted, labelled: LabelledCases) -> pd.Series | None:
+    """`given` is a column's name, one value for each case, or None."""
+    if given is None or np.ndim(given):
+        return None if given is None else pd.Series(given)
+    if isinstance(fitted.schema, ImageSchema):
+        raise AskwiseError(f"Images have no columns. From Python, give {argument}= one value for each image.")
+    frame = as_frame(labelled.data)
+    return frame[find_column(frame, given)]
 
 
 def _source(fitted: Fitted, options: Mapping[str, Any], policy: Policy) -> str:
-    """Where the operating point comes from: "given", "calibrated" or "picked"."""
+    """Where the operating point comes from: "given", "calibrated" or "fit"."""
     if fitted.certificate is not None:
         return "given" if policy.void else "calibrated"
-    has_rule = any(options.get(name) is not None for name in ("budget", *STOPPING_RULES))
-    return "given" if has_rule or fitted.advisor.model.is_protocol else "picked"
+    return "given" if has_stopping_option(options) or fitted.advisor.model.is_protocol else "fit"
 
 
-def _options(policy: Policy, given: Mapping[str, Any], fitted: Fitted) -> Record:
-    """The options of the operating point, without those that nobody set."""
-    defaults = Policy(fitted.layout.catalog).to_options()
-    return {
-        name: value
-        for name, value in policy.to_options().items()
-        if given.get(name) is not None or value != defaults.get(name)
+def options_in_force(fitted: Fitted, given: Mapping[str, Any]) -> Record:
+    """The options `given` as JSON types, with the aim that `fit` chose where that gives the same policy."""
+    policy = fitted.quiet_policy(given)
+    spelt = policy.to_options() | {"catalog": options_of_policy(fitted, policy).get("catalog")}
+    if given.get("budget") is not None:  # `mean_cost` may have put a budget of its own in the policy.
+        spelt["budget"] = float(given["budget"]) if given["budget"] < math.inf else None
+    options = {name: spelt[name] for name in given if given[name] is not None and spelt.get(name) is not None}
+    if has_stopping_option(options) or not fitted.default_options:
+        return options
+    if has_stopping_option(given):  # An infinite budget, which JSON cannot hold.
+        return options | {"min_gain": 0.0}
+    aimed = fitted.default_options | options
+    is_same = not policy.in_rounds and fitted.quiet_policy(aimed).rule == policy.rule
+    return aimed if is_same else options
+
+
+def files_among(options: Mapping[str, Any]) -> Record:
+    """The options that were given as files. A report names those, in place of what they hold."""
+    files = {name: options.get(name) for name in ("catalog", "graph")}
+    return {name: os.fspath(path) for name, path in files.items() if isinstance(path, str | os.PathLike)}
+
+
+def _options_of_old(old: Fitted, policy: Policy, options: Mapping[str, Any]) -> Record:
+    """The same options, unless the old model brings its own policy. It pays the same prices either way."""
+    names = {entry.name for entry in old.layout.catalog.entries}
+    shared = {
+        "catalog": {entry.name: entry.cost for entry in policy.catalog.entries if entry.name in names}
+        or None,
+        "unavailable": [name for name in policy.unavailable or () if name in names] or None,
+        "confirmed": [name for name in policy.confirmed or () if name in old.schema.names] or None,
     }
+    has_own_policy = old.certificate is not None or old.advisor.model.is_protocol
+    return shared if has_own_policy else {**options, **shared}
 
 
-def _flowchart(cases: HeldOut, policy: Policy) -> str | None:
-    """As SVG."""
-    from askwise.export import sketch
+def _described(point: Point, files: Record) -> Record:
+    options = {name: files.get(name, value) for name, value in point.options.items()}
+    return {"curve": point.curve, "value": point.value, "options": options} | estimates(point.scores)
 
-    if not cases.is_table:
+
+def _setting(point: Point, files: Record) -> Record:
+    """A row that a user can choose, with its options as `flags` and as `keywords`."""
+    row = _described(point, files)
+    pasted = {"flags": wording.flags(row["options"]), "keywords": wording.keywords(row["options"])}
+    return row | pasted | {"incomplete": point.incomplete}
+
+
+def _settings(comparison: Comparison, files: Record) -> list[Record]:
+    """The operating point and the rest of the model's main curve, from the cheapest."""
+    ours = comparison.ours
+    main = next(points for curve in OWN if (points := on_curves(comparison.points, [curve])))
+    others = [point for point in main if estimates(point.scores) != estimates(ours.scores)]
+    return [
+        _setting(point, files) | {"curve": main[0].curve, "operating_point": point is ours}
+        for point in sorted([ours, *others], key=lambda point: point.cost)
+    ]
+
+
+def _cheaper_setting(comparison: Comparison, source: str, files: Record) -> Record | None:
+    """One that is as good as the user's own for clearly less. None of them could replace a guarantee."""
+    if source != "given" or comparison.saving["independent"] < FEW_CASES:
         return None
-    table = Cases(cases.cells, cases.answered)
-    chart = sketch(cases.fitted, replace(cases.labelled, data=table), policy)
-    return None if chart is None else chart.svg
+    better = comparison.cheaper_setting()
+    return None if better is None else _setting(better, files)

@@ -1,107 +1,121 @@
-"""A few cases, step by step."""
+"""A few cases, step by step. They are simulated, unless the user asks for real ones."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from askwise._output.results import prediction_fields
-from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.arrays import Floats, Record
 from askwise.evaluation.held_out import HeldOut
-from askwise.guarantees.sample import mistakes
-from askwise.guarantees.sweep import Trajectories
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
-from askwise.policy.step import STOPS
+from askwise.policy.stops import STOPS
+from askwise.policy.thresholds import decide
 from askwise.schema.cases import Cases
 from askwise.schema.images import OVERVIEW, ImageSchema
-from askwise.tasks import Task
 
+_SIMULATED = 15
 _BY_BILL = {"A typical case": 0.5, "A cheap case": 0.1, "A costly case": 0.9}
 """The quantile of the bills at which each example is taken."""
 
 
-def examples(cases: HeldOut, outcome: Outcome, policy: Policy) -> tuple[list[Record], list[bytes]]:
-    """The cases, and for images a PNG of each. They are chosen by their bills, and one for its error."""
+def simulated_examples(cases: HeldOut, policy: Policy) -> list[Record]:
+    """Cases that the model's simulator draws, which have no outcome. Images cannot be simulated."""
+    fitted = cases.fitted
+    if fitted.advisor.simulator is None:
+        return []
+    values = fitted.advisor.simulator.draw(np.full_like(cases.cells[:1], np.nan), _SIMULATED)[0]
+    simulated = HeldOut.unlabelled(fitted, Cases(values, ~np.isnan(values)))
+    policy = replace(policy, audit=None)
+    outcome = simulated.replay(policy)
+    return [
+        {"title": title, "case": None, "truth": None} | _worked(simulated, number, outcome, policy)
+        for number, title in _by_bill(outcome).items()
+    ]
+
+
+def real_examples(cases: HeldOut, outcome: Outcome, policy: Policy) -> tuple[list[Record], list[bytes]]:
+    """The cases, and for images a PNG of each. `case` counts the rows that the user gave, from 1."""
+    task = cases.fitted.task
     records = []
     pictures = []
-    for number, title in _chosen(cases, outcome, policy).items():
-        case, states = cases.one_case(number, replace(policy, audit=None))
-        path = outcome.path[number][outcome.path[number] >= 0]
-        truth = _in_users_terms(cases.truth[number], cases.fitted.task)
-        records.append(
-            {
-                "title": title,
-                "case": int(cases.labelled.rows[number]) + 1,
-                "truth": truth,
-                "stop": STOPS[outcome.stop[number]],
-                "not_recorded": [
-                    policy.catalog.names[item] for item in np.flatnonzero(outcome.missed[number])
-                ],
-                "steps": _steps(cases, case, path, states, policy),
-            }
-        )
+    for number, title in (_by_bill(outcome) | _gone_wrong(cases, outcome, policy)).items():
+        truth = task.result_fields(outcome.prediction[[number]], cases.truth[[number]])["prediction"]
+        identity = {"title": title, "case": int(cases.labelled.rows[number]) + 1, "truth": truth}
+        records.append(identity | _worked(cases, number, outcome, policy))
         if not cases.is_table:
-            pictures.append(_picture(cases, case, path, states.prediction[0], truth))
+            pictures.append(_picture(cases, number, outcome, policy, truth))
     return records, pictures
 
 
-def _chosen(cases: HeldOut, outcome: Outcome, policy: Policy) -> dict[int, str]:
+def _by_bill(outcome: Outcome) -> dict[int, str]:
     """Each example's title, by its number. Audited cases do not show the policy, so they are left out."""
-    task = cases.fitted.task
     by_bill = np.argsort(outcome.cost, kind="stable")
     by_bill = by_bill[~outcome.audited[by_bill]]
-    if not len(by_bill):
-        return {}
     chosen: dict[int, str] = {}
-    for title, quantile in _BY_BILL.items():
+    for title, quantile in _BY_BILL.items() if len(by_bill) else ():
         number = int(by_bill[round(quantile * (len(by_bill) - 1))])
         if outcome.cost[number] not in outcome.cost[list(chosen)]:
             chosen[number] = title
-    if task.is_numeric:
-        loss = task.loss(outcome.prediction, cases.truth)
-        return chosen | {int(by_bill[loss[by_bill].argmax()]): "The largest error"}
-    is_wrong = np.asarray(mistakes(outcome.prediction, cases.truth, task, policy).any(axis=1))
-    wrong = by_bill[is_wrong[by_bill]]
-    if len(wrong):
-        chosen[int(wrong[len(wrong) // 2])] = "A mistake"
     return chosen
 
 
-def _in_users_terms(truth: Any, task: Task) -> object:
-    if task.is_several:
-        return {part.name: _in_users_terms(own, part) for part, own in zip(task.parts, truth, strict=True)}
-    return round(float(task.decode(truth)), 9) if task.is_numeric else task.labels[truth]
-
-
-def _steps(cases: HeldOut, case: Cases, path: Ints, states: Trajectories, policy: Policy) -> list[Record]:
-    """The first entry is the prediction before anything is known."""
-    schema = cases.fitted.schema
+def _gone_wrong(cases: HeldOut, outcome: Outcome, policy: Policy) -> dict[int, str]:
+    """Of the cases whose prediction is not the truth, the one with the greatest loss."""
     task = cases.fitted.task
-    items = [None, *(policy.catalog.items[item] for item in path)]
+    is_right = np.isclose(decide(outcome.prediction, policy, task), cases.truth, atol=1e-6)
+    wrong = np.flatnonzero(~is_right.reshape(len(cases), -1).all(axis=1) & ~outcome.audited)
+    if not len(wrong):
+        return {}
+    return {
+        int(wrong[task.loss(outcome.prediction[wrong], cases.truth[wrong]).argmax()]): "The worst mistake"
+    }
+
+
+def _states(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) -> tuple[Cases, Floats, Floats]:
+    """A case, and its prediction and bill at the start and after each item. A round's items come together."""
+    case, paths = cases.one_case(number, policy)
+    bills = paths.spent[0]
+    came_empty = outcome.missed[number, paths.item[0, :-1]] & (np.diff(bills) == 0)
+    after_turn = np.flatnonzero(~came_empty) + 1
+    turn = np.unique(outcome.turn[number][outcome.path[number] >= 0], return_inverse=True)[1]
+    states = np.r_[0, np.take(after_turn, turn, mode="clip")] if len(turn) else [0]
+    return case, paths.prediction[0, states], bills[states]
+
+
+def _worked(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) -> Record:
+    """The first of the `steps` is the prediction before anything is known."""
+    schema = cases.fitted.schema
+    catalog = policy.catalog
+    case, predictions, bills = _states(cases, number, outcome, policy)
+    held_up = bool(outcome.far[number].any())
     steps = []
-    for item, spent, prediction in zip(items, states.spent[0], states.prediction[0], strict=True):
-        columns = item.columns if item and cases.is_table else ()
-        fields = prediction_fields(prediction[None], task, policy)
-        proba = fields.pop("proba", None)
-        if proba and not task.is_several:
-            fields["probability"] = proba[fields["prediction"]]
+    for item, spent, prediction in zip([None, *outcome.path[number]], bills, predictions, strict=False):
+        columns = catalog.items[item].columns if item is not None and cases.is_table else ()
         answers = {schema.names[column]: schema.spell(column, case.values[0, column]) for column in columns}
-        steps.append({"item": item and item.name, "answers": answers, "spent": float(spent)} | fields)
-    return steps
+        steps.append(
+            {"item": None if item is None else catalog.names[item], "answers": answers, "spent": float(spent)}
+            | prediction_fields(prediction[None], cases.fitted.task, policy, held_up)
+        )
+    return {
+        "stop": STOPS[outcome.stop[number]],
+        "not_recorded": [catalog.names[item] for item in np.flatnonzero(outcome.missed[number])],
+        "steps": steps,
+    }
 
 
-def _picture(cases: HeldOut, case: Cases, path: Ints, predictions: Floats, truth: object) -> bytes:
+def _picture(cases: HeldOut, number: int, outcome: Outcome, policy: Policy, truth: object) -> bytes:
     """With several targets, the picture follows the first."""
     from askwise.evaluation.report.strips import strip
 
     schema = cases.fitted.schema
     assert isinstance(schema, ImageSchema)
     task = cases.fitted.task.parts[0]
-    names = [cases.fitted.layout.catalog.names[item] for item in path]
+    case, predictions, _ = _states(cases, number, outcome, policy)
+    names = [policy.catalog.names[item] for item in outcome.path[number] if item >= 0]
     boxes = [schema.box(name) for name in names if name != OVERVIEW]
     shown = predictions[len(names) - len(boxes) :, : task.width]
-    if task.is_numeric:
+    if not task.labels:
         shown = np.c_[task.decode(task.decide(shown)), task.std(shown)]
     truth = truth[task.name] if isinstance(truth, dict) else truth
     return strip(schema.picture(case.values[0]), boxes, shown, task.labels or None, truth)

@@ -1,29 +1,39 @@
 """The labelled cases that a report is made from, and the models that did not see them."""
 
+import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from askwise._fit.training import refit
 from askwise._store.fitted import Fitted
+from askwise._store.overlap import hashes_of_rows
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise._utils.progress import track
-from askwise.errors import AskwiseError
-from askwise.guarantees.sweep import Trajectories
+from askwise.errors import AskwiseError, AskwiseWarning
 from askwise.policy.options import Policy
+from askwise.policy.paths import Paths
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.state import is_audited
 from askwise.policy.step import Advisor
+from askwise.policy.stops import CHECK
+from askwise.policy.table_checks import far_counts, refuse_lacking, refuse_mostly_far
 from askwise.schema.cases import Cases
 from askwise.schema.images import NUMBERS_IN_MEMORY, ImageSchema
 from askwise.tasks.labelled import LabelledCases, take
 
-# A model with the cases that it has not seen: a test set, or one fold of a cross-validation.
+FEWEST_PEOPLE = 5
+"""A report is made to be passed around, so it describes no smaller set of people than this."""
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 300
+_NARROW = 64
+"""With more items than this, sweeps go no further than the horizon."""
 
 
 @dataclass(frozen=True)
@@ -75,18 +85,20 @@ def cross_validation(fitted: Fitted, cases: LabelledCases, rows: Ints, count: in
     return folds, np.concatenate(order)
 
 
-# The labelled cases that a report is made from, and the models that did not see them.
-
-_MOST_ROWS = 20_000
-_FEWEST_ROWS = 300
-_NARROW = 64
-"""With more items than this, sweeps go no further than the horizon."""
-
-
-def depth_of(fitted: Fitted) -> int:
+def _depth(fitted: Fitted) -> int:
     """About how many items the sweeps let a case buy."""
     items = len(fitted.layout.catalog)
     return fitted.layout.horizon if items > _NARROW or fitted.advisor.model.is_slow else items
+
+
+class Ending(NamedTuple):
+    """The part of an `Outcome` that a point of a curve needs."""
+
+    prediction: Floats
+    cost: Floats
+    held_up: Bools
+    """The cases that end with `check`. It is worked out only where there are zones."""
+    incomplete: Bools
 
 
 @dataclass(frozen=True)
@@ -100,11 +112,14 @@ class HeldOut:
     """Each case's position among the labelled cases that were given."""
     labelled: LabelledCases
     """Their outcomes, weights and groups. The folds hold their data."""
-    given: int
-    """How many cases the user gave. If sweeps over them all would take long, these are a random sample."""
     ids: Any
     """(cases,): the ids that decide the audit. Without ids from the user, the labels of the rows."""
-    has_own_ids: bool
+    has_own_ids: bool = False
+    trained_on: int = 0
+    """How many cases were left out, because a model was fitted on them or on their neighbours."""
+
+    _records: dict[tuple[str | None, float], list[Paths]] = field(default_factory=dict, init=False)
+    """The paths of each fold that have been recorded, by baseline and budget."""
 
     @classmethod
     def of(
@@ -114,22 +129,41 @@ class HeldOut:
         most: int | None,
         cv: int | None,
         ids: Any,
+        against: Fitted | None,
     ) -> "HeldOut":
+        """If sweeps over all the cases would take long, these are a random sample."""
         _check_count("rows", most, least=1)
         _check_count("cv", cv, least=2)
         data = cases.data
-        rows: Ints = np.sort(
-            np.random.default_rng(0).permutation(len(cases))[: most or affordable_rows(fitted)]
-        )
+        most = most or affordable_rows(fitted)
+        # Training rows are recognised only in numbers, so more may be read than are used.
+        read = sample_of(np.arange(len(cases)), max(most, affordable_rows(fitted)))
+        table = data if len(read) == len(cases) else take(data, read)
+        is_new = np.ones(len(read), bool)
+        if against is not None:
+            is_new &= _new_rows(Fold(against, _source(against, table)), "The model to compare with", "")
         if cv is None:
-            folds = [Fold(fitted, _source(fitted, data if len(rows) == len(cases) else take(data, rows)))]
+            fold = Fold(fitted, _source(fitted, table))
+            is_new &= _new_rows(fold, "This model", " Or cross-validate with cv=5 (--cv 5).")
+            kept = sample_of(np.flatnonzero(is_new), most)
+            folds = [fold if len(kept) == len(read) else Fold(fitted, take(fold.source, kept))]
+            rows = read[kept]
         else:
-            folds, rows = cross_validation(fitted, cases, rows, cv)
+            folds, rows = cross_validation(fitted, cases, sample_of(read[is_new], most), cv)
         labels_of_rows = data.index if isinstance(data, pd.DataFrame) else range(len(cases))
         all_ids = np.array(list(labels_of_rows if ids is None else ids), dtype=object)
-        return cls(
-            fitted, folds, rows, replace(cases, data=None)[rows], len(cases), all_ids[rows], ids is not None
-        )
+        labelled = replace(cases, data=None)[rows]
+        return cls(fitted, folds, rows, labelled, all_ids[rows], ids is not None, int((~is_new).sum()))
+
+    @classmethod
+    def unlabelled(cls, fitted: Fitted, cases: Cases) -> "HeldOut":
+        rows = np.arange(len(cases))
+        return cls(fitted, [Fold(fitted, cases)], rows, LabelledCases(None, None, rows), rows)
+
+    def for_model(self, other: Fitted, data: Any) -> "HeldOut":
+        """The same cases as another model reads them. `data` is what the user gave."""
+        with warnings.catch_warnings(action="ignore", category=AskwiseWarning):  # It has been read before.
+            return replace(self, fitted=other, folds=[Fold(other, _source(other, take(data, self.rows)))])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -138,10 +172,10 @@ class HeldOut:
     def truth(self) -> Any:
         return self.labelled.target
 
-    @property
-    def independent(self) -> int:
-        """The number of groups, or without groups that of the cases."""
-        return self.labelled.independent_count
+    def people(self, rows: Ints | Bools | slice = slice(None)) -> int:
+        """The number of groups among these cases, or without groups that of the cases."""
+        groups = self.labelled.groups
+        return len(self.rows[rows] if groups is None else np.unique(groups[rows]))
 
     def subset(self, kept: Bools) -> "HeldOut":
         folds = [
@@ -197,29 +231,75 @@ class HeldOut:
             return np.ones((len(self), len(catalog)), bool)
         return catalog.conditions.hold(self.cells)
 
-    def replay(self, policy: Policy, baseline: str | None = None) -> Outcome:
-        parts = [
-            replay(fold.advisor(baseline), fold.batches(baseline), policy, **self._identities(span, policy))
+    def budget_cap(self, policy: Policy) -> float:
+        """The budget that keeps the sweeps of a wide table or a slow method short. Otherwise infinity."""
+        catalog = policy.catalog
+        cap = float(f"{_depth(self.fitted) * catalog.typical_cost:.2g}")
+        is_capped = _depth(self.fitted) < len(catalog) and cap < catalog.bill(~policy.closed)[0]
+        return cap if is_capped else math.inf
+
+    def checked_replay(self, policy: Policy) -> Outcome:
+        """As `replay`, unless the table has a column that is mostly far, or lacks one that is asked for."""
+        if not self.is_table:
+            return self.replay(policy)
+        refuse_mostly_far(far_counts(Cases(self.cells, self.answered), policy), self.fitted.schema)
+        outcome = self.replay(policy)
+        refuse_lacking(self.folds[0].source.lacking, policy, outcome)
+        return outcome
+
+    def record(self, policy: Policy, budget: float, baseline: str | None = None) -> list[Paths] | None:
+        """The paths under `budget` and no other rule, made once. None if `policy` cannot be read off them."""
+        if policy.in_rounds or policy.error_costs is not None:
+            return None
+        if (baseline, budget) not in self._records:
+            self._records[baseline, budget] = self.paths(
+                replace(policy.without_rules(), budget=budget), baseline
+            )
+        return self._records[baseline, budget]
+
+    def paths(self, policy: Policy, baseline: str | None = None) -> list[Paths]:
+        """Those of each fold."""
+        return [
+            Paths.of(fold.advisor(baseline), fold.batches(baseline), policy, **self._identities(span, policy))
             for fold, span in self._spans()
         ]
+
+    def replay(self, policy: Policy, baseline: str | None = None) -> Outcome:
+        """As much as can be is read off paths that have been recorded."""
+        budgets = [budget for name, budget in self._records if name == baseline and budget >= policy.budget]
+        record = self._records[baseline, min(budgets)] if budgets else None
+        parts = []
+        for number, (fold, span) in enumerate(self._spans()):
+            run = replay if record is None else record[number].outcome
+            parts.append(
+                run(fold.advisor(baseline), fold.batches(baseline), policy, **self._identities(span, policy))
+            )
         return Outcome.joined(parts)
 
-    def paths(self, policy: Policy, baseline: str | None = None) -> Trajectories:
-        parts = [
-            Trajectories.of(
-                fold.advisor(baseline), fold.batches(baseline), policy, **self._identities(span, policy)
-            )
-            for fold, span in self._spans()
-        ]
-        return Trajectories.joined(parts)
+    def ending(self, policy: Policy, baseline: str | None, record: list[Paths] | None) -> Ending:
+        """Where `record` covers the policy, this takes only a few array operations."""
+        if record is None or not record[0].covers(policy):
+            outcome = self.replay(policy, baseline)
+            return Ending(outcome.prediction, outcome.cost, outcome.stop == CHECK, outcome.incomplete)
+        parts = []
+        for paths, (_, span) in zip(record, self._spans(), strict=True):
+            ends = paths.ends(policy)
+            held_up = np.zeros(len(paths), bool)
+            if policy.has_zones and self.is_table:
+                is_far = policy.catalog.touched(policy.far(self.cells[span]))
+                is_taken = np.arange(paths.item.shape[1]) < ends[:, None]
+                held_up |= (np.take_along_axis(is_far, paths.item, axis=1) & is_taken).any(axis=1)
+            incomplete = paths.incomplete[np.arange(len(paths)), ends]
+            parts.append((paths.after(ends), paths.bills(ends), held_up, incomplete))
+        return Ending(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def one_case(self, number: int, policy: Policy) -> tuple[Cases, Trajectories]:
+    def one_case(self, number: int, policy: Policy) -> tuple[Cases, Paths]:
         """A case, and the path that `replay` gave it."""
         fold, span = next((fold, span) for fold, span in self._spans() if number < span.stop)
         position = number - span.start
         (case,) = Fold(fold.fitted, fold.source[position : position + 1]).batches()
         identity = self._identities(slice(number, number + 1), policy)
-        return case, Trajectories.of(fold.fitted.advisor, [case], policy, **identity)
+        return case, Paths.of(fold.fitted.advisor, [case], policy, **identity)
 
     def _identities(self, span: slice, policy: Policy) -> Record:
         """The arguments of `replay` that give these cases their seeds and their place in the audit."""
@@ -254,6 +334,25 @@ def _check_count(name: str, value: Any, least: int) -> None:
         raise AskwiseError(f"{name} must be a whole number, {least} or more, not {value!r:.40}.", (name,))
 
 
+def sample_of(rows: Ints, most: int) -> Ints:
+    """At most that many of `rows`, in their order. The sample is the same each time."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
+def _new_rows(fold: Fold, subject: str, remedy: str) -> Bools:
+    """The cases that the model was not fitted on, as far as they can be told apart."""
+    hashes = hashes_of_rows(batch.values for batch in fold.batches())
+    is_new = np.ones(len(fold), bool)
+    for sketch in fold.fitted.seen_rows:
+        is_new &= sketch.new_rows(hashes)
+    if not is_new.any():
+        raise AskwiseError(
+            f"{subject} was fitted on many of these cases, so it would look better than it is. "
+            f"Give only cases that it has not seen.{remedy}"
+        )
+    return is_new
+
+
 def _source(fitted: Fitted, data: Any) -> Any:
     schema = fitted.schema
     if (
@@ -266,7 +365,7 @@ def _source(fitted: Fitted, data: Any) -> Any:
 
 def affordable_rows(fitted: Fitted) -> int:
     """Limits the number of items scored in one replay, and the memory that its paths take."""
-    depth = depth_of(fitted)
+    depth = _depth(fitted)
     scores = 100_000 if fitted.advisor.model.is_slow else 150_000_000
     by_time = scores // (len(fitted.layout.catalog) * depth)
     by_memory = NUMBERS_IN_MEMORY // 4 // (depth * fitted.task.width)

@@ -1,22 +1,29 @@
 """Measures of quality, on the cases as they are and on bootstrap resamples of them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from askwise._utils.arrays import Bools, Floats, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.errors import AskwiseError, listing
 from askwise.policy.options import Policy
-from askwise.policy.thresholds import decide
+from askwise.policy.replay import Outcome
+from askwise.policy.stops import CHECK
+from askwise.policy.thresholds import HIGH, LOW, ZONES, decide, zones
 from askwise.tasks import Task
+from askwise.tasks.classes import has_rare_class
 from askwise.tasks.labelled import LabelledCases
 
 RESAMPLES = 500
 LEVEL = 0.95
-_RARE = 0.4
-"""A class is rare below this part of an equal share: 20% of the cases, where there are two classes."""
+_EXACT = 6
+"""The decimals of a standardised error that count. Beyond them, an exact score shows only rounding."""
+NO_ZONE = len(ZONES)
+"""Stands for the zone of a case that ends with `check`."""
+ZONE_METRICS = ["decided", "positives_low", "negatives_high"]
 
 Scores = dict[str, Floats]
 """For the cost and each metric, (1 + RESAMPLES,): on the cases themselves, then on each resample."""
@@ -38,11 +45,17 @@ METRICS = {
     "false_alarms": Metric("false alarms", -1, ".1%"),
     "ppv": Metric("positive predictive value", 1, ".1%"),
     "npv": Metric("negative predictive value", 1, ".1%"),
+    "decided": Metric("share decided", 1, ".1%"),
+    "positives_low": Metric("positives ruled out", -1, ".1%"),
+    "negatives_high": Metric("negatives ruled in", -1, ".1%"),
     "mistakes": Metric("cost of mistakes", -1),
+    "total": Metric("tests and mistakes", -1),
     "rmse": Metric("RMSE", -1),
     "mae": Metric("MAE", -1),
     "relative_rmse": Metric("RMSE over SD", -1),
 }
+_ONE_SIDED = ("sensitivity", "false_alarms", "positives_low", "negatives_high")
+"""Giving every case the same answer would win by these."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ class Scorer:
     truth: Any
     task: Task
     policy: Policy
+    """It turns a prediction into a class and a zone."""
     weights: Floats
     """(cases, 1 + RESAMPLES): each case's weight as it is given, and then in each resample."""
     names: list[str]
@@ -59,6 +73,8 @@ class Scorer:
     positives: list[int]
     """The classes that sensitivity and false alarms are about."""
     has_rare_class: bool = False
+    decisions: Any = None
+    """The classes that were named, where that was not by the rule of `policy`."""
 
     @classmethod
     def on(
@@ -68,22 +84,24 @@ class Scorer:
         policy: Policy,
         metric: str | None,
         resamples: int = RESAMPLES,
+        usual: str | None = None,
     ) -> "Scorer":
-        if task.is_numeric:
-            names = ["relative_rmse"] if task.is_several else ["rmse", "mae"]
-        else:
-            names = ["accuracy"]
+        """Without `metric`, the model's `usual` one leads, unless the policy or the cases rule that out."""
+        own = _metrics_of(task.parts[0])
+        names = own[-1:] if task.is_several else own[:2]
         scorer = cls(cases.target, task, policy, _resamples(cases, resamples), names, positives=[])
-        if not task.is_numeric and not task.is_several:
-            scorer = scorer._with_class_metrics()
+        if task.labels:
+            scorer = scorer._with_class_metrics(needs_auroc=(metric or usual) == "auroc")
+        has_own_aim = policy.has_zones or policy.error_costs is not None or policy.cutoffs.flagged is not None
+        if metric is None and usual in scorer.names and not has_own_aim:
+            metric = usual
         return scorer if metric is None else scorer._compared_by(metric)
 
-    def _with_class_metrics(self) -> "Scorer":
+    def _with_class_metrics(self, needs_auroc: bool) -> "Scorer":
         classes = self.task.class_count
         totals = np.bincount(self.truth, self.weights[:, 0], classes)
         present = totals[totals > 0]
-        has_majority = 2 * present.max() > present.sum()
-        is_rare = bool(has_majority and present.min() < _RARE * present.mean())
+        is_rare = has_rare_class(totals.astype(float))
         flagged = self.policy.cutoffs.flagged
         named = self.policy.positive_class if flagged is None else flagged
         names = ["accuracy"]
@@ -93,15 +111,19 @@ class Scorer:
             positives = [number for number in range(classes) if number != usual] if named is None else [named]
             by_class = ["auroc", "sensitivity", "false_alarms"]
             names = [*by_class, "accuracy"] if is_rare or flagged is not None else ["accuracy", *by_class]
+        elif len(present) > 1 and needs_auroc:
+            names = ["accuracy", "auroc"]
+        if self.policy.has_zones and len(present) > 1:
+            names = [*ZONE_METRICS, *names]
         if self.policy.error_costs is not None:
-            names = ["mistakes", *names]
+            names = ["mistakes", "total", *names]
         return replace(self, names=names, positives=positives, has_rare_class=is_rare)
 
     def _compared_by(self, metric: str) -> "Scorer":
         if metric not in self.names:
             hint = f"Choose from {listing(self.names)}."
             raise AskwiseError(f"There is no metric {metric!r:.40} for these cases. {hint}", ("metric",))
-        if metric in ("sensitivity", "false_alarms"):
+        if metric in _ONE_SIDED:
             raise AskwiseError(
                 f"Policies cannot be compared by {metric} alone, since giving every case the same answer "
                 "would win. Use 'auroc', or give error_costs.",
@@ -116,15 +138,26 @@ class Scorer:
 
     def by_target(self) -> list["Scorer"]:
         """For each target, a scorer of its own block of the prediction."""
-        names = ["rmse", "mae", "relative_rmse"] if self.task.is_numeric else ["accuracy"]
         pairs = zip(self.task.parts, self.task.split_target(self.truth), strict=True)
-        return [replace(self, task=part, truth=truth, names=names) for part, truth in pairs]
+        return [
+            replace(self, task=part, truth=truth, names=_metrics_of(part), decisions=None)
+            for part, truth in pairs
+        ]
 
-    def __call__(self, prediction: Floats, cost: Floats) -> Scores:
-        """NaN where a metric has no cases to go by."""
+    def of_outcome(self, outcome: Outcome) -> Scores:
+        return self(outcome.prediction, outcome.cost, outcome.stop == CHECK)
+
+    def __call__(self, prediction: Floats, cost: Floats, held_up: Bools | bool = False) -> Scores:
+        """NaN where a metric has no cases to go by. Cases that are `held_up` by a far value have no zone."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            quality = self._quality(prediction)
-        return {"cost": self.mean(cost).round(10)} | {name: quality[name] for name in self.names}
+            scores = {"cost": self.mean(cost).round(10)} | self._quality(prediction, held_up)
+        if "mistakes" in scores:
+            scores["total"] = scores["cost"] + scores["mistakes"]
+        return {name: scores[name] for name in ("cost", *self.names)}
+
+    def quality(self, scores: Scores) -> Floats:
+        """The first metric, with the sign that makes more of it better."""
+        return METRICS[self.names[0]].sign * scores[self.names[0]]
 
     def mean(self, values: Floats | Bools, among: Bools | None = None) -> Floats:
         """(1 + RESAMPLES,): the weighted mean over all cases, or over those `among`."""
@@ -132,37 +165,53 @@ class Scorer:
         total, count = np.vstack([values * among, among], dtype=float) @ self.weights
         return np.divide(total, count, out=np.full(len(total), np.nan), where=count > 0)
 
-    def _quality(self, prediction: Floats) -> Scores:
+    def _quality(self, prediction: Floats, held_up: Bools | bool = False) -> Scores:
         if self.task.is_several:
             pairs = zip(self.by_target(), self.task.split(prediction), strict=True)
             name = self.names[0]
             each = [scorer._quality(block)[name] for scorer, block in pairs]
             return {name: np.average(each, axis=0, weights=self.task.weights)}
-        return self._of_numbers(prediction) if self.task.is_numeric else self._of_classes(prediction)
+        return self._of_classes(prediction, held_up) if self.task.labels else self._of_numbers(prediction)
 
     def _of_numbers(self, prediction: Floats) -> Scores:
-        error = self.task.decide(prediction) - self.truth
+        error = np.abs(self.task.decide(prediction) - self.truth)
+        error[error < 10.0**-_EXACT] = 0
         rmse = np.sqrt(self.mean(error**2))
-        return {
-            "relative_rmse": rmse,
-            "rmse": rmse * self.task.scale,
-            "mae": self.mean(np.abs(error)) * self.task.scale,
-        }
+        scale = self.task.scale
+        return {"relative_rmse": rmse, "rmse": rmse * scale, "mae": self.mean(error) * scale}
 
-    def _of_classes(self, proba: Floats) -> Scores:
-        predicted = decide(proba, self.policy)
+    def _of_classes(self, proba: Floats, held_up: Bools | bool) -> Scores:
+        policy = self.policy
+        predicted = decide(proba, policy, self.task) if self.decisions is None else self.decisions
         scores = {"accuracy": self.mean(predicted == self.truth)}
-        if self.policy.error_costs is not None:
-            scores["mistakes"] = self.mean(self.policy.error_costs[self.truth, predicted])
+        if policy.error_costs is not None:
+            scores["mistakes"] = self.mean(policy.error_costs[self.truth, predicted])
         if self.positives:
             is_positive = np.isin(self.truth, self.positives)
             flagged = np.isin(predicted, self.positives)
             scores["sensitivity"] = self.mean(flagged, among=is_positive)
             scores["false_alarms"] = self.mean(flagged, among=~is_positive)
+        if "auroc" in self.names:
             ranked = self.positives if self.task.class_count == 2 else np.unique(self.truth)
             areas = np.array([auroc(proba[:, n], self.truth == n, self.weights) for n in ranked])
             scores["auroc"] = np.nansum(areas, axis=0) / np.isfinite(areas).sum(axis=0)
+        if policy.has_zones:
+            zone = zones_of(proba, policy, held_up)
+            is_positive = self.truth == policy.positive_class
+            scores["decided"] = self.mean((zone == LOW) | (zone == HIGH))
+            scores["positives_low"] = self.mean(zone == LOW, among=is_positive)
+            scores["negatives_high"] = self.mean(zone == HIGH, among=~is_positive)
         return scores
+
+
+def _metrics_of(target: Task) -> list[str]:
+    """Those of a single target. The last can be averaged over several."""
+    return ["accuracy"] if target.labels else ["rmse", "mae", "relative_rmse"]
+
+
+def zones_of(proba: Floats, policy: Policy, held_up: Bools | bool) -> Ints:
+    """Positions in `ZONES`, or `NO_ZONE`."""
+    return np.where(held_up, NO_ZONE, zones(proba, policy))
 
 
 def auroc(score: Floats, positive: Bools, weights: Floats) -> Floats:
@@ -194,11 +243,10 @@ def _resamples(cases: LabelledCases, resamples: int) -> Floats:
 
 def estimate(name: str, values: Floats) -> Record:
     """`name`, and the ends of its percentile interval as `name_low` and `name_high`. None if unknown."""
-    resampled = values[1:][~np.isnan(values[1:])]
-    tail = (1 - LEVEL) / 2
-    ends = np.quantile(resampled, [tail, 1 - tail], method="nearest") if len(resampled) else (np.nan, np.nan)
-    figures = {name: values[0], f"{name}_low": ends[0], f"{name}_high": ends[1]}
-    return {key: float(value) if np.isfinite(value) else None for key, value in figures.items()}
+    resampled = np.sort(values[1:][~np.isnan(values[1:])]).tolist() or [math.nan]
+    tail = round((1 - LEVEL) / 2 * (len(resampled) - 1))
+    figures = {name: float(values[0]), f"{name}_low": resampled[tail], f"{name}_high": resampled[-1 - tail]}
+    return {key: value if math.isfinite(value) else None for key, value in figures.items()}
 
 
 def estimates(scores: Scores) -> Record:

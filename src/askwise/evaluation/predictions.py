@@ -1,87 +1,26 @@
-"""What the predictions were worth: calibration, the confusion matrix, predictive values and risk zones."""
+"""What the predictions were worth: their calibration and mistakes, and by zone, target and subgroup."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.text import amount
 from askwise.data import spelling
-from askwise.data.tables import find_column
-from askwise.errors import AskwiseError
-from askwise.evaluation.held_out import HeldOut
-from askwise.evaluation.metrics import Scorer, estimate, estimates
+from askwise.evaluation.held_out import FEWEST_PEOPLE, HeldOut
+from askwise.evaluation.metrics import NO_ZONE, Scorer, estimate, estimates, zones_of
 from askwise.policy.replay import Outcome
-from askwise.policy.thresholds import ZONES, decide, zones
-from askwise.schema.table import as_frame
-
-# Cost and quality by subgroup.
-
-_MOST_GROUPS = 12
-
-
-def column_of(by: Any, data: Any, is_table: bool, argument: str) -> pd.Series:
-    """`by` is a column's name, or one value for each case."""
-    if np.ndim(by):
-        return pd.Series(by)
-    if not is_table:
-        raise AskwiseError(f"Images have no columns. From Python, give {argument}= one value for each image.")
-    frame = as_frame(data)
-    return frame[find_column(frame, by)]
-
-
-def by_group(cells: pd.Series, outcome: Outcome, scorer: Scorer) -> Record:
-    codes, names = _groups(cells)
-    rows = [
-        {"group": name, "cases": int(members.sum())}
-        | estimates(scorer.of(members)(outcome.prediction[members], outcome.cost[members]))
-        for code, name in enumerate(names)
-        if (members := codes == code).any()
-    ]
-    return {"by": "group" if cells.name is None else str(cells.name), "rows": rows}
-
-
-def _groups(cells: pd.Series) -> tuple[Ints, list[str]]:
-    """Each case's subgroup, and the names of the subgroups. The last is for empty cells."""
-    text = cells.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
-    empty = text.map(spelling.fold).isin(spelling.BLANKS).to_numpy()
-    numbers = pd.to_numeric(text[~empty], errors="coerce").to_numpy(float)
-    filled, names = _by_number(numbers) if np.isfinite(numbers).all() else _by_name(text[~empty])
-    codes = np.full(len(cells), len(names))
-    codes[~empty] = filled
-    return codes, [*names, "(empty)"]
-
-
-def _by_number(numbers: Floats) -> tuple[Ints, list[str]]:
-    """Many different numbers go by quartile."""
-    keys: Floats | Ints = numbers
-    if len(np.unique(numbers)) > _MOST_GROUPS:
-        keys = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), numbers)
-    distinct, codes = np.unique(keys, return_inverse=True)
-    return codes, [_span(numbers[keys == key]) for key in distinct]
-
-
-def _by_name(text: pd.Series) -> tuple[Ints, list[str]]:
-    """Of many names, the rarer are pooled."""
-    commonest = text.value_counts().index
-    names = sorted(commonest if len(commonest) <= _MOST_GROUPS else commonest[: _MOST_GROUPS - 1])
-    codes = pd.Index(names).get_indexer(text)
-    return np.where(codes < 0, len(names), codes), [*names, "(all others)"]
-
-
-def _span(numbers: Floats) -> str:
-    low = numbers.min()
-    high = numbers.max()
-    return f"{low:.10g}" if low == high else f"{amount(low)} to {amount(high)}"
-
-
-# What the predictions were worth: calibration, the confusion matrix, predictive values and risk zones.
+from askwise.policy.stops import CHECK
+from askwise.policy.thresholds import ZONES, decide
 
 _INTERVAL_LEVELS = np.r_[1:10, 9.5] / 10
 _MOST_CLASSES = 30
 """With more classes than this, there is no confusion matrix."""
+_MOST_GROUPS = 12
+_OTHERS = "(all others)"
 
 
 def calibration(cases: HeldOut, scorer: Scorer, prediction: Floats) -> Record:
@@ -97,7 +36,7 @@ def calibration(cases: HeldOut, scorer: Scorer, prediction: Floats) -> Record:
     groups = np.tile(
         np.arange(len(cases)) if cases.labelled.groups is None else cases.labelled.groups, len(blocks)
     )
-    if task.is_numeric:
+    if not task.class_count:
         mean, std = np.concatenate(blocks).T
         inside = [np.abs(truth - mean) <= special.ndtri((1 + level) / 2) * std for level in _INTERVAL_LEVELS]
         bins = [
@@ -143,7 +82,7 @@ def confusion(cases: HeldOut, scorer: Scorer, prediction: Floats) -> Record | No
     if not 0 < len(task.labels) <= _MOST_CLASSES:
         return None
     counts = np.zeros((task.class_count, task.class_count))
-    np.add.at(counts, (cases.truth, decide(prediction, scorer.policy)), cases.weights)
+    np.add.at(counts, (cases.truth, decide(prediction, scorer.policy, scorer.task)), cases.weights)
     return {
         "classes": task.labels,
         "counts": (counts if cases.labelled.weights is not None else counts.astype(int)).tolist(),
@@ -155,22 +94,25 @@ def predictive_values(scorer: Scorer, prediction: Floats) -> Record | None:
     if not scorer.positives:
         return None
     is_positive = np.isin(scorer.truth, scorer.positives)
-    flagged = np.isin(decide(prediction, scorer.policy), scorer.positives)
+    flagged = np.isin(decide(prediction, scorer.policy, scorer.task), scorer.positives)
     return estimates(
         {"ppv": scorer.mean(is_positive, among=flagged), "npv": scorer.mean(~is_positive, among=~flagged)}
     )
 
 
 def by_zone(scorer: Scorer, outcome: Outcome) -> list[Record] | None:
-    """For each zone: its `share` of the cases, the `risk` observed in it, and whom it takes in."""
+    """For each zone: its `share` of the cases, the `risk` observed in it, and whom it takes in.
+
+    Cases that end with `check` have no zone, and get a row of their own.
+    """
     policy = scorer.policy
     if not policy.has_zones:
         return None
-    zone = zones(outcome.prediction, policy)
+    zone = zones_of(outcome.prediction, policy, outcome.stop == CHECK)
     is_positive = scorer.truth == policy.positive_class
     rows = []
-    for name in ("low", "undecided", "high"):
-        inside = zone == ZONES.index(name)
+    for number, name in enumerate([*ZONES, "check"] if NO_ZONE in zone else ZONES):
+        inside = zone == number
         rows.append(
             {"zone": name, "cases": int(inside.sum()), "positives": int((inside & is_positive).sum())}
             | estimate("share", scorer.mean(inside))
@@ -191,3 +133,54 @@ def by_target(scorer: Scorer, outcome: Outcome) -> Record | None:
         for own, block in zip(scorers, scorer.task.split(outcome.prediction), strict=True)
     ]
     return {"metrics": scorers[0].names, "rows": rows}
+
+
+def by_group(cases: HeldOut, scorer: Scorer, outcome: Outcome, cells: pd.Series) -> Record:
+    """`cells` has each case's value of the column that makes the subgroups."""
+    subgroups = _pooled(_subgroups(cells), cases)
+    rows = [
+        {"group": name, "cases": int(members.sum())}
+        | estimates(scorer.of(members).of_outcome(outcome[members]))
+        for name, members in subgroups.items()
+    ]
+    return {"by": "group" if cells.name is None else str(cells.name), "rows": rows}
+
+
+def _subgroups(cells: pd.Series) -> dict[str, Bools]:
+    """The members of each. Many different numbers go by quartile, and of many names only the commonest."""
+    text = cells.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
+    empty = text.map(spelling.fold).isin(spelling.BLANKS).to_numpy()
+    numbers = pd.to_numeric(text.mask(empty), errors="coerce").to_numpy(float)
+    distinct = np.unique(numbers[~empty])
+    if not np.isfinite(distinct).all():
+        names = text[~empty].value_counts().index
+        kept = sorted(names if len(names) <= _MOST_GROUPS else names[: _MOST_GROUPS - 1])
+        subgroups = {name: (text == name).to_numpy() for name in kept}
+    elif len(distinct) <= _MOST_GROUPS:
+        subgroups = {f"{number:.10g}": numbers == number for number in distinct}
+    else:
+        subgroups = _by_quartile(numbers)
+    return subgroups | {"(empty)": empty}
+
+
+def _by_quartile(numbers: Floats) -> dict[str, Bools]:
+    """The outer ends stay open, since the least and the greatest value are each one person's."""
+    ends = np.unique(np.nanquantile(numbers, [0.25, 0.5, 0.75], method="lower")).tolist()
+    subgroups = {f"up to {amount(ends[0])}": numbers <= ends[0]}
+    for low, high in pairwise(ends):
+        subgroups[f"over {amount(low)}, up to {amount(high)}"] = (low < numbers) & (numbers <= high)
+    return subgroups | {f"over {amount(ends[-1])}": numbers > ends[-1]}
+
+
+def _pooled(subgroups: dict[str, Bools], cases: HeldOut) -> dict[str, Bools]:
+    """With those of too few people pooled. If the pool is too small, the next smallest subgroup joins it.
+
+    Leaving a small pool out would not hide it: it is what the other subgroups leave of the total.
+    """
+    kept = {name: members for name, members in subgroups.items() if cases.people(members) >= FEWEST_PEOPLE}
+    rest = ~np.any([np.zeros(len(cases), bool), *kept.values()], axis=0)
+    if not rest.any():
+        return kept
+    if kept and cases.people(rest) < FEWEST_PEOPLE:
+        rest |= kept.pop(min(kept, key=lambda name: kept[name].sum()))
+    return kept | {_OTHERS: rest}

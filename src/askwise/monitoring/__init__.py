@@ -1,115 +1,174 @@
 """Whether a log of cases, as a policy left them, is what the model expects."""
 
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
-from askwise.evaluation.report.wording import percent
+from askwise.evaluation.evaluate import files_among, options_in_force
+from askwise.evaluation.practice import unrecorded_in_training
+from askwise.evaluation.report.wording import names, percent
 from askwise.guarantees.check import check_guarantee
-from askwise.monitoring import accuracy, drift, spending
-from askwise.monitoring.alarms import FEWEST_CASES, judged
+from askwise.monitoring import performance
+from askwise.monitoring.changes import Change, changed_columns, undone
+from askwise.monitoring.checks import FEWEST_CASES, RISK, Check, alarming, significance
+from askwise.monitoring.drift import column_checks
 from askwise.monitoring.log import Log
 from askwise.monitoring.report import MonitorReport
-from askwise.policy.options import STOPPING_RULES, Policy
 from askwise.tasks.labelled import LabelledCases
 
 __all__ = ["MonitorReport", "monitor"]
 
-FALSE_ALARMS = 0.05
-"""The greatest chance of any alarm when nothing has changed."""
-_FAMILIES = 6
-"""Answers, availability, paths, the bill, the error and the guarantee share that chance equally."""
+_NAMED = 8
+_EFFECTS_NAMED = 3
 
 
 def monitor(
-    fitted: Fitted, data: Any, labels: Any, options: Mapping[str, Any], case_id: Any = None
+    fitted: Fitted,
+    data: Any,
+    labels: Any,
+    options: Mapping[str, Any],
+    case_id: Any = None,
+    date: str | None = None,
+    name: str | None = None,
 ) -> MonitorReport:
     """`labels` may be None, or have empty cells for the cases whose outcome is not known yet."""
-    log = Log.read(fitted, data, labels, fitted.policy(options), case_id)
-    risk = FALSE_ALARMS / _FAMILIES
-    expected = spending.simulated(log)
+    log = Log.read(fitted, data, labels, fitted.policy(options), case_id, date)
+    by_column = [column_checks(log, column, log.cases.values) for column in range(len(fitted.schema.names))]
+    answers = [check for checks in by_column for check in checks]
+    limit = significance(answers)
+    failed = {
+        column: failing
+        for column, checks in enumerate(by_column)
+        if (failing := [check for check in checks if check.p_value <= limit])
+    }
+    changes = changed_columns(log, failed, limit)
+    simulated = performance.simulated(log)
     families = [
-        drift.findings(log),
-        spending.availability(log),
-        accuracy.findings(log),
-        spending.paths(log, expected),
-        spending.bill(log, expected),
+        answers,
+        performance.availability(log),
+        performance.error(log),
+        performance.paths(log, simulated),
+        performance.bill(log, simulated),
     ]
-    checks = [check for family in families for check in judged(list(family), risk)]
-    alarms = [check["sentence"] for check in checks if check["alarm"]]
-    guarantee = _guarantee(log, risk)
+    failures = [check for family in families for check in alarming(family)]
+    causes, effects = _causes_and_effects(log, changes, failures)
+    alarms = [*(change.sentence for change in changes), *(performance.sentence(check) for check in causes)]
+    root = next((check.item for check in [*(change.check for change in changes), *causes]), None)
+    if shown := dict.fromkeys(check.meaning for check in effects if check.kind != "answers"):
+        listed = names([meaning[0].lower() + meaning[1:] for meaning in shown], _EFFECTS_NAMED)
+        alarms[0] += f" It may also explain why {listed}."
+    guarantee = _guarantee(log)
     if guarantee and guarantee["contradicted"]:
         alarms.insert(0, guarantee["sentence"])
+
+    tested = sorted((check for family in families for check in family if check.is_testable), key=_severity)
     facts = {
         "alarms": alarms,
+        "changes": [change.to_record() for change in changes],
+        "log": name or (Path(data).name if isinstance(data, str | os.PathLike) else None),
+        "dates": log.dates,
         "model": fitted.id,
         "target": fitted.task.name,
+        "options": options_in_force(fitted, options) | files_among(options),
+        "calibrated": fitted.certificate is not None and not log.policy.void,
         "rows": len(log),
         "rows_given": log.given,
         "outcomes": len(log.labelled),
         "audited": int(log.outcome.audited.sum()),
         "mean_cost": float(log.outcome.cost.mean()),
         "guarantee_check": guarantee,
-        "checks": checks,
-        "notes": [*_on_the_first_change(checks), *_notes(log)],
+        "checks": [
+            check.to_record(check in failures and check not in effects, root if check in effects else None)
+            for check in tested
+        ],
+        "unchecked": list(_unchecked(log, families[1], guarantee)),
+        "notes": list(_notes(log)),
     }
     return MonitorReport(facts)
 
 
-def _guarantee(log: Log, risk: float) -> Record | None:
+def _causes_and_effects(
+    log: Log, changes: list[Change], failures: list[Check]
+) -> tuple[list[Check], list[Check]]:
+    """The failed checks that need an alarm beside those of `changes`, and those that an alarm explains.
+
+    Other paths and another bill follow from any changed or missing item. Gaps and errors follow from the
+    changes if they go away when those are undone.
+    """
+    changed = {change.check.item for change in changes}
+    of_columns = [check for check in failures if check.kind == "answers" and check.item in changed]
+    causes = [check for check in failures if check.kind in ("availability", "error")]
+    if causes and any(change.has_moved for change in changes):
+        restored = log.with_values(undone(log, changes, blank=False))
+        again = [*alarming(performance.availability(restored)), *alarming(performance.error(restored))]
+        causes = [check for check in causes if (check.kind, check.item) in {(c.kind, c.item) for c in again}]
+    if not changes and not any(check.kind == "availability" for check in causes):
+        causes = failures
+    return causes, [check for check in failures if check not in causes + of_columns]
+
+
+def _severity(check: Check) -> tuple[float, float]:
+    """The least likely first, and then by how much of its tolerance each uses."""
+    return check.p_value, -abs(check.observed - check.expected) / (check.tolerance or np.inf)
+
+
+def _guarantee(log: Log) -> Record | None:
     """A mean cost is tested on all cases, and any other guarantee on those with an outcome."""
     certificate = log.fitted.certificate
     if certificate is None:
         return None
+    cases = LabelledCases(None, log.truth, log.labelled)
     if "mean_cost" in certificate.facts or not len(log.labelled):
-        return check_guarantee(
-            log.fitted, log.policy, log.outcome, LabelledCases(None, None, np.arange(len(log))), risk
+        cases = LabelledCases(None, None, np.arange(len(log)))
+    return check_guarantee(log.fitted, log.policy, log.outcome[cases.rows], cases, RISK)
+
+
+def _unchecked(log: Log, availability: list[Check], guarantee: Record | None) -> Iterator[str]:
+    """A sentence for each thing on which no alarm means nothing."""
+
+    def listed(columns: Any) -> str:
+        return names([repr(log.schema.names[column]) for column in np.flatnonzero(columns)], _NAMED)
+
+    is_held = log.cases.answered.any(axis=0)
+    if not is_held.all():
+        yield f"The answers to {listed(~is_held)}: the log holds none."
+    if (is_rare := is_held & (log.is_evidence.sum(axis=0) < FEWEST_CASES)).any():
+        yield (
+            f"The answers to {listed(is_rare)}, except for impossible values: the policy bought them for "
+            f"fewer than {FEWEST_CASES} cases."
         )
-    return check_guarantee(
-        log.fitted, log.policy, log.labelled_outcome, LabelledCases(None, log.truth, log.labelled), risk
-    )
-
-
-def _on_the_first_change(checks: list[Record]) -> Iterator[str]:
-    changed = [check["item"] for check in checks if check["alarm"] and check["kind"] == "answers"]
-    if len(set(changed)) > 1:
-        yield f"A change in one item makes later ones look unexpected too, so look at {changed[0]!r} first."
+    if seldom := [repr(check.item) for check in availability if not check.is_testable]:
+        yield f"The availability of {names(seldom, _NAMED)}: fewer than {FEWEST_CASES} cases asked."
+    if np.isnan(unrecorded_in_training(log.fitted)).any():
+        yield "The availability of the items: the model does not know how often training lacked them."
+    if (~log.outcome.audited).sum() < FEWEST_CASES:
+        yield f"The paths and the bill: with fewer than {FEWEST_CASES} cases, too little can be tested."
+    if len(log.labelled) < FEWEST_CASES:
+        yield f"The error: {f'fewer than {FEWEST_CASES}' if len(log.labelled) else 'no'} outcomes were given."
+    if log.fitted.certificate is not None and guarantee is None:
+        yield f"The guarantee: {log.policy.void or 'it needs outcomes.'}"
 
 
 def _notes(log: Log) -> Iterator[str]:
-    """What was not checked, and what a reader must know to judge the rest."""
-    if log.policy.void:
-        yield log.policy.void
-    if len(log) < FEWEST_CASES:
-        yield f"With fewer than {FEWEST_CASES} cases, too little can be tested."
+    """What a reader must know to judge the checks."""
     if len(log) < log.given:
         yield f"A random sample of {len(log):,} of the {log.given:,} cases was checked."
-    if log.fitted.simulator is None:
-        yield (
-            "This model was fitted by an earlier release, and holds no record of what to expect. "
-            "Fit it again to have the answers, the availability, the paths and the bill checked."
-        )
-    if not len(log.labelled):
-        yield "No outcomes were given, so the error was not checked."
-    elif len(log.labelled) < len(log):
+    if 0 < len(log.labelled) < len(log):
         yield (
             f"Only {len(log.labelled):,} of the cases have an outcome. If those were followed up because "
             "they were doubtful, their error is not that of the rest."
         )
-    if not _has_a_rule(log.fitted, log.policy):
-        yield "No budget or stopping rule was given, so every item counts as wanted. Give the log's options."
-    elif (share := log.holds_unwanted_items.mean()) > 0.05:
+    if (share := log.holds_unwanted_items.mean()) > 0.05:
         yield (
-            f"{percent(share)} of the cases hold items that this policy would not have bought, and those "
-            "were not read. If the log is not of complete cases, check that these are its options."
+            f"{percent(share)} of the cases hold items that this policy would not have bought. Unless the "
+            "log is of complete cases, check that it was made with these options."
         )
+    if held_up := log.outcome.far.any(axis=1).sum():
+        yield f"A far value holds up {held_up:,} of the cases, which end with `check`."
     if audited := log.outcome.audited.sum():
         yield f"{audited:,} cases were audited. They are left out of the bill, the paths and the guarantee."
-
-
-def _has_a_rule(fitted: Fitted, policy: Policy) -> bool:
-    has_option = not {"budget", *STOPPING_RULES}.isdisjoint(policy.to_options())
-    return has_option or fitted.certificate is not None or fitted.advisor.model.is_protocol

@@ -6,9 +6,9 @@ import os
 from askwise._utils.arrays import Record
 from askwise._utils.files import atomic
 from askwise._utils.text import amount, printable
-from askwise.evaluation.report.terminal import Table, table_as_text, wrapped
-from askwise.evaluation.report.wording import count
-from askwise.monitoring.alarms import shown
+from askwise.evaluation.report.tables import Table, wrapped
+from askwise.evaluation.report.wording import count, keywords, percent
+from askwise.monitoring.checks import shown
 
 _KINDS = {
     "answers": (
@@ -22,6 +22,7 @@ _KINDS = {
 }
 """The title and the caption of each kind of check."""
 _ALARMS_PRINTED = 8
+_CHANGES_DRAWN = 6
 _ROWS_SHOWN = 25
 
 
@@ -53,8 +54,29 @@ class MonitorReport:
         cases = count(self._facts["rows"], "case")
         return f"{alarms} on {cases}, whose mean cost is {amount(self._facts['mean_cost'])}."
 
+    @property
+    def _about(self) -> str:
+        """The log, its dates and the policy."""
+        facts = self._facts
+        log = f"The log {facts['log']}" if facts["log"] else "The log"
+        dates = f", from {' to '.join(facts['dates'])}," if facts["dates"] else ""
+        policy = "the calibrated policy" if facts["calibrated"] else "the policy"
+        options = f" ({keywords(facts['options'])})" if facts["options"] else ""
+        return f"{log}{dates} was checked against {policy}{options} of model {facts['model']}."
+
     def to_dict(self) -> Record:
-        """The `alarms`, and every one of the `checks` with its figures, as JSON types."""
+        """Give every figure, as JSON types.
+
+        Returns
+        -------
+        dict
+            - `alarms`, `unchecked`, `notes`: the sentences.
+            - `changes`: each `column` that changed, with its `median`, its `median_in_training`, the
+              `factor` between them, and the `first` case.
+            - `checks`: each test, with what was `observed` and `expected`, its `tolerance`, `cases` and
+              `p_value`. One that fails raises an `alarm`, unless it `follows_from` another.
+            - `log`, `dates`, `model`, `options`, `rows`, `mean_cost`, `guarantee_check`: what was checked.
+        """
         return copy.deepcopy(self._facts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -64,10 +86,24 @@ class MonitorReport:
             temporary.write_text(page, encoding="utf-8", errors="replace")
 
     def _html(self, title: str | None) -> str:
-        from askwise.evaluation.report.page import render
+        from askwise.evaluation.report.page import as_image, render
+        from askwise.evaluation.report.plots import before_and_after
 
-        tables = [_table(kind, checks) for kind, checks in self._by_kind().items()]
-        return render("monitor.html", title, **self._facts, headline=self.headline, tables=tables)
+        drawn = [change for change in self._facts["changes"] if change["chart"]][:_CHANGES_DRAWN]
+        return render(
+            "monitor.html",
+            title,
+            **self._facts,
+            headline=self.headline,
+            about=self._about,
+            histograms=[
+                (change, as_image(before_and_after(change["chart"], _series(change))))
+                for change in drawn
+                if "edges" in change["chart"]
+            ],
+            shares=[_shares(change) for change in drawn if "labels" in change["chart"]],
+            check_tables=[_table(kind, checks) for kind, checks in self._by_kind().items()],
+        )
 
     def _repr_html_(self) -> str:
         return self._html(None)
@@ -79,28 +115,64 @@ class MonitorReport:
         return {kind: checks for kind, checks in by_kind.items() if checks}
 
     def __repr__(self) -> str:
-        alarms = [wrapped(f"- {alarm}").replace("\n", "\n  ") for alarm in self.alarms[:_ALARMS_PRINTED]]
+        alarms = _bullets(self.alarms[:_ALARMS_PRINTED])
         if len(self.alarms) > _ALARMS_PRINTED:
             alarms.append(
                 f"- and {len(self.alarms) - _ALARMS_PRINTED:,} more, which --json and --report list"
             )
         rows = [
-            [_KINDS[kind][0], f"{len(checks):,}", f"{sum(check['alarm'] for check in checks):,}"]
+            [_KINDS[kind][0], f"{len(checks):,}", f"{sum(map(_has_failed, checks)):,}"]
             for kind, checks in self._by_kind().items()
         ]
         guarantee = self._facts["guarantee_check"]
+        unchecked = self._facts["unchecked"]
         parts = [
             "\n".join([self.headline, *alarms]),
             wrapped(guarantee["sentence"]) if guarantee and not guarantee["contradicted"] else "",
-            table_as_text(Table("Checked", ["", "tests", "alarms"], rows)) if rows else "",
+            wrapped(self._about),
+            str(Table("Checked", ["", "tests", "failed"], rows)) if rows else "",
+            "\n".join(["Not checked:", *_bullets(unchecked)]) if unchecked else "",
             *map(wrapped, self._facts["notes"]),
         ]
         return printable("\n\n".join(filter(None, parts)))
 
 
+def _bullets(sentences: list[str]) -> list[str]:
+    return [wrapped(f"- {sentence}").replace("\n", "\n  ") for sentence in sentences]
+
+
+def _has_failed(check: Record) -> bool:
+    return bool(check["alarm"] or check["follows_from"])
+
+
+def _series(change: Record) -> dict[str, str]:
+    """The name of each series of a change's chart."""
+    case = f"case {change['first']['case']:,}"
+    before, after = (
+        ("the other values", "the far values")
+        if change["scattered"]
+        else (f"before {case}", f"from {case} on")
+    )
+    series = {"training": "training, for such cases", "before": before, "after": after}
+    return {key: name for key, name in series.items() if change["chart"][key]}
+
+
+def _shares(change: Record) -> Table:
+    chart = change["chart"]
+    series = _series(change)
+    by_change = sorted(
+        range(len(chart["labels"])), key=lambda at: -abs(chart["after"][at] - chart["training"][at])
+    )
+    rows = [
+        [str(chart["labels"][at]), *(percent(chart[key][at]) for key in series)]
+        for at in sorted(by_change[:_ROWS_SHOWN])
+    ]
+    return Table(f"{change['column']}, before and after", ["answer", *series.values()], rows)
+
+
 def _table(kind: str, checks: list[Record]) -> Table:
     title, caption = _KINDS[kind]
-    shown_checks = checks[: max(_ROWS_SHOWN, sum(check["alarm"] for check in checks))]
+    shown_checks = checks[: max(_ROWS_SHOWN, sum(map(_has_failed, checks)))]
     if len(checks) > len(shown_checks):
         caption += f" These are the {len(shown_checks)} of {len(checks):,} tests that differ most."
     rows = [
@@ -108,7 +180,7 @@ def _table(kind: str, checks: list[Record]) -> Table:
             ": ".join(filter(None, [check["item"], check["measure"]])),
             f"{check['cases']:,}",
             *(shown(check[name], check["is_share"]) for name in ("observed", "expected", "tolerance")),
-            "alarm" if check["alarm"] else "",
+            "alarm" if check["alarm"] else f"follows from {check['follows_from']}" * _has_failed(check),
         ]
         for check in shown_checks
     ]

@@ -13,8 +13,8 @@ from askwise._utils.arrays import Record
 from askwise._utils.text import amount
 from askwise.evaluation.behaviour import STEPS_SHOWN
 from askwise.evaluation.metrics import RESAMPLES
-from askwise.evaluation.report import plots, wording
-from askwise.evaluation.report.terminal import tables
+from askwise.evaluation.report import plots, tables, wording
+from askwise.policy.stops import REASONS
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("askwise.evaluation.report"),
@@ -25,8 +25,9 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {
     "wording": wording,
+    "tables": tables,
+    "reasons": REASONS,
     "version": __version__,
-    "zip": zip,
     "last_step": STEPS_SHOWN,
     "resamples": RESAMPLES,
 }
@@ -38,9 +39,10 @@ _TEMPLATES.filters |= {
 }
 
 
-def as_html(facts: Record, strips: Sequence[bytes], flowchart: str | None, whole_page: bool) -> str:
+def as_html(facts: Record, strips: Sequence[bytes], whole_page: bool) -> str:
     charts = {
         "quality": plots.quality(facts),
+        "all_curves": plots.all_curves(facts),
         "bills": plots.bills(facts),
         "calibration": plots.calibration(facts),
     }
@@ -49,10 +51,8 @@ def as_html(facts: Record, strips: Sequence[bytes], flowchart: str | None, whole
         f"{facts['target']}: quality against cost" if whole_page else None,
         **facts,
         facts=facts,
-        tables=tables(facts),
-        charts={name: _embedded(_svg(figure), "svg+xml") for name, figure in charts.items()},
+        charts={name: as_image(figure) for name, figure in charts.items()},
         strips=[_embedded(strip, "png") for strip in strips],
-        flowchart=flowchart and _embedded(flowchart.encode(errors="replace"), "svg+xml"),
     )
 
 
@@ -63,11 +63,12 @@ def render(template: str, title: str | None, /, **values: object) -> str:
     return _TEMPLATES.get_template("page.html").render(values, body=template, title=title)
 
 
-def _svg(figure: Figure) -> bytes:
+def as_image(figure: Figure) -> str:
+    """The `src` of an `img`."""
     file = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "askwise"}):
         figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return file.getvalue()
+    return _embedded(file.getvalue(), "svg+xml")
 
 
 def _embedded(picture: bytes, kind: str) -> str:

@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from askwise._utils.arrays import Floats, Record
 from askwise._utils.text import amount
-from askwise.evaluation.curves import RULES
+from askwise.evaluation.curves import OWN
 from askwise.evaluation.metrics import METRICS
 from askwise.evaluation.report import wording
 
@@ -17,9 +17,12 @@ INK = "#1b2430"
 MUTED = "#5d6b7c"
 BLUE = "#1c5fa8"
 GRID = "#e6eaef"
+RED = "#c92a2a"
 _STYLES = {
-    "confidence": (BLUE, "o-"),
-    "max_std": (BLUE, "o-"),
+    "mean_cost": (BLUE, "o-"),
+    "zones": (BLUE, "o-"),
+    "confidence": ("#4dabf7", "o-"),
+    "max_std": ("#4dabf7", "o-"),
     "min_gain": ("#0f9488", "D-"),
     "budget": ("#8b5fc7", "^-"),
     "static": ("#8a96a5", ".--"),
@@ -37,73 +40,116 @@ _CALIBRATION_AXES = {
 
 
 def quality(facts: Record, new_figure: Callable[..., Figure] = Figure) -> Figure:
-    """The first metric gets the top row. With a rare class, the others share a row below."""
-    first, *others = facts["metrics"] if facts["rare_class"] else facts["metrics"][:1]
-    heights = (3.4, 1.7) if others else (3.4,)
-    figure = new_figure(figsize=(9.4, 6.3 if others else 4.2), layout="constrained")
-    cells = figure.add_gridspec(len(heights), len(others) or 1, height_ratios=heights, hspace=0.07)
-    main = figure.add_subplot(cells[0, :])
-    _curves(main, facts, first, size=1.0)
-    for column, metric in enumerate(others):
-        _curves(figure.add_subplot(cells[1, column]), facts, metric, size=0.6)
-    handles, labels = main.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=5, frameon=False, fontsize=9)
+    """Three curves: the model's settings, each with its label, the best rival, and buying everything."""
+    figure = new_figure(figsize=(9.4, 4.2), layout="constrained")
+    axes = figure.add_subplot()
+    metric = facts["metrics"][0]
+    settings = facts["settings"]
+    main = settings[0]["curve"]
+    ours = _on(facts, main)
+    rival = facts["saving"]["against"]
+    theirs = _on(facts, rival) if rival in _STYLES else []
+    _curve(
+        axes,
+        ours,
+        metric,
+        (BLUE, "o-"),
+        f"this model, by {'rule_out' if main == 'zones' else main}",
+        band=True,
+    )
+    if theirs:
+        _curve(axes, theirs, metric, _STYLES[rival], f"the best rival: {wording.CURVES[rival]}", band=True)
+    _finish(axes, facts, metric, ours + theirs, size=1.0)
+    _label_settings(axes, [row for row in settings if row["value"] is not None], metric)
+    _legend(figure, axes)
     return figure
+
+
+def all_curves(facts: Record) -> Figure:
+    """The first metric gets the top row. With a rare class, the next ones share a row below."""
+    first, *others = facts["metrics"][: 4 if facts["rare_class"] else 1]
+    heights = (3.4, 1.7) if others else (3.4,)
+    figure = Figure((9.4, 6.3 if others else 4.2), layout="constrained")
+    cells = figure.add_gridspec(len(heights), len(others) or 1, height_ratios=heights, hspace=0.07)
+    places = [cells[0, :], *(cells[1, column] for column in range(len(others)))]
+    for metric, place in zip([first, *others], places, strict=True):
+        axes = figure.add_subplot(place)
+        for curve, style in _STYLES.items():
+            if points := _on(facts, curve):
+                _curve(axes, points, metric, style, wording.CURVES[curve], band=False)
+        _finish(axes, facts, metric, facts["curves"], size=1.0 if metric == first else 0.6)
+    _legend(figure, figure.axes[0])
+    return figure
+
+
+def _on(facts: Record, curve: str) -> list[Record]:
+    return sorted(
+        (point for point in facts["curves"] if point["curve"] == curve), key=lambda point: point["cost"]
+    )
 
 
 def _column(points: list[Record], name: str) -> Floats:
     return np.array([point[name] for point in points], dtype=float)
 
 
-def _marked(facts: Record) -> list[Record]:
-    """The operating point, and the rival that it is compared with if there is one."""
-    saving = facts["saving"]
-    return [saving["policy"], saving["rival"]] if saving["cases"] else [facts["operating_point"]]
+def _curve(
+    axes: Axes, points: list[Record], metric: str, style: tuple[str, str], label: str, band: bool
+) -> None:
+    colour, line = style
+    cost = _column(points, "cost")
+    widths: Record = {"linewidth": 2.0, "markersize": 4.5} if band else {"linewidth": 1.0, "markersize": 2.5}
+    axes.plot(cost, _column(points, metric), line, color=colour, label=label, **widths)
+    if band:
+        ends = _column(points, f"{metric}_low"), _column(points, f"{metric}_high")
+        axes.fill_between(cost, *ends, color=colour, alpha=0.1, linewidth=0)
 
 
-def _curves(axes: Axes, facts: Record, metric: str, size: float) -> None:
-    """The curves of the operating point's rule and of the best rival are bold, and have bands."""
-    points = sorted(facts["curves"], key=lambda point: point["cost"])
-    options = facts["operating_point"]["options"]
-    rule = next((rule for rule in reversed(RULES) if rule in options), "confidence")
-    for curve, (colour, line) in _STYLES.items():
-        own = [point for point in points if point["curve"] == curve]
-        if not own:
-            continue
-        cost = _column(own, "cost")
-        is_bold = curve in (rule, facts["saving"]["against"])
-        axes.plot(
-            cost,
-            _column(own, metric),
-            line,
-            color=colour,
-            label=wording.CURVES[curve],
-            linewidth=(2.0 if is_bold else 1.0) * size,
-            markersize=(4.5 if is_bold else 3.0) * size,
-            zorder=3 if is_bold else 2,
-        )
-        if is_bold:
-            band = _column(own, f"{metric}_low"), _column(own, f"{metric}_high")
-            axes.fill_between(cost, *band, color=colour, alpha=0.12, linewidth=0)
-
-    everything = [point for point in points if point["curve"] == "everything"]
-    label = f"buying everything, for {amount(everything[0]['cost'])}"
-    axes.axhline(_column(everything, metric)[0], color=INK, linestyle=":", linewidth=size, label=label)
-    markers: list[Record] = [
-        {"marker": "*", "markersize": 17 * size, "markeredgecolor": "white", "label": "operating point"},
-        {"marker": "o", "markersize": 12 * size, "fillstyle": "none", "label": "compared with"},
-    ]
-    for point, marker in zip(_marked(facts), markers, strict=False):
-        axes.plot(point["cost"], _column([point], metric), linestyle="", color=INK, zorder=5, **marker)
-    _cost_axis(axes, facts, ticks=round(8 * size**1.5))
-    _metric_axis(axes, facts, metric)
+def _finish(axes: Axes, facts: Record, metric: str, points: list[Record], size: float) -> None:
+    """Add buying everything and the points that the headline names, and fit the axes to `points`."""
+    everything = facts["curves"][-1]
+    label = f"buying everything, for {amount(everything['cost'])}"
+    axes.axhline(_column([everything], metric)[0], color=INK, linestyle=":", linewidth=size, label=label)
+    marked = [facts["saving"]["policy"] or facts["operating_point"]]
+    markers: list[Record] = [{"marker": "*", "markersize": 17 * size, "label": "the policy"}]
+    if facts["against"]:
+        marked.append(facts["against"])
+        markers.append({"marker": "P", "markersize": 11 * size, "label": "the old model"})
+    if not facts["practice"]["buys_everything"]:
+        marked.append(facts["practice"])
+        markers.append({"marker": "D", "markersize": 9 * size, "label": "today's practice"})
+    for point, marker in zip(marked, markers, strict=True):
+        style: Record = {"linestyle": "", "color": INK, "markeredgecolor": "white", "zorder": 5}
+        axes.plot(point["cost"], _column([point], metric), **style | marker)
+    marked += filter(None, [facts["saving"]["rival"]])
+    _cost_axis(axes, facts, marked, ticks=round(8 * size**1.5))
+    _metric_axis(axes, metric, [*points, everything], marked)
     _plain(axes)
 
 
-def _cost_axis(axes: Axes, facts: Record, ticks: int) -> None:
+def _label_settings(axes: Axes, settings: list[Record], metric: str) -> None:
+    """Each value of the table of settings, where it does not run into the one before."""
+    last = np.array([-np.inf, -np.inf])
+    for row in settings:
+        place = row["cost"], _column([row], metric)[0]
+        at = axes.transAxes.inverted().transform(axes.transData.transform(place))
+        if (np.abs(at - last) > (0.04, 0.06)).any():
+            offset: Record = {"xytext": (-3, 7 * METRICS[metric].sign), "textcoords": "offset points"}
+            axes.annotate(
+                f"{row['value']:g}", place, color=BLUE, fontsize=8.5, ha="right", va="center", **offset
+            )
+            last = at
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False, fontsize=9
+    )
+
+
+def _cost_axis(axes: Axes, facts: Record, points: list[Record], ticks: int) -> None:
     """Where the operating point is near zero, a square-root scale spreads out the cheap end."""
-    marked = _column(_marked(facts), "cost")
-    swept = max(point["cost"] for point in facts["curves"] if point["curve"] in RULES)
+    marked = _column(points, "cost")
+    swept = max(point["cost"] for point in facts["curves"] if point["curve"] in OWN)
     full_bill = _column(facts["curves"], "cost").max()
     end = 1.03 * max(min(full_bill, 3 * swept), *marked) or 1.0
     label = "mean cost per case"
@@ -122,7 +168,7 @@ def _cost_axis(axes: Axes, facts: Record, ticks: int) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
 
 
-def _metric_axis(axes: Axes, facts: Record, name: str) -> None:
+def _metric_axis(axes: Axes, name: str, points: list[Record], marked: list[Record]) -> None:
     """The worst few points fall outside the chart, so that the rest can be told apart."""
     metric = METRICS[name]
     axes.set_ylabel(metric.label)
@@ -130,8 +176,7 @@ def _metric_axis(axes: Axes, facts: Record, name: str) -> None:
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%"))
     else:
         axes.ticklabel_format(axis="y", style="plain", useOffset=False)
-    quality = metric.sign * _column(facts["curves"], name)
-    marked = _marked(facts)
+    quality = metric.sign * _column(points, name)
     intervals = metric.sign * np.r_[_column(marked, f"{name}_low"), _column(marked, f"{name}_high")]
     near_best = quality[quality >= quality.max() - 3 * np.ptp(intervals)]
     shown = np.r_[np.quantile(quality, [0.3, 1]), near_best, intervals]
@@ -181,6 +226,28 @@ def calibration(facts: Record) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
     _plain(axes)
+    return figure
+
+
+def before_and_after(chart: Record, series: dict[str, str]) -> Figure:
+    """For the monitor: histograms of a column that has changed. `series` names those to draw."""
+    figure = Figure((9.4, 2.6), layout="constrained")
+    axes = figure.add_subplot()
+    styles: dict[str, Record] = {
+        "training": {"color": MUTED, "fill": True, "alpha": 0.25},
+        "before": {"color": BLUE, "linewidth": 1.8},
+        "after": {"color": RED, "linewidth": 1.8},
+    }
+    for key, name in series.items():
+        axes.stairs(chart[key], chart["edges"], label=name, **styles[key])
+    if chart["is_log"]:
+        axes.set(xscale="log", xlabel="value (logarithmic scale)")
+        axes.minorticks_off()
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.set_ylabel("share of answers")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    _plain(axes)
+    _legend(figure, axes)
     return figure
 
 

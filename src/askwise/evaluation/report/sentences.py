@@ -1,49 +1,238 @@
-"""The sentences of a report: its headline, and the notes that a reader needs to judge its figures."""
+"""The sentences of a report: its headline, what it means, and what a reader must know to judge it."""
 
 from collections.abc import Iterator
 
-from askwise._store.overlap import share_trained_on
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
 from askwise.evaluation.held_out import HeldOut
-from askwise.evaluation.metrics import LEVEL, estimates
-from askwise.evaluation.report.wording import CURVES, figure, label, names, percent, settings
-from askwise.evaluation.rivals import FEW_CASES, Comparison
+from askwise.evaluation.metrics import LEVEL
+from askwise.evaluation.practice import MOVED
+from askwise.evaluation.report import wording
+from askwise.evaluation.report.wording import CURVES, count, figure, label, names, percent
+from askwise.evaluation.rivals import FEW_CASES
+from askwise.policy.options import Policy
 
-# What a reader must know to judge the figures of a report.
-
-
-def notes(facts: Record, cases: HeldOut, comparison: Comparison) -> list[str]:
-    void = [comparison.policy.void] if comparison.policy.void else []
-    return [
-        *void,
-        *_on_the_logs(facts),
-        *_on_the_cases(facts, cases),
-        *_on_the_rivals(cases, comparison),
-        *_on_the_operating_point(facts, comparison),
-    ]
+_ITEMS_NAMED = 12
+_CHANGES_NAMED = 4
+_CHANGE = 0.02
+"""An item is ordered more or less often if its share of the cases moves by this."""
 
 
-def _on_the_logs(facts: Record) -> Iterator[str]:
+def headline(facts: Record) -> str:
+    """About twenty words: the policy beside what is done today, and then beside the best rival."""
+    ours = facts["operating_point"]
+    metric = facts["metrics"][0]
+    old = facts["against"]
+    theirs = old or facts["practice"]
+    where = (
+        "with the old model"
+        if old
+        else f"with {wording.practice(facts)}".replace("with buying", "when buying")
+    )
+    if metric == "mistakes":
+        totals = f"{amount(ours['total'])} a case, against {amount(theirs['total'])} {where}"
+        first = (
+            f"Tests and mistakes cost {totals} and {amount(facts['nothing']['total'])} when buying nothing."
+        )
+    else:
+        reached = f"{figure(metric, ours[metric])} for {amount(ours['cost'])} a case"
+        beside = f"{figure(metric, theirs[metric])} for {amount(theirs['cost'])} {where}"
+        first = f"{_capital(label(metric))} {reached}, against {beside}."
+
+    if theirs["uncertain"]:
+        return f"{first} Gaps in the rows make this uncertain."
+    if old:
+        return f"{first} {old['changed']:,} of {facts['rows']:,} decisions change."
+    return first if metric == "mistakes" else f"{first} {_verdict(facts['saving'])}"
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _the(curve: str) -> str:
+    return CURVES[curve] if curve == "everything" else f"the {CURVES[curve]}"
+
+
+def _verdict(saving: Record) -> str:
+    if saving["cases"] is None:
+        return "No rival can be compared here."
+    if saving["independent"] < FEW_CASES:
+        return "The cases are too few to rely on."
+    where = "on audited cases, " if saving["cases"] == "audited" else ""
+    if saving["beats_every_rival"]:
+        return _capital(f"{where}no simple rival matches it.")
+    rival = _the(saving["against"])
+    if saving["saving"] > 0:
+        return _capital(f"{where}{rival} needs {amount(saving['saving'])} more to match it.")
+    price = f"{amount(-saving['saving'])} less" if saving["saving"] else "the same"
+    return _capital(f"{where}{rival} matches it for {price}.")
+
+
+# Under the headline
+
+
+def summary(facts: Record) -> list[str]:
+    """A short paragraph for each comparison."""
+    paragraphs = [_on_the_old_model(facts), _on_todays_practice(facts), _on_the_best_rival(facts)]
+    return [text for sentences in paragraphs if (text := " ".join(sentences))]
+
+
+def _effect(facts: Record, theirs: Record, name: str) -> str:
+    """What the policy saves for 1,000 cases, and what happens to the quality."""
+    metric = facts["metrics"][0]
+    sign = -1 if theirs["saving"] < 0 else 1
+    saving, *ends = (sign * theirs[f"saving_per_1000{end}"] for end in ("", "_low", "_high"))
+    money = _thousands(saving) + _within(" to ".join(dict.fromkeys(map(_thousands, sorted(ends)))))
+    spends = f"saves {money}" if sign > 0 else f"spends a further {money}"
+    change = wording.difference(metric, theirs["difference"][metric])
+    points = " points" if figure(metric, 0.0).endswith("%") else ""
+    ends_of_change = wording.interval(metric, theirs["difference"], wording.difference)
+    return (
+        f"Compared with {name}, the policy {spends} for every 1,000 cases, and its {label(metric)} "
+        f"differs by {change}{points}{_within(ends_of_change)}."
+    )
+
+
+def _thousands(value: float) -> str:
+    return amount(round(value) if abs(value) >= 100 else value)
+
+
+def _within(ends: str) -> str:
+    return f" ({LEVEL:.0%} interval {ends})" if " to " in ends else ""
+
+
+def _on_the_old_model(facts: Record) -> Iterator[str]:
+    old = facts["against"]
+    if old is None:
+        return
+    options = wording.keywords(old["options"])
+    yield _effect(facts, old, f"the old model ({options})" if options else "the old model")
+    yield (
+        f"{old['changed']:,} of the {facts['rows']:,} decisions change: {old['changed_for_the_better']:,} "
+        f"for the better, and {old['changed_for_the_worse']:,} for the worse."
+    )
+    if facts["calibration"]["of"] == "interval":
+        yield f"A number counts as changed if it moves by {MOVED:.0%} of the target's standard deviation."
+    if old["zones_changed"] is not None:
+        yield f"The zone changes for {count(old['zones_changed'], 'case')}."
+
+
+def _on_todays_practice(facts: Record) -> Iterator[str]:
+    practice = facts["practice"]
+    yield _effect(facts, practice, wording.practice(facts))
+    for word, sign in (("more", 1), ("less", -1)) if not practice["buys_everything"] else ():
+        changes = [
+            f"{row['item']} ({percent(row['policy'])} of cases, from {percent(row['today'])})"
+            for row in practice["items"]
+            if sign * (row["policy"] - row["today"]) >= _CHANGE
+        ]
+        if changes:
+            yield f"It would order these {word} often: {names(changes, _CHANGES_NAMED)}."
+    if practice["uncertain"]:
+        gaps = facts["incomplete"]
+        yield (
+            f"For {percent(gaps['cases_affected'])} of the cases it asks for something that the rows lack. "
+            f"That is not in its bill, and would add {amount(practice['unbilled'])} a case."
+        )
+        if gaps["reliable"]:
+            metric = facts["metrics"][0]
+            yield (
+                f"Cases that lack nothing suggest a live bill of {amount(gaps['weighted']['cost'])}, with "
+                f"{label(metric)} {figure(metric, gaps['weighted'][metric])}."
+            )
+
+
+def _on_the_best_rival(facts: Record) -> Iterator[str]:
     saving = facts["saving"]
     if saving["cases"] is None:
         yield (
-            "The items that a fixed panel would use went unrecorded "
-            f"{percent(saving['rival_unrecorded'])} of the time, as in a policy's own logs, so its cost and "
-            "quality cannot be measured here. Use complete cases, or a log with at least "
-            f"{FEW_CASES} audited cases and give its --audit and --case-id."
+            f"The items that a simple rival would use are missing {percent(saving['rival_unrecorded'])} of "
+            "the time, as in a policy's own log, so no rival can be measured here. Use complete cases, or a "
+            f"log with at least {FEW_CASES} audited cases and give its --audit and --case-id."
         )
-    elif saving["cases"] == "audited":
+        return
+    metric = facts["metrics"][0]
+    rival = saving["rival"]
+    if saving["cases"] == "audited":
         yield (
-            "The other cases seldom hold the items that a fixed panel would use. So the saving and the "
-            f"curves come from the {saving['rows']:,} audited cases, and everything else from all "
-            f"{facts['rows']:,}."
+            f"Only the {saving['rows']:,} audited cases hold the items of the rivals, so the curves and the "
+            f"settings are measured on those, without the audit. The policy costs "
+            f"{amount(saving['policy']['cost'])} there."
         )
-    if audit := facts["audit"]:
+    figures = f"{label(metric)} {figure(metric, rival[metric])} for {amount(rival['cost'])}"
+    if saving["beats_every_rival"]:
+        yield f"No simple rival is as good. The closest is {_the(rival['curve'])}, with {figures}."
+        return
+    yield f"The cheapest simple rival that is as good is {_the(rival['curve'])}, with {figures}."
+    if saving["saving"] <= 0:
+        yield "The policy saves nothing over it."
+    elif saving["independent"] < FEW_CASES:
+        yield "The cases are too few to show a saving."
+    elif saving["saving_low"] <= 0:
+        yield f"The policy costs {percent(saving['share'])} less, but chance could explain that."
+    else:
+        ends = " to ".join(dict.fromkeys(percent(saving[end]) for end in ("share_low", "share_high")))
+        yield f"The policy costs {percent(saving['share'])} less{_within(ends)}."
+
+
+# Beside the table of all rivals
+
+
+def on_rivals(facts: Record, is_ordered: bool) -> list[str]:
+    """Where the saving comes from, and how to use a rival in the policy's place."""
+    saving = facts["saving"]
+    sentences = [*_split(saving), *_how_to_use_the_panel(facts)]
+    if "decided" in facts["metrics"] and saving["cases"]:
+        sentences.append(
+            "With zones, a rival is as good if it decides as many cases, and puts no more of them in each "
+            "wrong zone, within one standard error."
+        )
+    if "static" in saving["rivals"]:
+        sentences.append("This model holds no fixed panel, so its own static order stands in as the rival.")
+    elif is_ordered and saving["cases"]:
+        sentences.append("The fixed panel is chosen with no regard to time order.")
+    tried = dict.fromkeys(CURVES[point["curve"]] for point in facts["curves"])
+    sentences.append(f"In Python and with --json, `curves` has every point of these: {', '.join(tried)}.")
+    if facts["budget_cap"]:
+        sentences.append(
+            f"To save time, rules were tried only up to a budget of {amount(facts['budget_cap'])}."
+        )
+    return sentences
+
+
+def _split(saving: Record) -> Iterator[str]:
+    split = saving["split"]
+    if split is None or not saving["rivals"]["panel"]["as_good"]:
+        return
+    early = split["stopping_early"]
+    choosing = split["choosing"]
+    if choosing < 0:
+        effect = f"costs {amount(-choosing)} more"
+    else:
+        effect = f"saves {'a further ' if early else ''}{amount(choosing)}" if choosing else "adds nothing"
+    yield f"The fixed panel that is as good costs {amount(saving['rivals']['panel']['cost'])} a case."
+    saved = amount(early) if early else "nothing"
+    yield f"Stopping it early saves {saved}, and choosing case by case {effect}."
+
+
+def _how_to_use_the_panel(facts: Record) -> Iterator[str]:
+    panel = facts["panel"]
+    if panel is None:
+        return
+    yield f"The fixed panel holds {names(panel['items'], _ITEMS_NAMED) or 'no item'}."
+    if cascade := facts["saving"]["rivals"].get("cascade"):
         yield (
-            f"The audit buys everything for {percent(audit['share'])} of the cases. It accounts for "
-            f"{amount(audit['cost'])} of the mean cost of {amount(facts['operating_point']['cost'])}."
+            f"The cascade asks for {names(panel['order'], 3)}, in that order, and stops once it is sure. "
+            f"To use it, fit with method=panel and give {wording.keywords(cascade['options'])}."
         )
+
+
+# Notes
+
+
+def notes(facts: Record, cases: HeldOut, policy: Policy) -> list[str]:
+    return [*([policy.void] if policy.void else []), *_on_the_cases(facts, cases), *_on_the_policy(facts)]
 
 
 def _on_the_cases(facts: Record, cases: HeldOut) -> Iterator[str]:
@@ -55,164 +244,33 @@ def _on_the_cases(facts: Record, cases: HeldOut) -> Iterator[str]:
         )
         if fitted.certificate is not None:
             yield "Every fold used the calibrated thresholds, but the guarantee is not about its model."
-    elif share := share_trained_on(fitted, (batch.values for batch in cases.batches())):
+    if cases.trained_on:
+        yield f"{count(cases.trained_on, 'case')} in or next to a block of training rows were left out."
+    if len(cases) + cases.trained_on < facts["rows_given"]:
         yield (
-            f"About {percent(share)} of these cases were used for fitting, so the figures are too "
-            "optimistic. Use other cases, or cross-validate with --cv 5 (in Python, cv=5)."
+            f"All figures are from a random sample of {len(cases):,} of the {facts['rows_given']:,} cases. "
+            f"For all of them, give --rows {facts['rows_given']} (in Python, rows=)."
         )
-    if len(cases) < cases.given:
-        yield (
-            f"All figures are from a random sample of {len(cases):,} of the {cases.given:,} cases. "
-            f"For all of them, give --rows {cases.given} (in Python, rows=)."
-        )
-    if cases.independent < FEW_CASES:
+    if cases.people() < FEW_CASES:
         units = "cases" if cases.labelled.groups is None else "groups"
         yield f"With fewer than {FEW_CASES} {units}, the intervals are not reliable."
-    if facts["incomplete"] and facts["incomplete"]["cases_affected"] > 0.05:
-        yield "Many cases lack items that the policy wanted, so live bills may be higher."
     for part, truth in zip(fitted.task.parts, fitted.task.split_target(cases.truth), strict=True):
         if absent := [str(name) for number, name in enumerate(part.labels) if number not in truth]:
-            of_target = f" of {part.name}" if fitted.task.is_several else ""
-            yield f"No case is of class {names(absent, 8, 'or')}{of_target}."
+            yield f"No case is of class {names(absent, 8, 'or')} of {part.name}."
+    if facts["real_cases"]:
+        yield "This report shows the answers of real cases. Treat it like the data."
 
 
-def _on_the_rivals(cases: HeldOut, comparison: Comparison) -> Iterator[str]:
-    if "static" in comparison.saving["rivals"]:
-        yield "This model holds no fixed panel. Its own static order stands in, and may be a weaker rival."
-    elif cases.fitted.layout.ordered:
-        yield "The fixed panel is chosen with no regard to time order."
-    if cap := comparison.curves.cap:
-        yield f"To save time, policies were tried only up to a budget of {amount(cap['budget'])}."
-
-
-def _on_the_operating_point(facts: Record, comparison: Comparison) -> Iterator[str]:
-    source = facts["operating_point"]["source"]
-    if source == "picked":
+def _on_the_policy(facts: Record) -> Iterator[str]:
+    if audit := facts["audit"]:
         yield (
-            "The operating point was picked on the cases that score it, so it looks a little better than it "
-            "is. To confirm it, give its options on fresh cases."
+            f"The audit buys everything for {percent(audit['share'])} of the cases. It accounts for "
+            f"{amount(audit['cost'])} of the mean cost of {amount(facts['operating_point']['cost'])}."
         )
-    # The curves aim at neither a guarantee, zones nor the prices of mistakes, so they cannot replace those.
-    policy = comparison.policy
-    has_other_aim = policy.error_costs is not None or policy.has_zones
-    if source != "given" or has_other_aim or comparison.saving["independent"] < FEW_CASES:
-        return
-    if better := comparison.cheaper_setting():
+    if better := facts["cheaper_setting"]:
         metric = facts["metrics"][0]
-        scores = estimates(better.scores)
         yield (
-            f"Another setting does as well for less: {settings(better.options)} gives {label(metric)} "
-            f"{figure(metric, scores[metric])} at a mean cost of {amount(scores['cost'])}. "
+            f"Another setting does as well for less: {better['keywords']} gives {label(metric)} "
+            f"{figure(metric, better[metric])} at a mean cost of {amount(better['cost'])}. "
             "It was picked on these cases, so confirm it on fresh ones."
         )
-
-
-# The sentences at the top of a report: the saving, where it comes from, and how to use the rivals.
-
-_ITEMS_NAMED = 12
-
-
-def headline(facts: Record) -> str:
-    """The saving over the best rival, in one sentence."""
-    saving = facts["saving"]
-    metric = facts["metrics"][0]
-    is_picked = facts["operating_point"]["source"] == "picked"
-    if saving["cases"] is None:
-        reached = _reached(facts["operating_point"], metric)
-        return f"The policy reaches {reached}. No comparison with a fixed panel can be made on these cases."
-
-    ours = saving["policy"]
-    rival = saving["rival"]
-    name = _rival_name(saving, saving["against"])
-    theirs = f"{figure(metric, rival[metric])} for {amount(rival['cost'])}"
-    picked = "at an operating point picked on these cases"
-    if is_picked and (best := saving["unmatched"]):
-        sentence = (
-            f"no policy that was tried matches the {label(metric)} of {figure(metric, best[metric])} of "
-            f"{_rival_name(saving, best['curve'])}; the closest, {picked}, gives "
-            f"{figure(metric, ours[metric])} for {amount(ours['cost'])}, where the "
-            f"{CURVES[saving['against']]} gives {theirs}"
-        )
-    elif is_picked:
-        sentence = (
-            f"the policy matches the {label(metric)} of {figure(metric, rival[metric])} of {name}, at a mean "
-            f"cost of {amount(ours['cost'])} against {amount(rival['cost'])}, {picked}"
-        )
-    elif saving["beats_every_rival"]:
-        sentence = f"the policy reaches {_reached(ours, metric)}; {name}, gives at best {theirs}"
-    else:
-        sentence = f"the policy reaches {_reached(ours, metric)}; {name}, is as good with {theirs}"
-    if saving["cases"] == "audited":
-        sentence = f"on the {saving['rows']:,} audited cases, and without the audit's own cost, {sentence}"
-    return f"{sentence[0].upper()}{sentence[1:]}: {_verdict(saving)}."
-
-
-def _reached(point: Record, metric: str) -> str:
-    return f"{label(metric)} {figure(metric, point[metric])} at a mean cost of {amount(point['cost'])}"
-
-
-def _rival_name(saving: Record, curve: str) -> str:
-    which = "the best simple rival" if len(saving["rivals"]) > 1 else "its rival"
-    if curve == "cascade":
-        return f"{which}, the cascade (a fixed panel that stops early)"
-    return f"{which}, {'' if curve == 'everything' else 'the '}{CURVES[curve]}"
-
-
-def _verdict(saving: Record) -> str:
-    """A loss is given in money, since a share of a rival's tiny bill can be any size."""
-    if saving["saving"] is None or saving["saving"] == 0:
-        return "no saving"
-    if saving["saving"] < 0 and saving["beats_every_rival"]:
-        return f"no saving, since the better quality costs {amount(-saving['saving'])} more a case"
-    if saving["saving"] < 0:
-        return f"no saving, since the policy costs {amount(-saving['saving'])} more a case"
-    share = percent(saving["share"])
-    if saving["independent"] < FEW_CASES:
-        return f"{share} less, on too few cases to show a saving"
-    if saving["saving_low"] <= 0:
-        return f"a saving of {share}, but its {LEVEL:.0%} interval includes no saving"
-    interval = f"{percent(saving['share_low'])} to {percent(saving['share_high'])}"
-    return f"a saving of {share} ({LEVEL:.0%} interval {interval})"
-
-
-def summary(facts: Record) -> list[str]:
-    if facts["saving"]["cases"] is None:
-        return []
-    return [sentence for sentence in (_split(facts["saving"]), _how_to_use_the_panel(facts)) if sentence]
-
-
-def _split(saving: Record) -> str:
-    split = saving["split"]
-    if split is None:
-        return ""
-    panel = saving["rivals"]["panel"]
-    which = (
-        "The fixed panel that is as good"
-        if panel["as_good"]
-        else "The best fixed panel, which is not as good,"
-    )
-    early = split["stopping_early"]
-    choosing = split["choosing"]
-    stopping = f"Stopping it early saves {amount(early) if early else 'nothing'}"
-    if choosing < 0:
-        effect = f"costs {amount(-choosing)} more"
-    else:
-        effect = f"saves {'a further ' if early else ''}{amount(choosing)}" if choosing else "adds nothing"
-    return f"{which} costs {amount(panel['cost'])} a case. {stopping}, and choosing case by case {effect}."
-
-
-def _how_to_use_the_panel(facts: Record) -> str:
-    panel = facts["panel"]
-    if panel is None:
-        return ""
-    subject = "The fixed panel" if facts["saving"]["split"] is None else "That panel"
-    sentence = f"{subject} holds {names(panel['items'], _ITEMS_NAMED) if panel['items'] else 'no item'}."
-    cascade = facts["saving"]["rivals"].get("cascade")
-    if cascade is None or not facts["saving"]["split"]["stopping_early"]:
-        return sentence
-    later = [item for item in panel["order"] if item not in panel["items"]]
-    goes_on = f", goes on with {names(later, 3)}," if later else ""
-    return (
-        f"{sentence} The cascade asks in that order{goes_on} and stops once it is confident. "
-        f"To use it, fit with method=panel and give {settings(cascade['options'])}."
-    )

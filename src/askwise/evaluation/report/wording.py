@@ -1,12 +1,20 @@
 """The report's figures as words. The terminal and the page share them."""
 
-from collections.abc import Sequence
+import json
+import shlex
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from askwise._utils.arrays import Record
 from askwise._utils.text import amount
 from askwise.evaluation.metrics import METRICS
+from askwise.policy.option_schema import Takes, marker
+from askwise.policy.stops import REASONS
 
 CURVES = {
+    "mean_cost": "aim at a mean cost",
+    "zones": "stop in a zone",
     "budget": "stop on budget",
     "confidence": "stop on confidence",
     "max_std": "stop on max_std",
@@ -17,13 +25,6 @@ CURVES = {
     "cascade": "cascade",
     "tree": "decision tree",
     "everything": "buying everything",
-}
-STOPS = {
-    "confident": "confident enough",
-    "no_gain": "no item is worth its price",
-    "exhausted": "nothing is left to buy",
-    "budget": "nothing fits the budget",
-    "rounds": "no round is left",
 }
 
 
@@ -38,14 +39,31 @@ def figure(name: str, value: float | None) -> str:
     style = None if name == "cost" else METRICS[name].style
     if name == "auroc" and 0.995 < value < 1:
         style = ".4f"
-    return amount(value) if style is None else format(value, style)
+    if style is not None:
+        return format(value, style)
+    return _digits(value, 3) if abs(value) < 1 else amount(value)
 
 
-def interval(name: str, row: Record) -> str:
+def _digits(value: float, count: int) -> str:
+    """With that many significant digits, and never an exponent."""
+    return np.format_float_positional(value + 0.0, count, fractional=False, trim="-")
+
+
+def difference(name: str, value: float | None) -> str:
+    """Of a cost or a metric, with its sign. That of two shares is in points."""
+    if value is None:
+        return "n/a"
+    style = None if name == "cost" else METRICS[name].style
+    if style == ".1%":
+        return f"{100 * value:+.1f}"
+    return f"{value:+.4f}" if style else f"{'+' * (value > 0)}{figure(name, value)}"
+
+
+def interval(name: str, row: Record, shown: Callable[[str, float | None], str] = figure) -> str:
     """Empty where every resample agrees, as when a small group has no mistake, since that is no certainty."""
     low = row[f"{name}_low"]
     high = row[f"{name}_high"]
-    return "" if low == high else f"{figure(name, low)} to {figure(name, high)}"
+    return "" if low == high else f"{shown(name, low)} to {shown(name, high)}"
 
 
 def count(number: int, noun: str) -> str:
@@ -55,25 +73,30 @@ def count(number: int, noun: str) -> str:
 def names(texts: Sequence[str], most: int, conjunction: str = "and") -> str:
     """A list in a sentence."""
     shown = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most + 1 else texts
-    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def answer(value: object) -> str:
-    """A cell of the user's table, or one for each of several targets."""
+    """A cell of the user's table. Several cells, or several targets, come with their names."""
     if isinstance(value, dict):
-        return ", ".join(map(answer, value.values()))
+        return ", ".join(f"{name} {answer(cell)}" for name, cell in value.items())
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else _digits(round(value, 9), 4)
     return "(none)" if value is None else str(value)
 
 
 def predicted(step: Record) -> str:
-    prediction = answer(step["prediction"])
-    if isinstance(step["prediction"], dict):
-        return prediction
+    """A step's prediction, with its probability or its deviation."""
+    prediction = step["prediction"]
+    if isinstance(prediction, dict):
+        fields = [field for field in ("prediction", "proba", "std") if field in step]
+        return answer(
+            {name: predicted({field: step[field][name] for field in fields}) for name in prediction}
+        )
     if "std" in step:
-        return f"{prediction} ± {answer(float(format(step['std'], '.2g')))}"
-    return f"{prediction} ({percent(step['probability'])})"
+        return f"{answer(prediction)} ± {answer(float(format(step['std'], '.2g')))}"
+    zone = f", {step['zone']}" if "zone" in step else ""
+    return f"{prediction} ({percent(step['proba'][prediction])}){zone}"
 
 
 def positive(facts: Record) -> str:
@@ -91,45 +114,67 @@ def rate(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 
 
-def settings(options: Record) -> str:
-    """Policy options, as a user would give them."""
-    shown = [
-        f"{name}={value:.10g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in options.items()
-        if not isinstance(value, list | dict)
-    ]
-    shown += [name for name in ("error_costs", "graph") if name in options]
-    shown += ["new prices"] if "catalog" in options else []
-    return ", ".join(shown)
+def flags(options: Record) -> str:
+    """Policy options as they are typed in a shell."""
+    words = []
+    for name, value in options.items():
+        takes = marker(name, Takes)
+        for one in value if takes and takes.flag == list[str] else [value]:
+            text = json.dumps(one, ensure_ascii=False) if isinstance(one, list | dict) else str(_short(one))
+            words += [f"--{name.replace('_', '-')}", text]
+    return shlex.join(words)
+
+
+def keywords(options: Record) -> str:
+    """Policy options as they are typed in Python."""
+    return ", ".join(f"{name}={_short(value)!r}" for name, value in options.items())
+
+
+def _short(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
 def policy(point: Record) -> str:
-    parts = ["calibrated thresholds" if point["source"] == "calibrated" else "", settings(point["options"])]
-    return ", ".join(filter(None, parts)) or "no options"
-
-
-def rival(point: Record) -> str:
-    """How a rival buys."""
-    if point["items"] is not None:
-        return f"{count(point['items'], 'item')} for every case"
-    return settings(point["options"]) or "with no stopping rule"
+    """How the operating point buys."""
+    source = {"calibrated": "as calibrated", "fit": "as fit chose"}.get(point["source"], "")
+    return ": ".join(filter(None, [source, keywords(point["options"])])) or "no options"
 
 
 def setting(point: Record) -> str:
-    """What tells a point from the others on its curve."""
-    value = point["value"]
-    if value is None:
-        return ""
-    if point["curve"] == "tree":
-        return settings(dict([*point["options"].items()][-1:]))
-    return count(value, "item") if isinstance(value, int) else f"{value:.10g}"
+    """How a point of a curve buys."""
+    if point["options"] or point["value"] is None:
+        return flags(point["options"])
+    return f"{count(point['value'], 'item')} for every case"
+
+
+def practice(facts: Record) -> str:
+    """What to call the tests that the rows hold."""
+    return CURVES["everything"] if facts["practice"]["buys_everything"] else "today's practice"
 
 
 def stops(shares: Record) -> str:
     commonest = sorted((name for name in shares if shares[name]), key=shares.__getitem__, reverse=True)
-    return (
-        "Why cases stop: " + "; ".join(f"{STOPS[name]}, {percent(shares[name])}" for name in commonest) + "."
-    )
+    reasons = [f"{REASONS[name]} ({percent(shares[name])})" for name in commonest]
+    return f"Cases stop because {names(reasons, len(reasons), 'or')}."
+
+
+def run_of(node: Record) -> tuple[list[str], list[Record]]:
+    """In the tree of paths: the items from `node` up to the next fork or ending, and the nodes after them."""
+    items = []
+    following = [node]
+    while len(following) == 1 and following[0]["kind"] == "item":
+        items.append(following[0]["item"])
+        following = following[0]["next"]
+    return items, following if items else []
+
+
+def ending(node: Record) -> str:
+    """A node of the tree of paths that is not drawn further."""
+    bill = f"The mean bill is {amount(node['cost'])}."
+    if node["kind"] == "stop":
+        return f"Stop: {node['prediction']}. {bill}"
+    later = [f"{item} ({percent(share)})" for item, share in node["later"].items()]
+    return f"Other paths, most often with {names(later, len(later))}. {bill}" if later else f"Stop. {bill}"
 
 
 def gaps(incomplete: Record) -> str:
