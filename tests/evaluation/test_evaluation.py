@@ -119,7 +119,7 @@ def test_a_cut_in_a_flowchart_is_a_round_number_between_the_cases_on_its_two_sid
     model = askwise.Classifier(method="tree", effort=0.05, baseline=False).fit(cases[:400], y[:400])
     (first,) = facts_of(model, cases[400:], y[400:], confidence=0.95)["flow"]["next"]
     conditions = {node["item"]: node["when"] for node in first["next"]}
-    assert conditions == {"b": "when a is 100 or more", "c": "when a is 100 or less"}
+    assert conditions == {"b": "when a is 100 or more", "c": "when a is below 100"}
 
 
 def test_buying_everything_is_predict_at_the_full_bill():

@@ -174,13 +174,13 @@ class _PathTree:
         before = np.r_[0, lead.cumsum()]
         end = int((before - np.minimum.accumulate(before))[1:].argmax()) + 1
         start = int(before[:end].argmin())
-        low = -np.inf if start == 0 else -_roundest(-values[start], -values[start - 1])
-        high = np.inf if end == len(values) else _roundest(values[end - 1], values[end])
+        low = -np.inf if start == 0 else _cut(values[start - 1], values[start])
+        high = np.inf if end == len(values) else _cut(values[end - 1], values[end])
         if np.isinf(low):
-            words = "known" if np.isinf(high) else f"{spelt(high)} or less"
+            words = "known" if np.isinf(high) else f"below {spelt(high)}"
         else:
-            words = f"{spelt(low)} or more" if np.isinf(high) else f"{spelt(low)} to {spelt(high)}"
-        return (low <= cells) & (cells <= high), f"{name} is {spelt(low) if low == high else words}"
+            words = f"{spelt(low)} or more" + ("" if np.isinf(high) else f" but below {spelt(high)}")
+        return (low <= cells) & (cells < high), f"{name} is {words}"
 
 
 def _commonest_of(numbers: Ints, labels: list[object]) -> str:
@@ -188,12 +188,12 @@ def _commonest_of(numbers: Ints, labels: list[object]) -> str:
     return f"{'mostly ' if counts.max() < len(numbers) else ''}{labels[counts.argmax()]}"
 
 
-def _roundest(least: float, beyond: float) -> float:
-    """The number with the fewest digits that is `least` or more, and below `beyond`."""
-    most_digits = -math.floor(math.log10(beyond - least)) + 1
+def _cut(below: float, above: float) -> float:
+    """The number with the fewest digits that is more than `below`, and at most `above`."""
+    most_digits = 1 - math.floor(math.log10(above - below))
     for digits in range(most_digits - 3, most_digits + 1):
-        rounded = round(least, digits)
-        rounded = rounded if rounded >= least else round(rounded + 10.0**-digits, digits)
-        if rounded < beyond:
+        rounded = round(above, digits)
+        rounded = rounded if rounded <= above else round(rounded - 10.0**-digits, digits)
+        if rounded > below:
             return float(rounded) + 0.0
-    return float(least)
+    return float(above)
