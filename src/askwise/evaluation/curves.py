@@ -41,6 +41,7 @@ _DEVIATIONS = 25
 _AIMS = 8
 _NEAR_AIMS = (0.6, 0.8, 1.25, 1.6)
 """Beside the operating point's own aim, these multiples of it."""
+_BUDGETS = 3
 _REPLAYED = 5
 """How many values of a rule are tried where each needs a replay of its own."""
 _EVERY_SIZE = 32
@@ -197,9 +198,8 @@ class Curves:
     def _budgets(self, baseline: str | None = None) -> Iterator[Point]:
         """Each needs a replay of its own, so the dearest is left out. It is buying everything, or the cap."""
         least = float(self.prices.min())
-        budgets = {
-            max(least, _rounded(budget)) for budget in self._spaced(least, self.most, _REPLAYED + 1)[:-1]
-        }
+        count = _AIMS if self.fitted.advisor.model.is_protocol else _BUDGETS
+        budgets = {max(least, _rounded(budget)) for budget in self._spaced(least, self.most, count + 1)[:-1]}
         settings = self._settings([(budget, {"budget": budget}) for budget in sorted(budgets)], baseline)
         return self._measured(baseline or "budget", settings, baseline, None)
 

@@ -1,14 +1,16 @@
 """A few cases, step by step. They are simulated, unless the user asks for real ones."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from askwise._output.results import prediction_fields
+from askwise._output.results import prediction_fields, receipts
 from askwise._utils.arrays import Floats, Record
 from askwise.evaluation.held_out import HeldOut
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
+from askwise.policy.step import predict
 from askwise.policy.stops import STOPS
 from askwise.policy.thresholds import decide
 from askwise.schema.cases import Cases
@@ -72,22 +74,33 @@ def _gone_wrong(cases: HeldOut, outcome: Outcome, policy: Policy) -> dict[int, s
     }
 
 
-def _states(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) -> tuple[Cases, Floats, Floats]:
-    """A case, and its prediction and bill at the start and after each item. A round's items come together."""
-    case, paths = cases.one_case(number, policy)
-    bills = paths.spent[0]
-    came_empty = outcome.missed[number, paths.item[0, :-1]] & (np.diff(bills) == 0)
-    after_turn = np.flatnonzero(~came_empty) + 1
-    turn = np.unique(outcome.turn[number][outcome.path[number] >= 0], return_inverse=True)[1]
-    states = np.r_[0, np.take(after_turn, turn, mode="clip")] if len(turn) else [0]
-    return case, paths.prediction[0, states], bills[states]
+def _predictions(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) -> tuple[Cases, Floats]:
+    """A case, and its prediction at the start and after each of its items."""
+    case, advisor = cases.one_case(number)
+    path = outcome.path[number][outcome.path[number] >= 0]
+    had = np.zeros((len(path) + 1, len(policy.catalog)), bool)
+    had[:, path] = np.tri(len(path) + 1, len(path), -1, bool)
+    predictions = []
+    for start in range(0, len(had), advisor.model.batch):
+        known = policy.catalog.columns_of(had[start : start + advisor.model.batch])
+        values = case.values.repeat(len(known), axis=0)
+        values[~known] = np.nan
+        state: Any = Cases(values, known & case.answered)
+        predictions.append(predict(advisor, state, policy))
+    return case, np.concatenate(predictions)
 
 
 def _worked(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) -> Record:
     """The first of the `steps` is the prediction before anything is known."""
     schema = cases.fitted.schema
     catalog = policy.catalog
-    case, predictions, bills = _states(cases, number, outcome, policy)
+    case, predictions = _predictions(cases, number, outcome, policy)
+    (receipt,) = receipts(outcome[np.array([number])], catalog)
+    prices = {entry.name: entry.cost for entry in catalog.entries}
+    spent_by = dict(
+        zip(receipt, np.cumsum([prices[name] for name in receipt]).round(catalog.decimals), strict=True)
+    )
+    bills = [0.0, *(spent_by[name] for name in receipt if name in catalog.index)]
     held_up = bool(outcome.far[number].any())
     steps = []
     for item, spent, prediction in zip([None, *outcome.path[number]], bills, predictions, strict=False):
@@ -111,7 +124,7 @@ def _picture(cases: HeldOut, number: int, outcome: Outcome, policy: Policy, trut
     schema = cases.fitted.schema
     assert isinstance(schema, ImageSchema)
     task = cases.fitted.task.parts[0]
-    case, predictions, _ = _states(cases, number, outcome, policy)
+    case, predictions = _predictions(cases, number, outcome, policy)
     names = [policy.catalog.names[item] for item in outcome.path[number] if item >= 0]
     boxes = [schema.box(name) for name in names if name != OVERVIEW]
     shown = predictions[len(names) - len(boxes) :, : task.width]

@@ -293,13 +293,12 @@ class HeldOut:
             parts.append((paths.after(ends), paths.bills(ends), held_up, incomplete))
         return Ending(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def one_case(self, number: int, policy: Policy) -> tuple[Cases, Paths]:
-        """A case, and the path that `replay` gave it."""
+    def one_case(self, number: int) -> tuple[Cases, Advisor]:
+        """A case, and the model of its fold."""
         fold, span = next((fold, span) for fold, span in self._spans() if number < span.stop)
         position = number - span.start
         (case,) = Fold(fold.fitted, fold.source[position : position + 1]).batches()
-        identity = self._identities(slice(number, number + 1), policy)
-        return case, Paths.of(fold.fitted.advisor, [case], policy, **identity)
+        return case, fold.fitted.advisor
 
     def _identities(self, span: slice, policy: Policy) -> Record:
         """The arguments of `replay` that give these cases their seeds and their place in the audit."""

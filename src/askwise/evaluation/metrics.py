@@ -19,8 +19,8 @@ from askwise.tasks.labelled import LabelledCases
 
 RESAMPLES = 500
 LEVEL = 0.95
-_EXACT = 6
-"""The decimals of a standardised error that count. Beyond them, an exact score shows only rounding."""
+_EXACT = 1e-6
+"""A standardised error below this is only the rounding of an exact score."""
 NO_ZONE = len(ZONES)
 """Stands for the zone of a case that ends with `check`."""
 ZONE_METRICS = ["decided", "positives_low", "negatives_high"]
@@ -149,10 +149,17 @@ class Scorer:
 
     def __call__(self, prediction: Floats, cost: Floats, held_up: Bools | bool = False) -> Scores:
         """NaN where a metric has no cases to go by. Cases that are `held_up` by a far value have no zone."""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            scores = {"cost": self.mean(cost).round(10)} | self._quality(prediction, held_up)
-        if "mistakes" in scores:
-            scores["total"] = scores["cost"] + scores["mistakes"]
+        if self.task.is_several:
+            pairs = zip(self.by_target(), self.task.split(prediction), strict=True)
+            each = [scorer(block, cost) for scorer, block in pairs]
+            mean = np.average([scores[self.names[0]] for scores in each], axis=0, weights=self.task.weights)
+            return {"cost": each[0]["cost"], self.names[0]: mean}
+        scores = (
+            self._of_classes(prediction, cost, held_up)
+            if self.task.labels
+            else self._of_numbers(prediction, cost)
+        )
+        scores["cost"] = scores["cost"].round(10)
         return {name: scores[name] for name in ("cost", *self.names)}
 
     def quality(self, scores: Scores) -> Floats:
@@ -161,46 +168,57 @@ class Scorer:
 
     def mean(self, values: Floats | Bools, among: Bools | None = None) -> Floats:
         """(1 + RESAMPLES,): the weighted mean over all cases, or over those `among`."""
-        among = np.ones(len(values), bool) if among is None else among
-        total, count = np.vstack([values * among, among], dtype=float) @ self.weights
-        return np.divide(total, count, out=np.full(len(total), np.nan), where=count > 0)
+        return self._means({"": (values, among)})[""]
 
-    def _quality(self, prediction: Floats, held_up: Bools | bool = False) -> Scores:
-        if self.task.is_several:
-            pairs = zip(self.by_target(), self.task.split(prediction), strict=True)
-            name = self.names[0]
-            each = [scorer._quality(block)[name] for scorer, block in pairs]
-            return {name: np.average(each, axis=0, weights=self.task.weights)}
-        return self._of_classes(prediction, held_up) if self.task.labels else self._of_numbers(prediction)
+    def _means(self, measures: dict[str, tuple[Any, Bools | None]]) -> Scores:
+        """Several at once, since the time goes into reading the weights. Each has its values and `among`."""
+        rows = np.ones((len(measures), 2, len(self.weights)))
+        for row, (values, among) in zip(rows, measures.values(), strict=True):
+            row[0] = values
+            if among is not None:
+                row *= among
+        totals, counts = (
+            (rows.reshape(2 * len(rows), -1) @ self.weights).reshape(len(rows), 2, -1).swapaxes(0, 1)
+        )
+        with np.errstate(invalid="ignore"):
+            return dict(zip(measures, totals / counts, strict=True))
 
-    def _of_numbers(self, prediction: Floats) -> Scores:
+    def _of_numbers(self, prediction: Floats, cost: Floats) -> Scores:
         error = np.abs(self.task.decide(prediction) - self.truth)
-        error[error < 10.0**-_EXACT] = 0
-        rmse = np.sqrt(self.mean(error**2))
-        scale = self.task.scale
-        return {"relative_rmse": rmse, "rmse": rmse * scale, "mae": self.mean(error) * scale}
+        error[error < _EXACT] = 0
+        scores = self._means(
+            {"cost": (cost, None), "mse": (error**2, None), "mae": (error * self.task.scale, None)}
+        )
+        rmse = np.sqrt(scores["mse"])
+        return scores | {"relative_rmse": rmse, "rmse": rmse * self.task.scale}
 
-    def _of_classes(self, proba: Floats, held_up: Bools | bool) -> Scores:
+    def _of_classes(self, proba: Floats, cost: Floats, held_up: Bools | bool) -> Scores:
         policy = self.policy
         predicted = decide(proba, policy, self.task) if self.decisions is None else self.decisions
-        scores = {"accuracy": self.mean(predicted == self.truth)}
+        measures: dict[str, tuple[Any, Bools | None]] = {
+            "cost": (cost, None),
+            "accuracy": (predicted == self.truth, None),
+        }
         if policy.error_costs is not None:
-            scores["mistakes"] = self.mean(policy.error_costs[self.truth, predicted])
+            mistakes = policy.error_costs[self.truth, predicted]
+            measures |= {"mistakes": (mistakes, None), "total": (cost + mistakes, None)}
         if self.positives:
-            is_positive = np.isin(self.truth, self.positives)
-            flagged = np.isin(predicted, self.positives)
-            scores["sensitivity"] = self.mean(flagged, among=is_positive)
-            scores["false_alarms"] = self.mean(flagged, among=~is_positive)
-        if "auroc" in self.names:
-            ranked = self.positives if self.task.class_count == 2 else np.unique(self.truth)
-            areas = np.array([auroc(proba[:, n], self.truth == n, self.weights) for n in ranked])
-            scores["auroc"] = np.nansum(areas, axis=0) / np.isfinite(areas).sum(axis=0)
+            counts_as_positive = np.bincount(self.positives, minlength=self.task.class_count) > 0
+            is_positive = counts_as_positive[self.truth]
+            flagged = counts_as_positive[predicted]
+            measures |= {"sensitivity": (flagged, is_positive), "false_alarms": (flagged, ~is_positive)}
         if policy.has_zones:
             zone = zones_of(proba, policy, held_up)
             is_positive = self.truth == policy.positive_class
-            scores["decided"] = self.mean((zone == LOW) | (zone == HIGH))
-            scores["positives_low"] = self.mean(zone == LOW, among=is_positive)
-            scores["negatives_high"] = self.mean(zone == HIGH, among=~is_positive)
+            measures["decided"] = (zone == LOW) | (zone == HIGH), None
+            measures["positives_low"] = zone == LOW, is_positive
+            measures["negatives_high"] = zone == HIGH, ~is_positive
+        scores = self._means(measures)
+        if "auroc" in self.names:
+            ranked = self.positives if self.task.class_count == 2 else np.unique(self.truth)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                areas = np.array([auroc(proba[:, n], self.truth == n, self.weights) for n in ranked])
+                scores["auroc"] = np.nansum(areas, axis=0) / np.isfinite(areas).sum(axis=0)
         return scores
 
 
@@ -216,18 +234,19 @@ def zones_of(proba: Floats, policy: Policy, held_up: Bools | bool) -> Ints:
 
 def auroc(score: Floats, positive: Bools, weights: Floats) -> Floats:
     """P(a positive scores above a negative), ties counting half, for each column of `weights`."""
-    if 2 * positive.sum() > len(positive):
-        return auroc(-score, ~positive, weights)  # The same area, from fewer bins.
-    edges = np.unique(score[positive])
+    if 2 * positive.sum() < len(positive):
+        return auroc(-score, ~positive, weights)  # The same area, from a shorter running sum.
     negatives = np.flatnonzero(~positive)
-    # Odd bins hold the scores that equal a positive's, and even bins those in between.
-    bins = np.searchsorted(edges, score, "left") + np.searchsorted(edges, score, "right")
-    shape = (2 * len(edges) + 1, len(score))
-    in_bin = sparse.csr_array((np.ones(len(negatives)), (bins[negatives], negatives)), shape=shape)
-    negative_weight = in_bin @ weights  # (bins, columns of weights)
-    below = negative_weight.cumsum(axis=0) - negative_weight / 2
-    pairs_won = (weights[positive] * below[bins[positive]]).sum(axis=0)
-    return pairs_won / (weights[positive].sum(axis=0) * negative_weight.sum(axis=0))
+    negatives = negatives[np.argsort(score[negatives])]
+    below = np.zeros((len(negatives) + 1, weights.shape[1]))
+    np.cumsum(weights[negatives], axis=0, out=below[1:])
+    # For each number of negatives, the weight of the positives that beat that many. A tie counts half twice.
+    positives = np.flatnonzero(positive)
+    beaten = [np.searchsorted(score[negatives], score[positives], side) for side in ("left", "right")]
+    starts = np.r_[0, np.cumsum(2 * positive)]
+    halves = (np.full(starts[-1], 0.5), np.column_stack(beaten).ravel(), starts)
+    beating = sparse.csc_array(halves, shape=(len(below), len(score))) @ weights
+    return np.einsum("nr,nr->r", beating, below) / (beating.sum(axis=0) * below[-1])
 
 
 def _resamples(cases: LabelledCases, resamples: int) -> Floats:
