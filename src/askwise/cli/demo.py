@@ -8,8 +8,9 @@ import typer
 
 from askwise._utils.text import amount
 from askwise.cli.printing import say, say_table, verdict
+from askwise.policy.stops import REASONS
 
-_POLICY: dict[str, Any] = {"confidence": 0.95}
+_READABLE_STEPS = 8
 
 
 def demo(
@@ -33,20 +34,23 @@ def demo(
     if save is not None:
         model.save(save / "model.askwise")
 
-    say(f"\nTwo of {len(new)} new cases, stopping at {_POLICY['confidence']:.0%} confidence:")
-    for row in _two_unlike_cases(model.replay(new, **_POLICY)):
+    say(textwrap.fill(model.info()["default_policy"]["sentence"], 100))
+
+    say(f"\nTwo of {len(new)} new cases under that policy:")
+    for row in _two_unlike_cases(model.replay(new)):
         say(f"\nCase {row + 1}, in truth {new.loc[row, target]}:")
         _walk_through(model, new.loc[row])
-    report = model.evaluate(new, new[target], **_POLICY)
-    say(f"\n{textwrap.fill(report.headline, 100)}")
+    report = model.evaluate(new, new[target])
+    say(f"\nOn all {len(new)} new cases:")
+    for paragraph in [report.headline, *report.to_dict()["summary"]]:
+        say(textwrap.fill(paragraph, 100))
 
 
 def _two_unlike_cases(replayed: Any) -> list[int]:
     """The cheapest case, and one whose path is longer but still short enough to read."""
     paths = replayed.drop_duplicates("items").sort_values("cost", kind="stable")
-    confident_paths = (paths["stop"] == "confident").sum()
-    second = min(max(1, confident_paths // 3), len(paths) - 1)
-    return paths.index[[0, second]].tolist()
+    readable = paths[paths["items"].str.count(r"\|") < _READABLE_STEPS]
+    return paths.index[[0, min(max(1, len(readable) - 1), len(paths) - 1)]].tolist()
 
 
 def _write(folder: Path, tables: dict[str, Any]) -> None:
@@ -66,10 +70,10 @@ def _write(folder: Path, tables: dict[str, Any]) -> None:
 def _walk_through(model: Any, case: Any) -> None:
     known: dict[str, float] = {}
     rows = []
-    advice = model.advise(known, **_POLICY)
+    advice = model.advise(known)
     while (item := advice.item) is not None:
         known[item] = case[item]
-        advice = model.advise(known, **_POLICY)
+        advice = model.advise(known)
         rows.append((item, f"{case[item]:g}", amount(advice.spent), verdict(vars(advice))))
     say_table(("ask for", "answer", "spent", "prediction"), rows, right=[1, 2])
-    say(f"  Stop: {advice.stop}.")
+    say(f"  It stops because {REASONS[advice.stop]}.")
