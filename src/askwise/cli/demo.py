@@ -42,7 +42,8 @@ def demo(
         _walk_through(model, new.loc[row])
     report = model.evaluate(new, new[target])
     say(f"\nOn all {len(new)} new cases:")
-    for paragraph in [report.headline, *report.to_dict()["summary"]]:
+    facts = report.to_dict()
+    for paragraph in [report.headline, *facts["summary"], " ".join(facts["on_rivals"][:2])]:
         say(textwrap.fill(paragraph, 100))
 
 
