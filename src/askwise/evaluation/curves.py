@@ -178,6 +178,8 @@ class Curves:
         added = [(aim, {"mean_cost": aim}) for aim in sorted(aims)]
         settings = self._settings(added, None)
         ruled = [setting.policy for setting in settings if setting.policy.rule is not None]
+        if len(ruled) >= _REPLAYED:  # An aim that no threshold meets becomes a budget, which is slow to try.
+            settings = [setting for setting in settings if setting.policy.budget >= ruled[-1].budget]
         record = self.cases.record(ruled[-1], ruled[-1].budget) if ruled and math.isinf(self.cap) else None
         if ruled and record is None and not (ruled[-1].in_rounds or ruled[-1].error_costs is not None):
             # The paths of a wide table go only as far as the dearest aim, so they cannot tell of more.
@@ -255,9 +257,10 @@ class Curves:
     def _panels(self) -> Iterator[Point]:
         """The fixed panels, and the cascade unless that is the model itself."""
         if "panel" in self.fitted.baselines:
+            is_rival = self.fitted.baselines["panel"] is not self.fitted.advisor
+            cascade = list(self._thresholds("cascade", "panel")) if is_rival else []  # Its paths serve both.
             yield from self._prefixes("panel", "panel", lambda advisor: advisor.static_order)
-            if self.fitted.baselines["panel"] is not self.fitted.advisor:
-                yield from self._thresholds("cascade", "panel")
+            yield from cascade
 
     def _trees(self) -> Iterator[Point]:
         """Of the tree's settings under either rule, those that are better than every cheaper one."""
@@ -300,14 +303,17 @@ class Curves:
         had = wanted & self.cases.allowed & catalog.touched(self.cases.answered) & ~self.policy.closed
         while not wanted.all() and (blocked := had & catalog.waiting_on(~had)).any():
             had &= ~blocked
-        return score_of(self.cases, self.scorer, catalog.columns_of(had), catalog.bill(had), baseline)
+        columns = catalog.columns_of(had)
+        prediction = self.cases.recorded_prediction(baseline, had)
+        prediction = self.cases.predict(baseline, columns) if prediction is None else prediction
+        return score_of(self.cases, self.scorer, columns, prediction, catalog.bill(had))
 
 
-def score_of(cases: HeldOut, scorer: Scorer, columns: Bools, cost: Floats, baseline: str | None) -> Scores:
+def score_of(cases: HeldOut, scorer: Scorer, columns: Bools, prediction: Floats, cost: Floats) -> Scores:
     """The figures of a prediction from `columns`, (cases, columns), with no stopping rule."""
     policy = scorer.policy
     held_up = policy.has_zones and cases.is_table and np.any(policy.far(cases.cells) & columns, axis=1)
-    return scorer(cases.predict(baseline, columns), cost, np.asarray(held_up))
+    return scorer(prediction, cost, np.asarray(held_up))
 
 
 def _first_of(order_of: Callable[[Advisor], Ints], size: int, policy: Policy, advisor: Advisor) -> Bools:

@@ -293,6 +293,25 @@ class HeldOut:
             parts.append((paths.after(ends), paths.bills(ends), held_up, incomplete))
         return Ending(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def recorded_prediction(self, baseline: str | None, items: Bools) -> Floats | None:
+        """That from `items`, (cases, items), if each case had just those at some point of a rival's record."""
+        record = next(
+            (paths for (name, _), paths in self._records.items() if name and name == baseline), None
+        )
+        if record is None:
+            return None
+        predictions = []
+        for paths, (_, span) in zip(record, self._spans(), strict=True):
+            recorded = paths.policy.catalog.touched(self.answered[span])
+            is_bought = np.take_along_axis(recorded, paths.item, axis=1) & (paths.item >= 0)
+            is_wanted = np.take_along_axis(items[span], paths.item, axis=1)
+            ends = ((is_bought & ~is_wanted) | (paths.item < 0)).argmax(axis=1)
+            counts = (is_bought & (np.arange(is_bought.shape[1]) < ends[:, None])).sum(axis=1)
+            if (counts != items[span].sum(axis=1)).any():
+                return None
+            predictions.append(paths.after(ends))
+        return np.concatenate(predictions)
+
     def one_case(self, number: int) -> tuple[Cases, Advisor]:
         """A case, and the model of its fold."""
         fold, span = next((fold, span) for fold, span in self._spans() if number < span.stop)

@@ -51,7 +51,9 @@ def todays_practice(cases: HeldOut, scorer: Scorer, outcome: Outcome) -> Record:
     policy = scorer.policy
     catalog = policy.catalog
     ordered = _ordered(catalog, cases.answered)
-    theirs = score_of(cases, scorer, cases.answered, catalog.bill(ordered), None)
+    theirs = score_of(
+        cases, scorer, cases.answered, cases.predict(None, cases.answered), catalog.bill(ordered)
+    )
     asked = outcome.bought | outcome.missed
     today, wanted = (np.average(items, axis=0, weights=cases.weights) for items in (ordered, asked))
     unbilled = catalog.bill(asked) - catalog.bill(outcome.bought)

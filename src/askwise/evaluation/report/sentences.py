@@ -166,7 +166,9 @@ def _on_the_best_rival(facts: Record) -> Iterator[str]:
         return
     yield f"The cheapest simple rival that is as good is {_the(rival['curve'])}, with {figures}."
     if saving["saving"] <= 0:
-        yield "The policy saves nothing over it."
+        is_sure = saving["saving_high"] < 0 or saving["saving_low"] == saving["saving_high"]
+        doubt = "" if is_sure else " That rival was picked on these cases, so chance could explain this."
+        yield f"The policy saves nothing over it.{doubt}"
     elif saving["independent"] < FEW_CASES:
         yield "The cases are too few to show a saving."
     elif saving["saving_low"] <= 0:

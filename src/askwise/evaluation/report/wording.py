@@ -37,7 +37,7 @@ def figure(name: str, value: float | None) -> str:
     if value is None:
         return "n/a"
     style = None if name == "cost" else METRICS[name].style
-    if name == "auroc" and 0.995 < value < 1:
+    if name == "auroc" and value > 0.995:
         style = ".4f"
     if style is not None:
         return format(value, style)
