@@ -294,7 +294,7 @@ class HeldOut:
         return Ending(*map(np.concatenate, zip(*parts, strict=True)))
 
     def recorded_prediction(self, baseline: str | None, items: Bools) -> Floats | None:
-        """That from `items`, (cases, items), if each case had just those at some point of a rival's record."""
+        """That from `items`, (cases, items), if a rival's record has each case with just those."""
         record = next(
             (paths for (name, _), paths in self._records.items() if name and name == baseline), None
         )
