@@ -24,7 +24,13 @@ from askwise.tasks.labelled import LabelledCases
 __all__ = ["MonitorReport", "monitor"]
 
 _NAMED = 8
-_EFFECTS_NAMED = 3
+_EFFECTS = {
+    "answers": "unexpected answers to later items",
+    "availability": "requests for items that the log lacks",
+    "error": "a higher error",
+    "path": "other paths",
+    "bill": "a different bill",
+}
 
 
 def monitor(
@@ -59,9 +65,8 @@ def monitor(
     causes, effects = _causes_and_effects(log, changes, failures)
     alarms = [*(change.sentence for change in changes), *(performance.sentence(check) for check in causes)]
     root = next((check.item for check in [*(change.check for change in changes), *causes]), None)
-    if shown := dict.fromkeys(check.meaning for check in effects if check.kind != "answers"):
-        listed = names([meaning[0].lower() + meaning[1:] for meaning in shown], _EFFECTS_NAMED)
-        alarms[0] += f" It may also explain why {listed}."
+    if explained := list(dict.fromkeys(_EFFECTS[check.kind] for check in effects)):
+        alarms[0] += f" It may also explain {names(explained, len(explained))}."
     guarantee = _guarantee(log)
     if guarantee and guarantee["contradicted"]:
         alarms.insert(0, guarantee["sentence"])

@@ -167,7 +167,10 @@ class Change:
         if self.check.measure == UNUSABLE:
             remedy = f"Write them as training did, {_REFIT}."
             return f"{self.check.meaning}. The model cannot use {answers}, the first in {first}. {remedy}"
-        remedy = f"Check whether its unit, its method or the kind of cases has changed. Undo that, {_REFIT}."
+        remedy = (
+            "Find out whether its unit, its method or the kind of cases has changed. Then convert it to what "
+            f"training had, {_REFIT}."
+        )
         if not self._has_medians or self._medians[0] == self._medians[1]:
             return f"{self.check.sentence} It began at about {first}. {remedy}"
 

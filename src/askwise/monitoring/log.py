@@ -20,7 +20,6 @@ from askwise.policy.replay import Outcome, replay
 from askwise.policy.state import is_audited
 from askwise.schema.cases import Cases
 from askwise.schema.columns import Date
-from askwise.schema.inference import times as time_columns
 from askwise.schema.table import TableSchema
 from askwise.tasks.labelled import one_for_each, recorded_labels, take
 
@@ -167,8 +166,10 @@ def _days(table: pd.DataFrame, name: str | None) -> Floats | None:
 
 def _as_days(cells: pd.Series) -> Floats | None:
     given = cells.dropna().unique().tolist()
-    column = time_columns.infer(str(cells.name), cells, given) if time_columns.are_dates(given) else None
-    return column.read_all(cells)[0] if isinstance(column, Date) else None
+    if not times.are_dates(given):
+        return None
+    day_first = times.day_order(value for value in given if isinstance(value, str))
+    return Date(str(cells.name), day_first=day_first).read_all(cells)[0]
 
 
 def _spelt(day: Any) -> str:
