@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from askwise._fit import training
+from askwise._fit.approved import read_for_predictor
 from askwise._fit.history import read_history
 from askwise._fit.parameters import Parameters
 from askwise._live import acquisition
@@ -75,6 +76,12 @@ class _Estimator(BaseEstimator):
     goal : dict, optional
         Arguments of `calibrate`, as in ``{"sensitivity": 0.95, "positive": "yes"}``. `fit` then sets a
         quarter to a half of the rows aside, and certifies the model on them.
+    predictor : fitted model or function, optional
+        A model that must stay as it is. askwise then needs no outcomes: it predicts what that model would
+        say, and with everything known gives its answer. It has `predict_proba`, or `predict` for a number.
+    threshold : float, optional
+        With a `predictor` of two classes, the probability from which it decides for the second. The default
+        is 0.5, or the predictor's own. Its probabilities are shifted so that this one comes to lie at 0.5.
     """
 
     _numeric: ClassVar[bool]
@@ -95,6 +102,8 @@ class _Estimator(BaseEstimator):
         target_weights: Mapping[Any, float] | None = None,
         metric: str | None = None,
         goal: Mapping[str, Any] | None = None,
+        predictor: Any = None,
+        threshold: float | None = None,
     ) -> None:
         self.catalog = catalog
         self.method = method
@@ -110,6 +119,8 @@ class _Estimator(BaseEstimator):
         self.target_weights = target_weights
         self.metric = metric
         self.goal = goal
+        self.predictor = predictor
+        self.threshold = threshold
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from past cases.
@@ -119,7 +130,8 @@ class _Estimator(BaseEstimator):
         X : DataFrame, array or images
             One row for each case. Cells may be empty.
         y : Series, array or DataFrame, optional
-            The outcomes, with a column for each target. Images on disk bring their own.
+            The outcomes, with a column for each target. Images on disk bring their own. With a `predictor`
+            they are not needed, and only name the target and its classes.
         sample_weight : array, optional
             How many cases of the population each row stands for.
         groups : array, optional
@@ -143,14 +155,18 @@ class _Estimator(BaseEstimator):
     ) -> tuple[int, LabelledCases | None]:
         """Returns how many rows could be used, and the cases that were set aside for a report."""
         parameters = Parameters(**self.get_params(deep=False))
-        history = read_history(X, y, sample_weight, groups, parameters, self._numeric)
+        approved = None
+        if parameters.predictor is None:
+            history = read_history(X, y, sample_weight, groups, parameters, self._numeric)
+        else:
+            history, approved = read_for_predictor(X, y, sample_weight, groups, parameters, self._numeric)
         if parameters.goal is None and not has_report:
-            self._holding(training.fit(history, parameters))
+            self._holding(training.fit(history, parameters, approved))
             return len(history.outcomes), None
 
         from askwise.guarantees.set_aside import fit_and_certify
 
-        fitted, unseen = fit_and_certify(history, parameters, has_report)
+        fitted, unseen = fit_and_certify(history, parameters, approved, has_report)
         self._holding(fitted)
         return len(history.outcomes), unseen
 
@@ -323,7 +339,7 @@ class _Estimator(BaseEstimator):
         start = start_of(known, bought, unavailable, free, confirmed, round, pending)
         return await acquisition.acquire_async(fitted, fitted.policy(policy), fetch, start, case_id, timeout)
 
-    def replay(self, X: Any, *, case_id: Any = None, **policy: Any) -> pd.DataFrame:
+    def replay(self, X: Any, *, case_id: Any = None, explain: bool = False, **policy: Any) -> pd.DataFrame:
         """Run the policy on each recorded case, revealing only what it buys.
 
         Parameters
@@ -332,6 +348,8 @@ class _Estimator(BaseEstimator):
             The cases. An item whose cells are empty cannot be had.
         case_id : str or array, optional
             The name of a column of ids, or one id for each case. See `advise`.
+        explain : bool
+            Whether to add the column `reasons`, which holds those of `advise` as JSON.
         **policy
             The policy options.
 
@@ -351,7 +369,7 @@ class _Estimator(BaseEstimator):
         """
         fitted = self._fitted
         with progress.shown():
-            return replay_table(fitted, X, fitted.policy(policy), case_id)
+            return replay_table(fitted, X, fitted.policy(policy), case_id, explain)
 
     def evaluate(
         self,
@@ -402,7 +420,7 @@ class _Estimator(BaseEstimator):
         from askwise.evaluation.evaluate import evaluate
 
         fitted = self._fitted
-        cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight, groups)
+        cases = fitted.labelled(X, y, sample_weight, groups)
         subgroups = cases.beside(by, "subgroup")
         ids = cases.beside(case_id, "id")
         return evaluate(fitted, cases, policy, subgroups, metric, rows, cv, ids)
@@ -493,7 +511,7 @@ class _Estimator(BaseEstimator):
             gaps=gaps,
         )
         fitted = self._fitted
-        cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight, groups)
+        cases = fitted.labelled(X, y, sample_weight, groups)
         certified = copy.copy(self)
         with progress.shown():
             certified.fitted_ = calibrate(fitted, cases, goal, policy, case_id)
@@ -693,16 +711,28 @@ class _Estimator(BaseEstimator):
     def _predictions(self, X: Any) -> Floats:
         fitted = self._fitted
         model = fitted.advisor.model
+        approved = fitted.advisor.approved
         policy = fitted.quiet_policy({})
         parts = []
         for cases in checked_batches(fitted.schema.batches(X, model.batch), policy):
             refuse_lacking(cases.lacking, policy)
-            parts.append(fitted.task.constrain(model.predict(cases.values), cases.values))
+            prediction = fitted.task.constrain(model.predict(cases.values).astype(float), cases.values)
+            if approved is not None and (rows := approved.can_answer(cases.values)).any():
+                prediction[rows] = approved.predict(cases.values[rows])
+            parts.append(prediction)
         return np.concatenate(parts, dtype=float)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that a pickle lacks gets its default."""
         super().__setstate__(vars(_Estimator()) | state)
+
+    def __sklearn_clone__(self) -> Self:
+        """The predictor is kept as it is, where `clone` would make an unfitted copy of it."""
+        unfitted = copy.copy(self)
+        unfitted.predictor = None
+        twin = BaseEstimator.__sklearn_clone__(unfitted)
+        twin.predictor = self.predictor
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -771,8 +801,9 @@ class Classifier(ClassifierMixin, _Estimator):
         fitted = self._fitted
         policy = fitted.quiet_policy({})
         if fitted.certificate is not None and policy.cutoffs.flagged is not None:
-            batches = fitted.schema.batches(X, fitted.advisor.model.batch)
-            prediction = checked_replay(fitted, batches, replace(policy, audit=None)).prediction
+            prediction = checked_replay(
+                fitted, fitted.batches(X, policy), replace(policy, audit=None)
+            ).prediction
         else:
             prediction = self._predictions(X)
         return fitted.task.decode(decide(prediction, policy, fitted.task))
@@ -844,7 +875,9 @@ class Regressor(RegressorMixin, _Estimator):
         return mean, np.column_stack(stds).reshape(mean.shape)
 
 
-def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Classifier | Regressor:
+def load(
+    path: str | os.PathLike[str], method: type[Model] | None = None, predictor: Any = None
+) -> Classifier | Regressor:
     """Open a model file. Nothing in the file is ever run as code.
 
     Parameters
@@ -853,6 +886,8 @@ def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Cla
         A file that `save` or a command wrote, in this release or an earlier one.
     method : subclass of `askwise.models.base.Model`, optional
         The class, if the model was fitted with one of your own.
+    predictor : fitted model or function, optional
+        The approved model, if it was fitted with one. It is checked on a few simulated cases.
 
     Returns
     -------
@@ -866,7 +901,7 @@ def load(path: str | os.PathLike[str], method: type[Model] | None = None) -> Cla
     >>> askwise.load("switch.askwise").predict([[1]]).tolist()
     ['yes']
     """
-    return estimator_of(read_model(path, method))
+    return estimator_of(read_model(path, method, predictor))
 
 
 def estimator_of(fitted: Fitted) -> Classifier | Regressor:
@@ -884,6 +919,9 @@ def estimator_of(fitted: Fitted) -> Classifier | Regressor:
         baseline=bool(fitted.baselines),
         metric=None if fitted.stopping is None else fitted.metric,
     )
+    if (approved := fitted.advisor.approved) is not None:
+        estimator.predictor = approved.predictor
+        estimator.threshold = None if approved.threshold == 0.5 else approved.threshold
     if isinstance(schema, ImageSchema):
         estimator.patch = schema.grid.patch
     elif isinstance(schema, TableSchema):

@@ -70,7 +70,7 @@ class PolicyScorer:
         """Without routing, scikit-learn's searches ask a scorer this before they pass it weights."""
         return True
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         while isinstance(estimator, Pipeline):
             X = estimator[:-1].transform(X) if len(estimator) > 1 else X
             estimator = estimator[-1]
@@ -79,11 +79,9 @@ class PolicyScorer:
             raise AskwiseError(f"askwise.scorer scores the policy of an askwise model, and this is a {kind}.")
         fitted = estimator._fitted
         policy = fitted.policy(self.policy)
-        cases = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight)
+        cases = fitted.labelled(X, y, sample_weight)
         measure = self._measure(fitted.task, cases, policy)
-        outcome = checked_replay(
-            fitted, fitted.schema.batches(cases.data, fitted.advisor.model.batch), policy
-        )
+        outcome = checked_replay(fitted, fitted.batches(cases.data, policy), policy)
         (value,) = measure(outcome.prediction, outcome.cost)[self.metric]
         return _SIGNS[self.metric] * float(value)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from problems import clinic
 from screening import Screening
 
 from askwise import AskwiseError
@@ -23,7 +24,49 @@ def test_the_total_cost_is_near_the_optimum(problem):
         ratios.append(((confusion * costs).sum() + spent) / problem.optimum(costs))
         assert (table["prediction"] == (table.filter(regex="^p_").to_numpy() @ costs).argmin(axis=1)).all()
     assert min(ratios) >= 1 - 1e-9
-    assert np.mean(ratios) <= 1.08 and max(ratios) <= 1.2
+    assert np.mean(ratios) <= 1.05 and max(ratios) <= 1.2
+
+
+def test_each_case_is_treated_by_its_own_stake(command, fitted, tmp_path):
+    costs = np.array([[0, 1], [3, 0]])
+    stakes = [0.5, 10, 200]
+    cases = pd.concat([TWO.patterns.assign(amount=stake) for stake in stakes], ignore_index=True)
+    table = TWO.model.replay(cases, error_costs=costs, stake="amount")
+    for stake in stakes:
+        own = table[cases["amount"] == stake].reset_index(drop=True)
+        pd.testing.assert_frame_equal(own, TWO.model.replay(TWO.patterns, error_costs=stake * costs))
+        assert TWO.model.acquire(lambda _: 1, error_costs=costs, stake=stake).spent == own["cost"].iloc[-1]
+    bills = table.groupby(cases["amount"])["cost"].mean().tolist()
+    assert bills[0] == 0 < bills[1] < bills[2]
+
+    model, cases = fitted("mixture"), clinic(30, seed=1)[0].assign(amount=np.geomspace(1, 1000, 30).round())
+    model.save(tmp_path / "model")
+    cases.to_csv(tmp_path / "cases.csv", index=False)
+    options = ["--error-costs", '{"yes": 3, "no": 1}', "--stake", "Amount", "-o", tmp_path / "out.csv"]
+    assert command("run", tmp_path / "model", tmp_path / "cases.csv", *options)[0] == 0
+    expected = model.replay(cases, error_costs={"yes": 3, "no": 1}, stake="amount")["cost"]
+    assert pd.read_csv(tmp_path / "out.csv")["cost"].tolist() == expected.tolist()
+
+
+def test_items_are_ranked_by_the_money_that_they_save():
+    """The first test tells two classes apart whose confusion costs nothing."""
+    problem = Screening([0.45, 0.45, 0.1], [[0.02, 0.1], [0.98, 0.1], [0.5, 0.9]], [1, 1])
+    assert problem.model.advise({}, min_gain=0).item == "t0"
+    assert problem.model.advise({}, error_costs=[[0, 0, 20], [0, 0, 20], [100, 100, 0]]).ranking[0].score > 1
+
+
+@pytest.mark.parametrize(
+    "amounts, options, message",
+    [
+        (5, {"stake": "amount"}, "multiplies error_costs"),
+        (5, {"stake": "amuont", "error_costs": {0: 1, 1: 1}}, "Did you mean 'amount'"),
+        ([None, *range(31)], {"stake": "amount", "error_costs": {0: 1, 1: 1}}, "stake of row 1 is empty"),
+        (5, {"stake": -1, "error_costs": {0: 1, 1: 1}}, "0 or more"),
+    ],
+)
+def test_a_stake_that_cannot_be_used_is_named(amounts, options, message):
+    with pytest.raises(AskwiseError, match=message):
+        TWO.model.replay(TWO.patterns.assign(amount=amounts), **options)
 
 
 @pytest.mark.parametrize(("price", "item"), [(27, "t0"), (33, None)])

@@ -34,6 +34,8 @@ class Parameters:
     target_weights: Mapping[Any, float] | None
     metric: str | None = None
     goal: Mapping[str, Any] | None = None
+    predictor: Any = None
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         check_effort(self.effort)
@@ -41,6 +43,10 @@ class Parameters:
             raise AskwiseError(f"horizon must be a whole number of items, 1 or more, not {self.horizon!r}.")
         if not isinstance(self.target_weights, Mapping | None):
             raise AskwiseError("target_weights must be a dict from each target's name to its weight.")
+        if self.threshold is not None and self.predictor is None:
+            raise AskwiseError(
+                "threshold goes with predictor. Give that too, or leave it out.", ("threshold",)
+            )
         if not isinstance(self.goal, Mapping | None):
             raise AskwiseError('goal must be a dict of what calibrate takes, as in {"max_error": 0.05}.')
         if isinstance(self.random_state, Integral):

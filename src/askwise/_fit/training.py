@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from askwise._fit.approved import with_probes, with_simulated_rows
 from askwise._fit.default_policy import choose_stopping
 from askwise._fit.history import History
 from askwise._fit.parameters import Parameters, find_device
@@ -21,6 +22,7 @@ from askwise.errors import AskwiseError
 from askwise.models import Method, fit_method, method_named, name_of
 from askwise.models.base import Model, Problem
 from askwise.models.mixture import Simulator
+from askwise.policy.approved import Approved
 from askwise.policy.orders import fit_static_order
 from askwise.policy.step import Advisor
 from askwise.policy.step_calibration import StepCalibration
@@ -93,7 +95,10 @@ class _Plan:
     metric: str
 
 
-def fit(history: History, parameters: Parameters) -> Fitted:
+def fit(history: History, parameters: Parameters, approved: Approved | None = None) -> Fitted:
+    metrics = history.task.metrics(history.outcomes.target, history.outcomes.weights)
+    if approved is not None and "accuracy" in metrics:
+        metrics = ("accuracy",)  # That is the agreement with the approved model.
     method = method_named(parameters.method)
     if history.task.is_several and not method.takes_several:
         raise AskwiseError(
@@ -109,11 +114,9 @@ def fit(history: History, parameters: Parameters) -> Fitted:
         device=find_device(parameters.device, method),
         options=parameters.options_over(method.options | ({} if history.is_table else ImageSchema.OPTIONS)),
         baselines=_baseline_names(parameters) if parameters.baseline and history.is_table else [],
-        metric=parameters.metric_among(
-            history.task.metrics(history.outcomes.target, history.outcomes.weights)
-        ),
+        metric=parameters.metric_among(metrics),
     )
-    return _fit(history, plan)
+    return _fit(history, plan, approved)
 
 
 def refit(fitted: Fitted, cases: LabelledCases, effort: float | None = None) -> Fitted:
@@ -132,7 +135,11 @@ def refit(fitted: Fitted, cases: LabelledCases, effort: float | None = None) -> 
         baselines=[name for name, advisor in fitted.baselines.items() if advisor is not fitted.advisor],
         metric=fitted.metric,
     )
-    return _fit(History(fitted.schema, fitted.layout.catalog, cases.data.values, fitted.task, cases), plan)
+    return _fit(
+        History(fitted.schema, fitted.layout.catalog, cases.data.values, fitted.task, cases),
+        plan,
+        fitted.advisor.approved,
+    )
 
 
 def _baseline_names(parameters: Parameters) -> list[str]:
@@ -143,7 +150,7 @@ def _baseline_names(parameters: Parameters) -> list[str]:
     return names
 
 
-def _fit(history: History, plan: _Plan) -> Fitted:
+def _fit(history: History, plan: _Plan, approved: Approved | None) -> Fitted:
     rng = np.random.default_rng(plan.seed)
     shuffled = rng.permutation(history.values.shape[0])
     seen_rows = (RowSketch.of(history.values),)
@@ -151,12 +158,17 @@ def _fit(history: History, plan: _Plan) -> Fitted:
     task = problem.task
     simulator = Simulator.fit(problem) if history.is_table else None
 
+    learned = problem
+    if approved is not None and simulator is not None:
+        approved = with_probes(approved, simulator)
+        learned = with_simulated_rows(problem, simulator, approved)
+
     def fit_baselines() -> dict[str, Advisor]:
         return {name: _fit_baseline(name, problem, simulator) for name in plan.baselines}
 
     with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
-        model = early = fit_method(plan.method, problem)
-        advisor = _advisor(model, problem, simulator)
+        model = early = fit_method(plan.method, learned)
+        advisor = replace(_advisor(model, problem, simulator), approved=approved)
         stopping = choose_stopping(advisor, early, problem, history.values, plan.metric, shuffled)
         if plan.ordered and not task.is_numeric and not task.is_several:
             advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))

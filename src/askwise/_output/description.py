@@ -35,6 +35,7 @@ def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
         "baselines": list(fitted.baselines),
         "static_order": [catalog.names[item] for item in fitted.advisor.static_order],
         "metric": fitted.metric,
+        "predictor": fitted.advisor.approved and fitted.advisor.approved.to_record()["kind"],
         "default_policy": _default_policy(fitted),
         "guarantee": None if certificate is None else {"sentence": certificate.sentence, **certificate.facts},
     }
@@ -53,6 +54,7 @@ def _default_policy(fitted: Fitted) -> Record | None:
         if fitted.metric == "accuracy"
         else fitted.metric.upper().replace("RELATIVE_", "relative ")
     )
+    name = "agreement" if name == "accuracy" and fitted.advisor.approved else name
     everything = f"{expected['quality_of_everything']:{style}} for {amount(expected['cost_of_everything'])}"
     if fitted.default_options:
         sentence = (

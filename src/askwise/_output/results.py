@@ -1,7 +1,8 @@
 """Predictions and replays in the user's own terms: class names, units and item names."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+import json
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -10,11 +11,14 @@ import pandas as pd
 
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Floats
+from askwise._utils.progress import track
+from askwise._utils.threads import streamed
 from askwise.catalog.items import Catalog
 from askwise.catalog.name_lists import join_names
 from askwise.data.tables import find_column
 from askwise.errors import AskwiseError
 from askwise.policy.options import Policy
+from askwise.policy.reasons import reasons
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.state import is_audited
 from askwise.policy.stops import CHECK, STOPS
@@ -43,36 +47,56 @@ def prediction_fields(
     return fields
 
 
-def replay_table(fitted: Fitted, data: Any, policy: Policy, case_id: Any = None) -> pd.DataFrame:
+def replay_table(
+    fitted: Fitted, data: Any, policy: Policy, case_id: Any = None, explain: bool = False
+) -> pd.DataFrame:
     """One row for each case of `data`. `case_id` is the name of a column of ids, or the ids themselves."""
     names_a_column = isinstance(case_id, str)
     if isinstance(fitted.schema, TableSchema):
         id_columns = [case_id] if names_a_column else []
-        data = fitted.schema.table(data, expect=id_columns, verbatim=id_columns)
+        stake_columns = [policy.stake] if isinstance(policy.stake, str) else []
+        data = fitted.schema.table(data, expect=id_columns + stake_columns, verbatim=id_columns)
     elif names_a_column:
         raise AskwiseError("Images have no columns. Give case_id one id for each image.", ("case_id",))
     if names_a_column:
         case_id = data[find_column(data, case_id)]
     index = data.index if isinstance(data, pd.DataFrame) else None
-    batches = fitted.schema.batches(data, fitted.advisor.model.batch)
+    parts = fitted.batches(data, policy)
     case_ids = None
     audited = None
+    if case_id is not None or explain:
+        parts = list(parts)
     if case_id is not None:
-        parts = list(batches)
-        batches = iter(parts)
         case_ids = _one_for_each(case_id, sum(map(len, parts)))
     elif policy.audit and index is not None:
         audited = is_audited(index, policy.audit)
-    outcome = checked_replay(fitted, batches, policy, case_ids=case_ids, audited=audited)
-    return pd.DataFrame(outcome_columns(outcome, fitted, policy), index=index)
+    outcome = checked_replay(fitted, parts, policy, case_ids=case_ids, audited=audited)
+    columns = outcome_columns(outcome, fitted, policy)
+    if explain:
+        columns["reasons"] = reasons_column(Cases.joined(list(parts)), outcome, fitted, policy)
+    return pd.DataFrame(columns, index=index)
 
 
-def checked_replay(fitted: Fitted, batches: Iterator[Cases], policy: Policy, **ids: Any) -> Outcome:
+def checked_replay(fitted: Fitted, parts: Iterable[Cases], policy: Policy, **ids: Any) -> Outcome:
     """Replay a user's cases, unless their table lacks a column that is asked for or has one that is far."""
-    first = next(batches)
-    outcome = replay(fitted.advisor, checked_batches(chain([first], batches), policy), policy, **ids)
-    refuse_lacking(first.lacking, policy, outcome)
+    if not isinstance(parts, list):  # Images have neither fault.
+        return replay(fitted.advisor, parts, policy, **ids)
+    outcome = replay(fitted.advisor, list(checked_batches(parts, policy)), policy, **ids)
+    refuse_lacking(parts[0].lacking, policy, outcome)
     return outcome
+
+
+def reasons_column(cases: Cases, outcome: Outcome, fitted: Fitted, policy: Policy) -> list[str]:
+    """Each case's reasons, as JSON."""
+    bought = outcome.bought
+    values = cases.values.copy()
+    values[~policy.catalog.columns_of(bought)] = np.nan
+
+    def of_case(case: int) -> str:
+        found = reasons(fitted.advisor, policy, values[case], bought[case], outcome.prediction[case])
+        return json.dumps(found, ensure_ascii=False)
+
+    return list(track(streamed(of_case, range(len(cases))), "Finding the reasons", len(cases)))
 
 
 def outcome_columns(outcome: Outcome, fitted: Fitted, policy: Policy) -> dict[str, Any]:

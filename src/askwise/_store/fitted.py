@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from askwise._store import file_format
 from askwise._store.file_format import MAGIC
@@ -21,6 +22,7 @@ from askwise.errors import AskwiseError, warn
 from askwise.models import Method, method_named, method_names, name_of, restore_method
 from askwise.models.base import Layout, Model
 from askwise.models.mixture import Simulator
+from askwise.policy.approved import Approved
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.mean_cost import Aiming, CostCurve
 from askwise.policy.metric_rule import MetricRule
@@ -28,11 +30,13 @@ from askwise.policy.option_schema import Kind, options_of
 from askwise.policy.options import Policy, has_stopping_option
 from askwise.policy.step import Advisor
 from askwise.policy.step_calibration import StepCalibration
+from askwise.policy.table_checks import read_stakes
 from askwise.policy.thresholds import refuse_if_met_at_once
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task, task_from_record
+from askwise.tasks.labelled import LabelledCases
 
 # All that a fit leaves behind, which is all that the model file holds.
 
@@ -213,10 +217,42 @@ class Fitted:
         policy = Policy.read(self.certificate.options, self.layout, self.schema)
         return replace(policy, cutoffs=self.certificate.cutoffs)
 
-    def cases(self, data: Any) -> Cases:
-        """All of `data` at once."""
+    def cases(self, data: Any, policy: Policy | None = None) -> Cases:
+        """All of `data` at once. With a `policy` whose stake is a column, the cases carry their stakes."""
+        if policy is not None and isinstance(policy.stake, str):
+            table = (
+                self.schema.table(data, expect=[policy.stake])
+                if isinstance(self.schema, TableSchema)
+                else data
+            )
+            cases = self.cases(table)
+            return replace(cases, stakes=read_stakes(table, cases, policy))
         parts = list(self.schema.batches(data, 2**20))
         return parts[0] if len(parts) == 1 else Cases.joined(parts)
+
+    def batches(self, data: Any, policy: Policy) -> Iterable[Cases]:
+        """The same in parts, since images may not all fit in memory."""
+        if isinstance(self.schema, TableSchema) or isinstance(policy.stake, str):
+            return [self.cases(data, policy)]
+        return self.schema.batches(data, self.advisor.model.batch)
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> LabelledCases:
+        """A user's cases with their outcomes. Without outcomes, an approved model's answers stand in."""
+        approved = self.advisor.approved
+        if y is None and approved is not None:
+            X = approved.schema.table(X)
+            y = self.approved_answers(self.cases(X))
+        return LabelledCases.read(self.schema, self.task, X, y, sample_weight, groups)
+
+    def approved_answers(self, cases: Cases) -> pd.Series:
+        """What the approved model says from all columns, in the user's terms. It is empty where it cannot."""
+        approved = self.advisor.approved
+        assert approved is not None
+        rows = np.flatnonzero(approved.can_answer(cases.values))
+        if not len(rows):
+            raise AskwiseError("The approved model takes only complete rows, and these cases have none.")
+        answers = self.task.decode(self.task.decide(approved.predict(cases.values[rows])))
+        return pd.Series(answers, rows, object, self.task.name).reindex(range(len(cases))).infer_objects()
 
     def share_seen(self, parts: Iterable[Floats]) -> float:
         """About what share of these cases was in training, or 0. `parts` holds batches of their values."""
@@ -237,6 +273,7 @@ class Fitted:
             "settings": self.settings,
             "own_method": not isinstance(self.method, str),
             "advisor": _advisor_record(self.advisor),
+            "approved": self.advisor.approved and self.advisor.approved.to_record(),
             "baselines": baselines,
             "simulator": self.simulator and self.simulator.to_record(),
             "seen_rows": [sketch.to_record() for sketch in self.seen_rows],
@@ -247,7 +284,9 @@ class Fitted:
         }
 
     @classmethod
-    def from_record(cls, record: Record, own_method: type[Model] | None = None) -> "Fitted":
+    def from_record(
+        cls, record: Record, own_method: type[Model] | None = None, predictor: Any = None
+    ) -> "Fitted":
         schema = _SCHEMAS[record["kind"]].from_record(record["schema"])
         task = task_from_record(record["task"])
         catalog = Catalog.from_record(record["catalog"])
@@ -261,6 +300,15 @@ class Fitted:
             return Advisor(model, part["static_order"], calibration=calibration, simulator=simulator)
 
         advisor = restored(method, record["advisor"], layout)
+        if record["approved"] is not None:
+            assert isinstance(schema, TableSchema)
+            advisor = replace(
+                advisor, approved=Approved.from_record(record["approved"], predictor, schema, task)
+            )
+        elif predictor is not None:
+            raise AskwiseError(
+                "This model was fitted without a predictor. Leave predictor out.", ("predictor",)
+            )
         baselines = {
             name: advisor if part == _SAME else restored(name, part, replace(layout, ordered=False))
             for name, part in record["baselines"].items()
@@ -285,18 +333,23 @@ class Fitted:
 
     @classmethod
     def from_bytes(
-        cls, content: bytes, name: str = "The model", own_method: type[Model] | None = None
+        cls,
+        content: bytes,
+        name: str = "The model",
+        own_method: type[Model] | None = None,
+        predictor: Any = None,
     ) -> "Fitted":
         """Pickles name this method, so it must keep its place and its arguments."""
         with file_format.blaming_damage(name):
-            fitted = cls.from_record(file_format.unpack(content, name), own_method)
+            fitted = cls.from_record(file_format.unpack(content, name), own_method, predictor)
         vars(fitted)["id"] = file_format.id_of(content)
         return fitted
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model file's bytes, so it opens in every later release as the file does."""
         own_method = None if isinstance(self.method, str) else self.method
-        return Fitted.from_bytes, (self.to_bytes(), "The pickled model", own_method)
+        predictor = self.advisor.approved and self.advisor.approved.predictor
+        return Fitted.from_bytes, (self.to_bytes(), "The pickled model", own_method, predictor)
 
 
 class Format1Pickle:
@@ -341,7 +394,9 @@ def write_model(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(content)
 
 
-def read_model(path: str | os.PathLike[str], own_method: type[Model] | None = None) -> Fitted:
+def read_model(
+    path: str | os.PathLike[str], own_method: type[Model] | None = None, predictor: Any = None
+) -> Fitted:
     """A file that is no model is refused after its first bytes, however large it is."""
     try:
         with Path(path).open("rb") as file:
@@ -349,4 +404,4 @@ def read_model(path: str | os.PathLike[str], own_method: type[Model] | None = No
             content = start + file.read() if start == MAGIC else start
     except OSError as error:
         raise AskwiseError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from None
-    return Fitted.from_bytes(content, str(path), own_method)
+    return Fitted.from_bytes(content, str(path), own_method, predictor)

@@ -10,6 +10,7 @@ from askwise.cli.options import (
     DataPath,
     ModelPath,
     PolicyFlags,
+    PredictorName,
     option_group,
     with_policy,
     with_reading,
@@ -46,6 +47,7 @@ def calibrate(
     target: TargetColumn = None,
     weight: WeightColumn = None,
     group: GroupColumn = None,
+    predictor: PredictorName = None,
     case_id: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="With --audit: the ids of a log, whose audited cases are used."),
@@ -59,7 +61,7 @@ def calibrate(
     from askwise.cli.inputs import labelled, priced
     from askwise.estimators import load
 
-    estimator = load(model)
+    estimator = load(model, predictor=predictor)
     cases, outcomes = labelled(estimator.fitted_, data, reading, target)
     certified = estimator.calibrate(
         cases,

@@ -81,6 +81,16 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(help="An HTML report to write, on a fifth of the rows that is set aside.")
     ] = None,
+    predictor: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODULE:NAME", help="An approved model, whose answers are learned. It needs no --target."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="With --predictor: the probability from which it decides for its second class."),
+    ] = None,
     effort: Annotated[float, typer.Option(help="Scales the time spent on fitting.")] = 1.0,
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
@@ -105,6 +115,7 @@ def fit(
     from askwise.cli.inputs import Roles, TrainingTable
     from askwise.data.tables import find_column
     from askwise.estimators import Classifier, Regressor
+    from askwise.policy.approved import imported, is_regressor
     from askwise.schema.images import is_images, open_images
 
     roles = Roles(target or (), ignore or (), weight, group)
@@ -113,7 +124,7 @@ def fit(
         table = TrainingTable.read(
             data, replace(reading, categorical=tuple(categorical or ())), roles, codebook
         )
-        if not target:
+        if not target and predictor is None:
             example = str(table.cases.columns[-1]) if table.cases.shape[1] else "outcome"
             raise AskwiseError(f"Name the column to predict with --target, as in --target {example!r}.")
         target_weights = {find_column(table.targets, name): value for name, value in target_weights.items()}
@@ -122,7 +133,9 @@ def fit(
             "--target, --ignore, --weight and --group are for tables. Images bring their own labels."
         )
 
-    is_numeric = task == "regression" if table is None else table.is_numeric(task)
+    is_numeric = task == "regression" if table is None or not target else table.is_numeric(task)
+    if predictor is not None and task is None and not target:
+        is_numeric = is_regressor(imported(predictor))
     model = (Regressor if is_numeric else Classifier)(
         catalog=catalog and read_prices(catalog, reading.decimal),
         method=method,
@@ -137,12 +150,15 @@ def fit(
         codebook=codebook,
         target_weights=target_weights or None,
         metric=metric,
+        predictor=predictor,
+        threshold=threshold,
         goal=goal | policy or None,
     )
     if table is None:
         used, unseen = model._fit(open_images(data), None, None, None, report is not None)
     else:
-        used, unseen = model._fit(table.cases, table.labels, table.weights, table.groups, report is not None)
+        labels = table.labels if target else None
+        used, unseen = model._fit(table.cases, labels, table.weights, table.groups, report is not None)
     model.save(output)
     _say_summary(model.fitted_, table, output, used)
     facts = model.info()
@@ -187,6 +203,7 @@ def _say_summary(fitted: "Fitted", table: "TrainingTable | None", output: Path, 
     if table is not None:
         summary.say_rows(len(table.cases), used)
         counted = table.targets if table.weights is None else table.targets[table.weights.astype(float) > 0]
-        summary.say_targets(summary.describe_targets(fitted.task, counted))
+        if fitted.advisor.approved is None:
+            summary.say_targets(summary.describe_targets(fitted.task, counted))
         summary.say_kinds(fitted.schema.describe())
         say(f"To check each column's range or choices: askwise info {output}")

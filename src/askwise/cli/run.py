@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import DataPath, ModelPath, PolicyFlags, with_policy, with_reading
+from askwise.cli.options import DataPath, ModelPath, PolicyFlags, PredictorName, with_policy, with_reading
 
 
 class OnError(StrEnum):
@@ -32,6 +32,8 @@ def run(
     on_error: Annotated[
         OnError, typer.Option(help="skip: a row that cannot be read keeps its place, and gets the reason.")
     ] = OnError.stop,
+    explain: Annotated[bool, typer.Option("--explain", help="Add each case's reasons, as JSON.")] = False,
+    predictor: PredictorName = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
     ] = None,
@@ -46,9 +48,9 @@ def run(
     from askwise.jobs.cutting import Handling
     from askwise.jobs.run import run_file
 
-    fitted = read_model(model)
+    fitted = read_model(model, predictor=predictor)
     chosen = fitted.policy(priced(policy, reading))
-    handling = Handling(keep or (), case_id, skips_errors=on_error == OnError.skip)
+    handling = Handling(keep or (), case_id, skips_errors=on_error == OnError.skip, explains=explain)
     tally = run_file(fitted, data, output, chosen, reading, handling, scheduler)
     replayed = tally.rows - tally.skipped
     mean_cost = tally.cost / max(replayed, 1)

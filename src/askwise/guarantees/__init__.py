@@ -23,7 +23,6 @@ from askwise.policy.options import Policy
 from askwise.policy.state import is_audited
 from askwise.policy.table_checks import checked_batches, refuse_lacking
 from askwise.schema.cases import Cases, Schema
-from askwise.schema.images import ImageSchema
 from askwise.tasks.labelled import LabelledCases
 
 __all__ = ["Goal", "calibrate"]
@@ -37,6 +36,7 @@ _CERTIFY = {
 }
 _LONGEST = 64
 """With more items than this, a budget keeps the replays short."""
+_BATCH = 256
 _MOST_SUBGROUPS = 100
 _GAPS = (
     "{}, and such a case counts as the worst that could happen. If those cells cannot be had live either, "
@@ -57,7 +57,7 @@ def calibrate(
         cases = _audited(cases, case_ids, policy, caveats)
     cases = _unseen(fitted, cases, caveats)
     cases = _independent(cases, goal, policy, caveats)
-    parts = _parts(fitted, cases.data)
+    parts = _parts(fitted, cases.data, policy)
     lacking = {batch.lacking for batch in checked_batches(parts(), policy)}.pop()
     policy = replace(policy, confirmed=None)
     sample = CalibrationSample(
@@ -148,7 +148,7 @@ def _audited(cases: LabelledCases, case_ids: Any, policy: Policy, caveats: list[
 def _unseen(fitted: Fitted, cases: LabelledCases, caveats: list[str]) -> LabelledCases:
     """A model does better on rows that it was fitted on, so those prove nothing."""
     with warnings.catch_warnings(action="ignore", category=AskwiseWarning):  # The rows are read again below.
-        hashes = hashes_of_rows(batch.values for batch in _parts(fitted, cases.data)())
+        hashes = hashes_of_rows(batch.values for batch in fitted.schema.batches(cases.data, _BATCH))
     is_new = np.ones(len(cases), bool)
     for sketch in fitted.seen_rows:
         is_new &= sketch.new_rows(hashes)
@@ -222,11 +222,10 @@ def _check_paths_stay(fitted: Fitted, given: Mapping[str, Any]) -> None:
             )
 
 
-def _parts(fitted: Fitted, data: Any) -> Callable[[], Iterable[Cases]]:
-    if isinstance(fitted.schema, ImageSchema):
-        return lambda: fitted.schema.batches(data, fitted.advisor.model.batch)
-    table = [fitted.cases(data)]
-    return lambda: table
+def _parts(fitted: Fitted, data: Any, policy: Policy) -> Callable[[], Iterable[Cases]]:
+    """A table is encoded once. Images are read again for each replay."""
+    parts = fitted.batches(data, policy)
+    return (lambda: parts) if isinstance(parts, list) else (lambda: fitted.batches(data, policy))
 
 
 def _widest(fitted: Fitted, policy: Policy) -> float:

@@ -13,6 +13,7 @@ from askwise._utils.arrays import Ints
 from askwise.errors import AskwiseError
 from askwise.guarantees import Goal, calibrate, read_policy, subgroups_of
 from askwise.guarantees.bounds import rows_needed
+from askwise.policy.approved import Approved
 from askwise.tasks import Task
 from askwise.tasks.labelled import LabelledCases
 
@@ -26,17 +27,17 @@ _FOR_A_REPORT = 0.2
 
 
 def fit_and_certify(
-    history: History, parameters: Parameters, has_report: bool
+    history: History, parameters: Parameters, approved: Approved | None, has_report: bool
 ) -> tuple[Fitted, LabelledCases]:
     """The model, certified if `parameters` have a goal, and the cases that were set aside for a report."""
     if parameters.goal is None:
         training, _, unseen = _divided(history, None, has_report, parameters.draw_seed())
-        return fit(training, parameters), unseen
+        return fit(training, parameters, approved), unseen
     goal, options = Goal.with_options(parameters.goal)
     layout = layout_of(history.schema, history.task, history.catalog, 1, bool(parameters.ordered))
     read_policy(goal, options, layout, history.schema)  # A mistake in either is refused before the training.
     training, for_goal, unseen = _divided(history, goal, has_report, parameters.draw_seed())
-    fitted = fit(training, parameters)
+    fitted = fit(training, parameters, approved)
     certified = calibrate(replace(fitted, seen_rows=()), for_goal, goal, options)
     return replace(certified, seen_rows=fitted.seen_rows), unseen
 

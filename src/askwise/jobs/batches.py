@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from askwise._output.results import outcome_columns
+from askwise._output.results import outcome_columns, reasons_column
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Ints
 from askwise.policy.options import Policy
@@ -43,6 +43,7 @@ class Result:
 class ReplayJob:
     fitted: Fitted
     policy: Policy
+    explains: bool = False
 
     def __call__(self, batch: Batch) -> Result:
         outcome = replay(
@@ -50,6 +51,8 @@ class ReplayJob:
         )
         refuse_lacking(batch.cases.lacking, self.policy, outcome)
         columns = outcome_columns(outcome, self.fitted, self.policy)
+        if self.explains:
+            columns["reasons"] = reasons_column(batch.cases, outcome, self.fitted, self.policy)
         if batch.errors is not None:
             is_good = batch.errors.is_null()
             columns = {name: pc.if_else(is_good, pa.array(cells), None) for name, cells in columns.items()}

@@ -36,7 +36,7 @@ def replay_batch(name: str, batch: Batch) -> list[Result]:
 def replay_piece(name: str, piece: Piece, cutter: Cutter, cells: int) -> list[Result]:
     job = _job(name)
     chunks = piece.chunks(cutter.verbatim, cells)
-    return [job(batch) for batch in cutter.batches(chunks, job.fitted, piece.first_row)]
+    return [job(batch) for batch in cutter.batches(chunks, job, piece.first_row)]
 
 
 def on_cluster(

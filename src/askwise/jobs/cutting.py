@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,12 @@ from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools
 from askwise.data.tables import BAD_ROW, find_column
 from askwise.errors import AskwiseError, listing
-from askwise.jobs.batches import Batch
+from askwise.jobs.batches import Batch, ReplayJob
+from askwise.policy.table_checks import read_stakes
 from askwise.schema.cases import Cases
 from askwise.schema.encoding import Unseen
 from askwise.schema.images import open_images
 from askwise.schema.table import TableSchema
-
-# The rows of a chunk that cannot be read, for a run that skips them.
 
 _ROW_NUMBER = re.compile(r"^Row [\d,]+ of the data: ")
 
@@ -53,8 +52,6 @@ def _refused(
         yield from _refused(rows.iloc[half:], schema, positions, offset + half)
 
 
-# Cuts the input of a run, a table or a set of images, into batches.
-
 _FEWEST_ROWS = 512
 
 
@@ -67,6 +64,7 @@ class Handling:
     case_id: str | None = None
     """The column of ids."""
     skips_errors: bool = False
+    explains: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -95,12 +93,15 @@ class Cutter:
     def verbatim(self) -> list[Any]:
         return self.keep if self.case_id is None else [*self.keep, self.case_id]
 
-    def batches(self, chunks: Iterable[pd.DataFrame], fitted: Fitted, first_row: int = 0) -> Iterator[Batch]:
+    def batches(self, chunks: Iterable[pd.DataFrame], job: ReplayJob, first_row: int = 0) -> Iterator[Batch]:
+        fitted = job.fitted
         assert isinstance(fitted.schema, TableSchema)
         size = max(fitted.advisor.model.batch, _FEWEST_ROWS)
         for chunk in chunks:
             reasons = self._faults_of_rows(chunk, first_row)
             cases, unseen, reasons = self._read(chunk, fitted.schema, first_row, reasons)
+            if isinstance(job.policy.stake, str):
+                cases = replace(cases, stakes=read_stakes(chunk, cases, job.policy, first_row))
             errors = pa.array(reasons, pa.string()) if self.skips_errors else None
             kept = {str(label): _as_arrow(chunk[label]) for label in self.keep}
             case_ids = self._case_ids(chunk, skipped=reasons.notna().to_numpy())

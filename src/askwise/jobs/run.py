@@ -82,9 +82,9 @@ def run_file(
     if output.resolve().is_relative_to(data.resolve()):
         raise AskwiseError(f"Writing to {output} would change the data, {data}. Choose another output.")
     tally = Tally()
-    results = _results(
-        ReplayJob(fitted, policy), data, reading or Reading(), handling or Handling(), scheduler
-    )
+    handling = handling or Handling()
+    job = ReplayJob(fitted, policy, handling.explains)
+    results = _results(job, data, reading or Reading(), handling, scheduler)
     with closing(results), closing(_tracked(results, data)) as shown:
         write_tables(tally.tables(shown, data, fitted.schema), output)
     tally.warn()
@@ -113,7 +113,7 @@ def _results(
     job: ReplayJob, data: Path, reading: Reading, handling: Handling, scheduler: str | None
 ) -> Generator[Result, None, None]:
     if scheduler is None:
-        yield from streamed(job, _batches(job.fitted, data, reading, handling))
+        yield from streamed(job, _batches(job, data, reading, handling))
         return
     require("distributed", "cluster")
     from askwise.jobs import cluster
@@ -124,7 +124,7 @@ def _results(
         tasks = ((piece, cutter, _cells(schema)) for piece in parquet.pieces(data))
         yield from cluster.on_cluster(scheduler, job, cluster.replay_piece, tasks)
     else:
-        batches = ((batch,) for batch in _batches(job.fitted, data, reading, handling))
+        batches = ((batch,) for batch in _batches(job, data, reading, handling))
         yield from cluster.on_cluster(scheduler, job, cluster.replay_batch, batches)
 
 
@@ -133,7 +133,8 @@ def _workers_can_read(data: Path, reading: Reading) -> bool:
     return data.exists() and parquet.holds(data) and rows_are_cases(parquet.header(data, ()), reading)
 
 
-def _batches(fitted: Fitted, data: Path, reading: Reading, handling: Handling) -> Iterator[Batch]:
+def _batches(job: ReplayJob, data: Path, reading: Reading, handling: Handling) -> Iterator[Batch]:
+    fitted = job.fitted
     schema = fitted.schema
     if not isinstance(schema, TableSchema):
         return image_batches(data, fitted, handling)
@@ -145,7 +146,7 @@ def _batches(fitted: Fitted, data: Path, reading: Reading, handling: Handling) -
     reading = schema.reading_for(reading)
     chunks = read_chunks(data, reading, schema.expected, verbatim, _cells(schema), handling.skips_errors)
     first = next(chunks)
-    return Cutter.of(first, schema, handling).batches(chain([first], chunks), fitted)
+    return Cutter.of(first, schema, handling).batches(chain([first], chunks), job)
 
 
 def _cells(schema: TableSchema) -> int:

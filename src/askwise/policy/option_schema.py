@@ -147,6 +147,16 @@ class PolicyOptions:
         WithJsonSchema({"type": "object", "additionalProperties": _COSTS_BY_CLASS}),
         Field(description='The price of each mistake, as JSON: {"true class": {"predicted class": cost}}.'),
     ] = None
+    stake: Annotated[
+        Any,
+        Kind.DETAIL,
+        Takes(str),
+        _ONE_CLASS_TARGET,
+        WithJsonSchema({"anyOf": [_COST, {"type": "string"}]}),
+        Field(
+            description="What error_costs are multiplied by: a number, or a column such as a loan's amount."
+        ),
+    ] = None
     min_items: Annotated[
         int | None,
         Kind.DETAIL,

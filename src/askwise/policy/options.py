@@ -11,12 +11,12 @@ from askwise._utils.arrays import Bools, Floats
 from askwise._utils.lazy import lazy
 from askwise.catalog.items import Catalog
 from askwise.catalog.price_list import repriced
-from askwise.data.spelling import fold
+from askwise.data.spelling import Names, fold
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.models.base import Layout
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.metric_rule import MetricRule
-from askwise.policy.mistakes import read_error_costs
+from askwise.policy.mistakes import read_error_costs, read_stake
 from askwise.policy.option_schema import (
     FIELDS,
     TIME_ORDERS,
@@ -90,12 +90,20 @@ class Policy(PolicyOptions):
     def without_rules(self) -> "Policy":
         """The same prices, order and rounds, with nothing to stop a case."""
         rules: dict[str, Any] = dict.fromkeys(STOPPING_RULES)
-        return replace(self, budget=math.inf, cutoffs=Cutoffs(), rule=None, **rules)
+        return replace(self, budget=math.inf, cutoffs=Cutoffs(), rule=None, stake=None, **rules)
 
     @lazy
     def closed(self) -> Bools:
         """(1, items): the items that are `unavailable`, or that need a fee which is."""
         return self.catalog.closed_by(self.unavailable or ())
+
+    @lazy
+    def stake_column(self) -> int | None:
+        """The column of the model that `stake` names, if it names one that holds numbers."""
+        if self.schema is None or not isinstance(self.stake, str):
+            return None
+        column = Names(self.schema.names).find(self.stake)
+        return column if column is not None and not self.schema.levels[column] else None
 
     def far(self, values: Floats) -> Bools:
         """(cases, columns): the values that lie far outside what training saw, and are not `confirmed`."""
@@ -124,6 +132,10 @@ class Policy(PolicyOptions):
         policy = replace(self, **given)
         before, after = self.to_options(), policy.to_options()
         changed = [name for name in given if before.get(name) != after.get(name)]
+        if isinstance(self.stake, str) and not isinstance(policy.stake, str):
+            changed.remove(
+                "stake"
+            )  # A live case gives as a number what the calibrated rows held in a column.
         if any(name in STOPPING_RULES for name in changed):
             thresholds: dict[str, Any] = {name: given.get(name) for name in _THRESHOLDS}
             policy = replace(policy, cutoffs=replace(policy.cutoffs, stop_at=None), **thresholds)
@@ -151,6 +163,8 @@ class Policy(PolicyOptions):
                 "probabilities of the positive class, as in rule_out=0.02 and rule_in=0.8.",
                 ("rule_out",),
             )
+        if self.stake is not None and self.error_costs is None:
+            raise AskwiseError("stake multiplies error_costs. Give those too, or leave it out.", ("stake",))
         if self.positive is None and not self.has_zones:
             return self
         positive = _plainly_positive(task) if self.positive is None else self.positive
@@ -194,6 +208,8 @@ def _resolved(options: Mapping[str, Any], prices: Catalog, layout: Layout, schem
         given["graph"] = Graph.read(given["graph"], schema, task.name)
     if "error_costs" in given:
         given["error_costs"] = read_error_costs(given["error_costs"], task)
+    if "stake" in given:
+        given["stake"] = read_stake(given["stake"])
     if "positive" in given:
         given["positive"] = task.labels[task.class_number(given["positive"], ("positive",))]
     return given

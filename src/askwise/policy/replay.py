@@ -155,6 +155,8 @@ class Replay:
             audited=audited,
             seeds=seeds,
         )
+        if cases.stakes is not None:
+            self.state.stakes = cases.stakes
         self.outcome = Outcome(
             prediction=np.empty((len(cases), advisor.model.layout.task.width)),
             cost=np.zeros(len(cases)),

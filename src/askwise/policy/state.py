@@ -67,8 +67,12 @@ class State:
     """(cases, columns): the far values that a person has checked. By default there are none."""
     pending: Bools = None  # type: ignore[assignment]
     """(cases, items): those among `bought` whose results are not back yet. By default there are none."""
+    stakes: Floats = None  # type: ignore[assignment]
+    """(cases,): from the column that the option `stake` names. By default they are not known, and NaN."""
 
     def __post_init__(self) -> None:
+        if self.stakes is None:
+            self.stakes = np.full(len(self.seeds), np.nan)
         if self.confirmed is None:
             self.confirmed = np.zeros(self.answered.shape, bool)
         if self.pending is None:

@@ -8,9 +8,11 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.lazy import lazy
 from askwise.catalog.situation import Situation
+from askwise.errors import AskwiseError
 from askwise.models.base import Assessment, Model
 from askwise.policy import orders
-from askwise.policy.mistakes import buying_pays
+from askwise.policy.approved import Approved
+from askwise.policy.mistakes import money_saved
 from askwise.policy.options import Policy
 from askwise.policy.state import State
 from askwise.policy.step_calibration import StepCalibration
@@ -38,6 +40,8 @@ class Advisor:
     static_order: Ints
     calibration: StepCalibration | None = None
     simulator: Sampler | None = None
+    approved: Approved | None = None
+    """The user's own model, if `model` only predicts what that would say."""
 
 
 class Step:
@@ -58,6 +62,7 @@ class Step:
         self._prediction: Floats | None = None
 
         whole = situation_of(state, policy, self.layout.ordered, in_round)
+        self._remaining = whole.remaining
         self.due: Bools = whole.due
         """(cases, items): the free and the `always` items on offer. They come before any stopping rule."""
         self.must_go_on: Bools = self._must_go_on()
@@ -100,14 +105,31 @@ class Step:
         """(cases, width). An assessment that has been made may have brought it along."""
         if self._prediction is None:
             at_hand = None if self._assessment is None else self._assessment.prediction
-            self._prediction = predict(self.advisor, self._expected_state(), self.policy, at_hand)
+            own = predict(self.advisor, self._expected_state(), self.policy, at_hand)
+            self._prediction = self._with_approved_answers(own)
         return self._prediction
 
     def prediction_of(self, cases: Bools) -> Floats:
         """The prediction of some cases, without paying for that of the others."""
-        if self._prediction is not None:
-            return self._prediction[cases]
+        if self._prediction is not None or self.advisor.approved is not None:
+            return self.prediction[cases]
         return predict(self.advisor, self.state[cases], self.policy)
+
+    def _with_approved_answers(self, prediction: Floats) -> Floats:
+        """A case that can learn nothing more gets the answer of the approved model, if there is one."""
+        approved = self.advisor.approved
+        if approved is None:
+            return prediction
+        state = self.state
+        is_final = ~(self._remaining | state.pending).any(axis=1) & approved.can_answer(state.values)
+        if is_final.any():
+            answers = approved.predict(state.values[is_final])
+            if self.policy.error_costs is not None:
+                # The mistake that is priced is to differ from that model, and now its decision is certain.
+                answers = self.layout.task.outputs(answers.argmax(axis=1))
+            prediction = prediction.copy()
+            prediction[is_final] = answers
+        return prediction
 
     @lazy
     def score(self) -> Floats:
@@ -129,7 +151,33 @@ class Step:
             case "thompson":
                 gain = self.assessment.gain
                 return orders.thompson_scores(gain, self.situation, self.state.seeds, self.policy.temperature)
+        if self.policy.error_costs is not None and not (self.layout.ordered or self.follows_protocol):
+            return self._money[0]
         return self.assessment.score
+
+    @lazy
+    def _money(self) -> tuple[Floats, Bools]:
+        assert self.policy.error_costs is not None
+        assessment = self.assessment
+        return money_saved(
+            self.prediction, self.policy.error_costs, self._stakes(), assessment, self.situation
+        )
+
+    def _stakes(self) -> Floats:
+        """(cases,). A live case may also give its stake as a known column, once what is due has come."""
+        stake = self.policy.stake
+        if not isinstance(stake, str):
+            return np.full(len(self.state), 1.0 if stake is None else stake)
+        stakes = self.state.stakes
+        if self.policy.stake_column is not None:
+            stakes = np.where(np.isnan(stakes), self.state.values[:, self.policy.stake_column], stakes)
+        if (~(stakes >= 0) & ~self.due.any(axis=1)).any():
+            raise AskwiseError(
+                f"The stake is the column {stake!r}, which is not known to be 0 or more for this case. "
+                "Give the stake as a number.",
+                ("stake",),
+            )
+        return np.nan_to_num(stakes)
 
     # What is on offer
 
@@ -229,8 +277,7 @@ class Step:
             best_at_any_price = rates.max(axis=1)
             poor |= np.where(fits, self.assessment.worth, best_at_any_price) < policy.min_gain
         if policy.error_costs is not None:
-            assessment = self.assessment
-            poor |= fits & ~buying_pays(self.prediction, policy.error_costs, assessment, situation)
+            poor |= fits & ~self._money[1]
         if policy.cutoffs.stop_at is not None:
             worth = self.assessment.worth
             poor |= fits & policy.cutoffs.settled(self.prediction, worth, self.layout.task)

@@ -1,14 +1,17 @@
-"""Refuses a table of new cases whose columns would give wrong answers throughout.
+"""Checks a table of new cases against a policy, and refuses one that would give wrong answers throughout.
 
 A single far value only holds up its own case, which ends with `check`. A column that is absent, or in
 another unit, is a fault of the whole table.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from askwise._utils.arrays import Bools, Ints
+from askwise._utils.arrays import Bools, Floats, Ints
+from askwise.data.tables import find_column
 from askwise.errors import AskwiseError, listing
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
@@ -66,6 +69,25 @@ def refuse_lacking(lacking: tuple[int, ...], policy: Policy, outcome: Outcome | 
         "unavailable (--unavailable).",
         ("unavailable",),
     )
+
+
+def read_stakes(table: Any, cases: Cases, policy: Policy, first_row: int = 0) -> Floats:
+    """Each case's stake, from the column of `table` that the policy names. `cases` are its rows."""
+    if not isinstance(table, pd.DataFrame):
+        raise AskwiseError("These cases have no named columns. Give stake as a number.", ("stake",))
+    cells = table[find_column(table, policy.stake)]
+    stakes = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+    if policy.stake_column is not None:
+        stakes = cases.values[:, policy.stake_column]
+    is_wrong = ~(np.isfinite(stakes) & (stakes >= 0)) & cases.answered.any(axis=1)
+    for row in np.flatnonzero(is_wrong):
+        found = "empty" if pd.isna(cells.iloc[row]) else listing([cells.iloc[row]])
+        raise AskwiseError(
+            f"The stake of row {first_row + row + 1:,} is {found}. Give each case a number of 0 or more "
+            f"under {policy.stake!r}.",
+            ("stake",),
+        )
+    return np.nan_to_num(stakes)
 
 
 def _schema(policy: Policy) -> Schema:

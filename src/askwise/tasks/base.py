@@ -209,6 +209,27 @@ class Task(ABC):
     def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
         """The same, as the columns of a table of results."""
 
+    def support_for(self, prediction: Floats, answer: Any) -> Floats:
+        """For a single target, (cases,): the probability of the class `answer`, or the number in its unit."""
+        if self.is_numeric:
+            return prediction[:, 0] * self.scale + self.mean
+        return prediction[:, answer]
+
+    def from_predictor(self, outputs: Any, classes: Any) -> Floats:
+        """For a single target: a prediction from another model's numbers, classes or probabilities.
+
+        The columns of probabilities are those of `classes`, or else of the task's own classes.
+        """
+        if self.is_numeric:
+            return np.c_[self.encode(outputs), np.zeros(len(outputs))]
+        if outputs.ndim == 1:
+            return self.outputs(self.encode(outputs))
+        if outputs.shape[1] != self.width:
+            raise AskwiseError(
+                f"It gives {outputs.shape[1]} probabilities, and there are {self.width} classes."
+            )
+        return np.asarray(outputs if classes is None else outputs[:, np.argsort(self.encode(classes))], float)
+
     def require_classes(self, option: str, instead: str) -> None:
         """Refuse an `option` that is for classes, and say what to use `instead`."""
         if self.is_numeric:

@@ -20,6 +20,7 @@ def upgraded(record: Record, version: int) -> Record:
         _from_format_1(record)
     record["seen_rows"] = _as_sketches(record.pop("fingerprints"), record["settings"]["rows"])
     record["stopping"] = None
+    record["approved"] = None
     record["standing_cutoffs"] = {"set_at": None}
     for part in record["task"].get("parts", [record["task"]]):
         _complete_target(part)
