@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(bash|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PLAIN_COMMAND = re.compile(r"askwise [^|<>&;$]*")
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -40,13 +42,19 @@ def test_the_demo_shows_two_paths_and_the_saving(demo):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda page: page.stem
 )
-def test_the_examples_run(page, demo, tmp_path, monkeypatch):
+def test_the_examples_run(page, demo, command, tmp_path, monkeypatch):
     shutil.copytree(demo[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     names = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(compile(code, str(page), "exec"), names)
+        elif all(PLAIN_COMMAND.fullmatch(line) for line in code.replace("\\\n", "").splitlines()):
+            # These need no shell, and a new process for each would take seconds to start.
+            for line in code.replace("\\\n", "").splitlines():
+                status, _, error = command(*shlex.split(line, comments=True)[1:])
+                assert status == 0, f"{line}\n{error}"
         else:
             shell = ["bash", "-euo", "pipefail", "-c", code]
             done = subprocess.run(
@@ -55,14 +63,12 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch):
             assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+def test_the_links_of_the_readme_lead_somewhere():
+    """`make docs` checks those of the manual."""
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", PAGES[0].read_text()):
         file, _, anchor = link.partition("#")
-        target = page.parent / file if file else page
+        target = ROOT / (file or "README.md")
         assert target.exists(), link
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
-                link
-            )
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], link

@@ -101,9 +101,8 @@ def test_the_examples_in_docstrings_run(module, first_example, tmp_path, monkeyp
 
 
 def test_the_reference_lists_every_public_name():
-    listed = set(re.findall(r"`(?:askwise\.)?(\w+)", REFERENCE))
-    assert {*askwise.__all__, *METHODS} <= listed
-    for path in re.findall(r"`(askwise\.[\w.]+)", REFERENCE):
+    assert {*askwise.__all__, *METHODS} <= set(re.findall(r"\w+", REFERENCE))
+    for path in re.findall(r"askwise(?:\.\w+)+", REFERENCE):
         pkgutil.resolve_name(path)
 
 

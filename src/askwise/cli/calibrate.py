@@ -58,11 +58,14 @@ def calibrate(
 
     check_output(output, data, *policy.files)
 
-    from askwise.cli.inputs import labelled, priced
+    from askwise.cli.inputs import labelled, later_table, priced
     from askwise.estimators import load
 
     estimator = load(model, predictor=predictor)
-    cases, outcomes = labelled(estimator.fitted_, data, reading, target)
+    if predictor is not None and not target:
+        cases, outcomes = later_table(estimator.fitted_, data, reading), None
+    else:
+        cases, outcomes = labelled(estimator.fitted_, data, reading, target)
     certified = estimator.calibrate(
         cases,
         outcomes,

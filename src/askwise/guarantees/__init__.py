@@ -88,8 +88,10 @@ def calibrate(
 
     certified = replace(promise.policy, audit=policy.audit)
     cost = float(np.average(promise.outcome.cost, weights=cases.weights))
+    is_agreement = fitted.advisor.approved is not None and _are_its_answers(fitted, sample)
     facts = {
         "kind": goal.kind,
+        **({"agreement": True} if is_agreement else {}),
         **goal.to_record(),
         **(promise.bounds or {}),
         "rows": len(sample),
@@ -105,7 +107,7 @@ def calibrate(
             "rule_out": certified.rule_out,
             "rule_in": certified.rule_in,
         }
-    sentence = " ".join([_sentence(sample, promise, cost), *caveats])
+    sentence = " ".join([_sentence(sample, promise, cost, is_agreement), *caveats])
     return replace(
         fitted, certificate=Certificate(certified.to_options(), certified.cutoffs, sentence, facts)
     )
@@ -184,6 +186,12 @@ def _independent(cases: LabelledCases, goal: Goal, policy: Policy, caveats: list
     return replace(cases if len(rows) == len(cases) else cases[rows], weights=weights)
 
 
+def _are_its_answers(fitted: Fitted, sample: CalibrationSample) -> bool:
+    """Whether the outcomes are the approved model's own answers, so that the promise is about agreement."""
+    answers = fitted.approved_answers(Cases.joined(list(sample.parts())))
+    return bool(answers.notna().all() and np.allclose(fitted.task.encode(answers), sample.truth))
+
+
 def _share(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
@@ -238,13 +246,15 @@ def _widest(fitted: Fitted, policy: Policy) -> float:
     return float(max(items * catalog.costs.mean(), catalog.costs.max()) + catalog.fee_costs.sum())
 
 
-def _sentence(sample: CalibrationSample, promise: Promise, cost: float) -> str:
+def _sentence(sample: CalibrationSample, promise: Promise, cost: float, is_agreement: bool) -> str:
     names = [subgroup.name for subgroup in sample.subgroups if subgroup.name is not None]
+    meaning = "The truth here is the approved model's answer." if is_agreement else ""
     where = f" in each of the subgroups {listing(names)}" if names else ""
     sentences = [
         f"With {percent(sample.goal.level)} confidence, {promise.claim}{where}, for cases like the "
         f"{len(sample):,} rows that it was calibrated on.",
         f"On those it {', '.join(promise.observed)} and spent {amount(cost)} a case.",
+        meaning,
         promise.caveat,
     ]
     return " ".join(filter(None, sentences))
