@@ -62,7 +62,7 @@ def test_an_unknown_method_suggests_one():
 def test_a_recorded_unseen_category_is_billed_and_is_no_evidence(fitted, method):
     model, case = fitted(method), X[["age", "pain"]][:1].reindex(columns=X.columns).assign(pain="burning")
     with pytest.warns(askwise.AskwiseWarning, match="burning") as warned:
-        replayed = model.replay(case, order="static")
+        replayed = model.replay(case, order="static", min_gain=0)
     assert len(warned) == 1
     assert (replayed["items"][0], replayed["cost"][0]) == ("age|pain", 1)
     assert replayed["p_yes"][0] == pytest.approx(model.advise({"age": case.age[0]}).proba["yes"], abs=1e-6)

@@ -142,7 +142,7 @@ def test_new_prices_for_some_items_keep_the_certified_prices_of_the_rest(model):
 def test_a_model_that_is_best_with_few_items_is_still_certified():
     believed = Screening([0.5, 0.5], [[0.05, *[0.2] * 5], [0.95, *[0.8] * 5]], [1] * 6)
     actual = Screening([0.5, 0.5], [[0.05, *[0.5] * 5], [0.95, *[0.5] * 5]], [1] * 6)
-    assert 1 - np.trace(actual.truth(believed.model)[1]) > 0.15
+    assert 1 - np.trace(actual.truth(believed.model, min_gain=0)[1]) > 0.15
     certified = believed.model.calibrate(*actual.draw(500, 0), max_error=0.12)
     assert 1 - np.trace(actual.truth(certified)[1]) == pytest.approx(0.05)
 
@@ -153,7 +153,7 @@ def test_images_and_time_steps_are_calibrated_too():
     model = askwise.Classifier(method="tree", patch=8).fit(images[:120], labels[:120])
     certified = model.calibrate(images[120:], labels[120:], coverage=0.8)
     assert certified.info()["guarantee"]["measured"]["coverage"] >= 0.8
-    with pytest.warns(AskwiseWarning, match="trained on"):
+    with pytest.raises(AskwiseError, match="trained on"):
         model.calibrate(images[:120], labels[:120], coverage=0.8)
     timed = askwise.Classifier(method="dime", ordered=True, effort=0.01, baseline=False)
     certified = timed.fit(*switch(3600)).calibrate(*switch(300, 1), mean_cost=2.5, order="consecutive")
@@ -223,13 +223,7 @@ def test_a_number_has_no_error_rate(fitted):
 
 
 @pytest.mark.slow
-def test_training_rows_are_recognised_but_chance_twins_are_not(model):
-    seen, disease, _ = clinic(400, empty=0.05)
-    mixed = np.r_[seen[:30].index, 400 + np.arange(300)]
-    both = type(X)(np.r_[seen, X], columns=X.columns).iloc[mixed]
-    with pytest.warns(AskwiseWarning, match="trained on about 9% of these rows"):
-        certified = model.calibrate(both, np.r_[disease, DISEASE][mixed], max_error=0.3)
-    assert "may not hold" in certified.info()["guarantee"]["sentence"]
+def test_chance_twins_of_training_rows_are_not_refused():
     for width in (3, 12, 18):
         bits = np.random.default_rng(width).integers(2, size=(3000, width))
         coarse = askwise.Classifier(method="tree", horizon=1, baseline=False)
@@ -286,7 +280,7 @@ def test_each_goal_is_certified_in_two_rounds_without_buying_everything(goal):
 
 def test_in_rounds_each_threshold_stands_for_a_real_replay():
     fitted = SCREENING.model.fitted_
-    cases, policy = fitted.cases(SCREENING.draw(40, 0)[0]), fitted.policy({"rounds": 2})
+    cases, policy = fitted.cases(SCREENING.draw(40, 0)[0]), fitted.policy({"rounds": 2}).without_rules()
 
     def outcome_of(cutoffs):
         return replay(fitted.advisor, [cases], replace(policy, cutoffs=cutoffs))

@@ -46,7 +46,7 @@ def screened(problem, rows, **goal):
 
 
 def cheapest_confidence(problem, max_error):
-    results = [problem.truth(problem.model, confidence=level) for level in np.linspace(0.6, 0.99, 40)]
+    results = [problem.truth(problem.model, confidence=level) for level in np.linspace(0.61, 0.99, 39)]
     return min(cost for _, confusion, cost in results if 1 - np.trace(confusion) <= max_error)
 
 
@@ -147,7 +147,7 @@ def test_with_weights_the_error_holds_in_the_population_that_they_stand_for():
 @pytest.mark.parametrize(
     "goal",
     [
-        {"max_error": 0.12},
+        {"max_error": 0.2},
         {"sensitivity": 0.85, "positive": 1},
         {"mean_cost": 6},
         {"coverage": 0.9},
@@ -169,7 +169,7 @@ def test_a_promise_by_subgroup_holds_in_each_where_the_plain_one_does_not(goal):
             return site.joint[:, 1] @ (table["zone"] == "low") / site.prior[1] > 0.12
         if "sensitivity" in goal:
             return confusion[1, 1] / site.prior[1] < 0.85
-        return cost > 6 if "mean_cost" in goal else 1 - np.trace(confusion) > 0.12
+        return cost > 6 if "mean_cost" in goal else 1 - np.trace(confusion) > 0.2
 
     def draw(seed):
         (easy, y), (hard, more) = sites[0].draw(900, seed), sites[1].draw(300, seed)

@@ -19,7 +19,7 @@ def model(fitted, tmp_path):
 
 
 def assert_same(written, expected):
-    written = written.assign(items=written["items"].fillna(""))
+    written = written.astype({"warnings": object}).fillna({"items": "", "warnings": ""})
     pd.testing.assert_frame_equal(written, expected, check_dtype=False, atol=1e-5)
 
 
@@ -46,7 +46,7 @@ def test_chunks_change_neither_rows_nor_seeds_nor_warnings(name, model, command,
     monkeypatch.setattr(jobs, "CELLS", 190)
     options = ("--order", "random", "--seed", 5, "--budget", 10, "--keep", "ID")
     code, _, err = command("run", model, tmp_path / name, "-o", tmp_path / "out.parquet", *options)
-    assert code == 0 and err.count("Warning") == 2 and "'burning'" in err and "'hdl'" in err
+    assert code == 0 and err.count("Warning") == 1 and "'burning'" in err
     with pytest.warns(askwise.AskwiseWarning):
         expected = askwise.load(model).replay(X, order="random", seed=5, budget=10)
     assert expected["items"].nunique() > 5
@@ -178,11 +178,13 @@ def test_a_row_with_no_id_stops_the_run_or_is_skipped(model, command, tmp_path):
 
 
 def test_unusual_values_are_counted_where_they_were_bought(model, command, tmp_path):
-    X = clinic(20)[0].assign(biopsy=1000)
+    X = clinic(20)[0]
     X.loc[:2, "age"] = 600
+    X.loc[5:8, "biopsy"] = 1000
     X.to_csv(tmp_path / "cases.csv", index=False)
     _, out, err = command("run", model, tmp_path / "cases.csv", "-o", tmp_path / "out.csv", "--budget", 5)
-    assert "Cases with a warning: 3." in out and "'age' in 3" in err and "biopsy" not in err
+    assert "far value to check: 3." in out and not err
+    assert pd.read_csv(tmp_path / "out.csv")["warnings"].dropna().tolist() == ["age"] * 3
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_without_rounds_items_is_the_one_item_and_empty_once_stopped():
 
 @pytest.mark.parametrize("known", [{}, {"noise": 1}])
 def test_a_round_does_not_hold_two_near_duplicates(known):
-    advice = model_of(TWINS).advise(known, per_round=3)
+    advice = model_of(TWINS).advise(known, per_round=3, min_gain=0)
     assert [offer.item for offer in advice.ranking[:2]] == ["marker", "twin"]
     assert advice.items == ["marker", "sugar", "scan"] and advice.item == "marker"
 
@@ -134,16 +134,16 @@ def test_a_fee_for_each_round_is_paid_and_listed_each_time_and_the_wait_is_summe
         3: ("draw|marker|sugar|scan", 5, 1, 48),
     }
     for per_round, row in expected.items():
-        replayed = model.replay(CASES[:1], per_round=per_round)
+        replayed = model.replay(CASES[:1], per_round=per_round, min_gain=0)
         assert tuple(replayed.loc[0, ["items", "cost", "rounds", "wait"]]) == row
-        advice = model.acquire(fetcher(CASES.loc[0]), per_round=per_round)
+        advice = model.acquire(fetcher(CASES.loc[0]), per_round=per_round, min_gain=0)
         assert ("|".join(advice.bought), advice.spent) == row[:2]
     assert model.replay(CASES[:1], per_round=2, budget=6.9)["cost"][0] == 4
 
 
 def test_an_item_with_no_delay_uses_no_round_and_one_with_none_given_does():
     model = model_of(BEDSIDE)
-    replayed = model.replay(CASES, rounds=1)
+    replayed = model.replay(CASES, rounds=1, min_gain=0)
     assert (replayed["rounds"] == 1).all() and (replayed["wait"] == 4).all()
     for items, smoker in zip(replayed["items"].str.split("|"), CASES["smoker"], strict=True):
         assert items[:-2] == (["smoker", "packs"] if smoker else ["smoker"])

@@ -50,7 +50,7 @@ def test_an_item_is_offered_only_once_its_condition_is_known_to_hold():
 
 @pytest.mark.parametrize("policy", [{}, {"order": "random"}, {"audit": 1}, {"rounds": 2}, {"min_items": 9}])
 def test_no_policy_buys_against_a_condition_even_where_the_cell_is_filled(policy):
-    replayed = model_of(CONDITIONAL).replay(CASES.fillna(0), **policy)
+    replayed = model_of(CONDITIONAL).replay(CASES.fillna(0), min_gain=0, **policy)
     for path, smoker in zip(paths(replayed), CASES["smoker"], strict=True):
         assert ("packs" in path) == bool(smoker)
         assert not smoker or path.index("smoker") < path.index("packs")
