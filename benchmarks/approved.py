@@ -83,7 +83,9 @@ def agreement(data, name, on_validation, **settings):
         "rival": rival(approved, X, test),
     }
     ratios = {f"ratio_{rule}": round(costs[rule] / costs["rival"], 3) for rule in ("confidence", "mean_cost")}
-    record("approved", table=name, columns=X.shape[1], fit_seconds=round(seconds), **costs, **ratios, **settings)
+    record(
+        "approved", table=name, columns=X.shape[1], fit_seconds=round(seconds), **costs, **ratios, **settings
+    )
 
 
 def stakes(data):
@@ -100,7 +102,9 @@ def stakes(data):
 
     single = {float(stake): total(stake=stake) for stake in np.geomspace(250, 4000, 9).round()}
     totals = {"everything": total(min_items=len(CREDIT_PRICES)), "nothing": total(stake=0)}
-    record("stakes", own_stake=total(stake="Amount"), best_single=min(single.values()), **totals, single=single)
+    record(
+        "stakes", own_stake=total(stake="Amount"), best_single=min(single.values()), **totals, single=single
+    )
 
     case = X.dropna().iloc[0, :10].to_dict()
     seconds = []
@@ -116,7 +120,9 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("part", choices=["agreement", "stakes"])
     parser.add_argument("tables", nargs="*", default=["credit", "adult", "spambase", "support"])
-    parser.add_argument("--validation", action="store_true", help="Measure on a quarter of the training rows.")
+    parser.add_argument(
+        "--validation", action="store_true", help="Measure on a quarter of the training rows."
+    )
     arguments = parser.parse_args()
     if arguments.part == "stakes":
         stakes(arguments.data)

@@ -1,4 +1,4 @@
-"""A MkDocs hook that fills the reference with what the source declares: options, stop reasons and commands."""
+"""A MkDocs hook that fills the reference with the options, stop reasons and commands of the source."""
 
 import click
 import typer

@@ -383,6 +383,8 @@ class _Estimator(BaseEstimator):
         groups: Any = None,
         cv: int | None = None,
         case_id: Any = None,
+        against: "Classifier | Regressor | str | os.PathLike[str] | None" = None,
+        real_cases: bool = False,
         **policy: Any,
     ) -> "Report":
         """Measure quality against cost on held-out cases, beside the simple rivals and buying everything.
@@ -403,8 +405,12 @@ class _Estimator(BaseEstimator):
             Fit the model's settings again in this many folds of `X`, for want of a test set.
         case_id : str or array, optional
             As in `replay`. With `audit`, the ids show which cases of a log were audited.
+        against : Classifier, Regressor or path, optional
+            An earlier model or protocol, to compare with on the same cases and at the same prices.
+        real_cases : bool
+            Whether the cases that are shown step by step are real ones. By default they are simulated.
         **policy
-            The policy options. Without a budget or a stopping rule, a setting is picked.
+            The policy options. Without a stopping option, the report is about the policy that `fit` chose.
 
         Returns
         -------
@@ -423,7 +429,10 @@ class _Estimator(BaseEstimator):
         cases = fitted.labelled(X, y, sample_weight, groups)
         subgroups = cases.beside(by, "subgroup")
         ids = cases.beside(case_id, "id")
-        return evaluate(fitted, cases, policy, subgroups, metric, rows, cv, ids)
+        if against is not None:
+            against = against if isinstance(against, Classifier | Regressor) else load(against)
+        old = None if against is None else against._fitted
+        return evaluate(fitted, cases, policy, subgroups, metric, rows, cv, ids, old, real_cases)
 
     def calibrate(
         self,
@@ -517,7 +526,16 @@ class _Estimator(BaseEstimator):
             certified.fitted_ = calibrate(fitted, cases, goal, policy, case_id)
         return certified
 
-    def monitor(self, log: Any, y: Any = None, *, case_id: Any = None, **policy: Any) -> "MonitorReport":
+    def monitor(
+        self,
+        log: Any,
+        y: Any = None,
+        *,
+        case_id: Any = None,
+        date: str | None = None,
+        name: str | None = None,
+        **policy: Any,
+    ) -> "MonitorReport":
         """Compare a log of cases with what the model expects, and raise an alarm for each change.
 
         Parameters
@@ -528,6 +546,10 @@ class _Estimator(BaseEstimator):
             Their outcomes, which may be empty where they are not known yet.
         case_id : str or array, optional
             As in `replay`. With `audit`, the ids show which cases were audited.
+        date : str, optional
+            The column that dates each case. By default, a column of dates that is in order.
+        name : str, optional
+            What the report calls the log. By default, the name of its file.
         **policy
             The policy options that the log was made with.
 
@@ -546,7 +568,7 @@ class _Estimator(BaseEstimator):
         """
         from askwise.monitoring import monitor
 
-        return monitor(self._fitted, log, y, policy, case_id)
+        return monitor(self._fitted, log, y, policy, case_id, date, name)
 
     def info(self) -> dict[str, Any]:
         """Describe the model.

@@ -1,6 +1,6 @@
 """Lets scikit-learn's searches score a policy, where they would otherwise score `predict` on every column."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
@@ -82,14 +82,12 @@ class PolicyScorer:
         cases = fitted.labelled(X, y, sample_weight)
         measure = self._measure(fitted.task, cases, policy)
         outcome = checked_replay(fitted, fitted.batches(cases.data, policy), policy)
-        (value,) = measure(outcome.prediction, outcome.cost)[self.metric]
+        (value,) = measure.of_outcome(outcome)[self.metric]
         return _SIGNS[self.metric] * float(value)
 
     def _measure(self, task: Task, cases: LabelledCases, policy: Policy) -> Scorer:
-        measure = Scorer.on(cases, task, policy, metric=None, resamples=0)
-        if self.metric == "auroc" and task.labels and not measure.positives:
-            # A report leaves it out for several classes of like size, but it is still defined.
-            return replace(measure, names=["auroc"], positives=list(range(1, task.class_count)))
+        # A report leaves AUROC out for several classes of like size, unless it is asked for.
+        measure = Scorer.on(cases, task, policy, "auroc" if self.metric == "auroc" else None, resamples=0)
         available = [*measure.names, "cost"]
         if self.metric not in available:
             raise AskwiseError(

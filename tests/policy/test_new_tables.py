@@ -1,5 +1,7 @@
 """Far values, and tables that lack a column or hold one in another unit."""
 
+import warnings
+
 import pandas as pd
 import pytest
 from problems import clinic
@@ -45,6 +47,11 @@ def test_a_column_in_another_unit_or_under_another_name_is_refused(fitted, use):
     }[use]
     with pytest.raises(AskwiseError, match="200 of the 200 values of 'age' are far"):
         call(X.assign(age=X["age"] * 365))
+    with (
+        pytest.raises(AskwiseError, match="Most answers in 'pain'"),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        call(X.assign(pain=X["pain"].map({"none": "A", "dull": "B", "sharp": "C"})))
     with pytest.raises(AskwiseError, match="no column 'age'.*unavailable"):
         call(X.rename(columns={"age": "years_lived"}))
 

@@ -107,7 +107,6 @@ class Fitted:
     stopping: Stopping | None = None
     """Without it, a model buys everything by default, and `mean_cost` goes by simulated cases alone."""
     fingerprints: Any = ()
-    answer_table: Any = None
 
     @property
     def layout(self) -> Layout:

@@ -9,6 +9,7 @@ from askwise.cli.evaluate import GroupColumn, TargetColumn, WeightColumn
 from askwise.cli.options import (
     DataPath,
     ModelPath,
+    OutcomesPath,
     PolicyFlags,
     PredictorName,
     option_group,
@@ -47,29 +48,30 @@ def calibrate(
     target: TargetColumn = None,
     weight: WeightColumn = None,
     group: GroupColumn = None,
+    outcomes: OutcomesPath = None,
     predictor: PredictorName = None,
     case_id: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="With --audit: the ids of a log, whose audited cases are used."),
+        typer.Option(metavar="COLUMN", help="The ids by which --outcomes is joined, or --audit chose."),
     ] = None,
 ) -> None:
     """Write a model that carries the cheapest policy that meets a goal. DATA must be unseen in training."""
     from askwise._utils.files import check_output
 
-    check_output(output, data, *policy.files)
+    check_output(output, data, outcomes, *policy.files)
 
     from askwise.cli.inputs import labelled, later_table, priced
     from askwise.estimators import load
 
     estimator = load(model, predictor=predictor)
-    if predictor is not None and not target:
-        cases, outcomes = later_table(estimator.fitted_, data, reading), None
+    if predictor is not None and not target and outcomes is None:
+        cases, labels = later_table(estimator.fitted_, data, reading), None
     else:
-        cases, outcomes = labelled(estimator.fitted_, data, reading, target)
+        cases, labels = labelled(estimator.fitted_, data, reading, target, outcomes, case_id)
     certified = estimator.calibrate(
         cases,
-        outcomes,
-        case_id=case_id,
+        labels,
+        case_id=case_id if "audit" in policy or outcomes is None else None,
         **goal,
         sample_weight=weight,
         groups=group,

@@ -10,7 +10,7 @@ import typer
 
 from askwise._utils.files import check_output
 from askwise.cli.calibrate import with_goal
-from askwise.cli.options import DataPath, PolicyFlags, with_policy, with_reading
+from askwise.cli.options import DataPath, OutcomesPath, PolicyFlags, with_policy, with_reading
 from askwise.cli.printing import say
 from askwise.errors import AskwiseError
 
@@ -81,6 +81,10 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(help="An HTML report to write, on a fifth of the rows that is set aside.")
     ] = None,
+    outcomes: OutcomesPath = None,
+    case_id: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of ids by which --outcomes is joined.")
+    ] = None,
     predictor: Annotated[
         str | None,
         typer.Option(
@@ -105,7 +109,7 @@ def fit(
     """
     check_task(task)
     for path in filter(None, [output, report]):
-        check_output(path, data, catalog, codebook, *policy.files)
+        check_output(path, data, catalog, codebook, outcomes, *policy.files)
     if report is not None and report.resolve() == output.resolve():
         raise AskwiseError("--report and --output name the same file. Give each its own.")
     options = _pairs(option, "--option", "NAME=VALUE")
@@ -122,7 +126,7 @@ def fit(
     table = None
     if not is_images(data):
         table = TrainingTable.read(
-            data, replace(reading, categorical=tuple(categorical or ())), roles, codebook
+            data, replace(reading, categorical=tuple(categorical or ())), roles, codebook, outcomes, case_id
         )
         if not target and predictor is None:
             example = str(table.cases.columns[-1]) if table.cases.shape[1] else "outcome"

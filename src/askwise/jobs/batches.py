@@ -11,7 +11,7 @@ from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Ints
 from askwise.policy.options import Policy
 from askwise.policy.replay import replay
-from askwise.policy.table_checks import far_counts, refuse_lacking
+from askwise.policy.table_checks import far_counts, refuse_lacking, refuse_recoded
 from askwise.schema.cases import Cases
 from askwise.schema.encoding import Unseen
 
@@ -49,6 +49,7 @@ class ReplayJob:
         outcome = replay(
             self.fitted.advisor, [batch.cases], self.policy, batch.first_row, case_ids=batch.case_ids
         )
+        refuse_recoded(batch.cases, self.policy)
         refuse_lacking(batch.cases.lacking, self.policy, outcome)
         columns = outcome_columns(outcome, self.fitted, self.policy)
         if self.explains:

@@ -149,7 +149,7 @@ class Cutter:
         is_good = reasons.isna().to_numpy()
         good, unseen = schema.read(chunk[is_good], self.positions)
         shape = (len(chunk), len(schema.names))
-        cases = Cases(np.full(shape, np.nan), np.zeros(shape, bool), good.lacking)
+        cases = replace(good, values=np.full(shape, np.nan), answered=np.zeros(shape, bool))
         cases.values[is_good] = good.values
         cases.answered[is_good] = good.answered
         return cases, unseen, reasons

@@ -69,9 +69,14 @@ def _exact(count: int) -> tuple[Bools, Floats]:
 
 
 def _sampled(count: int) -> tuple[Bools, Floats]:
-    """The same for the subsets along some fixed random orders, each of which is also taken in reverse."""
+    """The same for the subsets along some fixed orders, each of which is also taken in reverse.
+
+    The orders are rotations of a few random ones, so that each item comes at each place about as often.
+    """
     pairs = math.ceil(_SAMPLED_SUBSETS / 2 / count)
-    places = np.random.default_rng(0).permuted(np.tile(np.arange(count), (pairs, 1)), axis=1)
+    turns = min(pairs, count)
+    shuffles = np.random.default_rng(0).permuted(np.tile(np.arange(count), (pairs // turns, 1)), axis=1)
+    places = ((shuffles[:, None] + np.arange(turns)[:, None] * count // turns) % count).reshape(-1, count)
     places = np.r_[places, count - 1 - places][:, None, :]
     sizes = np.arange(count + 1)[:, None]
     weights = ((places == sizes - 1).astype(float) - (places == sizes)) / len(places)

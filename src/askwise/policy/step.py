@@ -17,7 +17,6 @@ from askwise.policy.options import Policy
 from askwise.policy.state import State
 from askwise.policy.step_calibration import StepCalibration
 from askwise.policy.stops import BUDGET, CHECK, CONFIDENT, EXHAUSTED, GOING, NO_GAIN, PENDING, ROUNDS
-from askwise.policy.stops import STOPS as STOPS
 from askwise.policy.thresholds import confident
 from askwise.schema.cases import Cases
 

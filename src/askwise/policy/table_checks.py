@@ -17,6 +17,8 @@ from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
 from askwise.schema.cases import Cases, Schema
 
+_TOO_MANY = 0.4
+"""It is under a half, since in a skewed column even a wrong unit leaves the smallest values in range."""
 _FEWEST_FAR = 10
 """Fewer far values than this are taken for slips in single cases, however short the table is."""
 
@@ -25,6 +27,7 @@ def checked_batches(parts: Iterable[Cases], policy: Policy) -> Iterator[Cases]:
     """`parts`, and after the last a refusal if one of their columns was mostly far."""
     counts = np.zeros((2, policy.catalog.width), int)
     for cases in parts:
+        refuse_recoded(cases, policy)
         counts += far_counts(cases, policy)
         yield cases
     refuse_mostly_far(counts, _schema(policy))
@@ -39,12 +42,22 @@ def far_counts(cases: Cases, policy: Policy) -> Ints:
 
 def refuse_mostly_far(counts: Ints, schema: Schema) -> None:
     far, recorded = counts
-    for column in np.flatnonzero((far >= _FEWEST_FAR) & (2 * far > recorded)):
+    for column in np.flatnonzero((far >= _FEWEST_FAR) & (far > _TOO_MANY * recorded)):
         raise AskwiseError(
             f"{far[column]:,} of the {recorded[column]:,} values of {schema.names[column]!r} are far outside "
             "what training saw, as they would be in another unit. Convert them to the unit of training. "
             "If they are right, fit a model on cases like these, or name the column in confirmed "
             "(--confirmed)."
+        )
+
+
+def refuse_recoded(cases: Cases, policy: Policy) -> None:
+    in_use = policy.catalog.columns_of(~policy.closed)[0]
+    if names := [_schema(policy).names[column] for column in cases.recoded if in_use[column]]:
+        raise AskwiseError(
+            f"Most answers in {listing(names)} are categories that training never saw, or are outside the "
+            "codebook's range. Write them as they were in training, or name the item in unavailable "
+            "(--unavailable)."
         )
 
 

@@ -12,7 +12,7 @@ from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.splits import number_folds
 from askwise.errors import AskwiseError
 from askwise.schema.bins import bins_of, edges_of
-from askwise.schema.target_cells import quantities, warn_of_codes
+from askwise.schema.target_cells import quantities
 from askwise.tasks.base import Task, as_series, check_filled
 from askwise.tasks.keyed_sum import KeyedSum
 
@@ -42,7 +42,6 @@ class NumberTask(Task):
         if len(cells) == 1:
             raise AskwiseError(f"The target {name!r} is filled in only 1 sample. Give more rows.")
         numbers = quantities(cells, name)
-        warn_of_codes(numbers, name)
         mean, std = _mean_and_std(numbers, weights)
         floor = 0.0 if numbers.min() >= 0 else None
         return cls(name, mean, std if np.ptp(numbers) else 1.0, floor, ceiling=_ceiling(numbers))
