@@ -137,7 +137,9 @@ def money_saved(
     own_saving = saving * separations[:, :, 0] / np.maximum(separation, _TINY)
     pulls_its_weight = own_saving > _CHANCE_OF_GOING_ON * prices[:, :, 0]
     pays = (profit > 0) & pulls_its_weight & situation.affordable[cases, starts]
-    by_start = np.where(pays, own_saving, np.minimum(own_saving - prices[:, :, 0], 0.0)) / np.maximum(prices[:, :, 0], SLACK)
+    by_start = np.where(pays, own_saving, np.minimum(own_saving - prices[:, :, 0], 0.0)) / np.maximum(
+        prices[:, :, 0], SLACK
+    )
     score = -1 - 1 / (2 + rate)
     np.maximum.at(score, (cases, starts), by_start)
     return score, np.asarray(pays.any(axis=1))
