@@ -10,6 +10,14 @@ from playwright.sync_api import expect, sync_playwright
 PHONE = {"width": 360, "height": 700}
 THUMB_PIXELS = 44
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;'
+_WIDTH_ONCE_SETTLED = """async () => {
+    const deadline = performance.now() + 60_000;
+    while (!document.querySelector("body:not([aria-busy=true]) #stage h2")) {
+        if (performance.now() > deadline) throw new Error("The page did not settle.");
+        await new Promise((resolve) => setTimeout(resolve, 5));
+    }
+    return document.documentElement.scrollWidth;
+}"""
 
 
 @contextmanager
@@ -57,8 +65,7 @@ class Visitor:
         self.settle()
 
     def settle(self):
-        self.page.wait_for_selector("body:not([aria-busy=true]) #stage h2")
-        assert self.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        assert self.page.evaluate(_WIDTH_ONCE_SETTLED) <= PHONE["width"]
 
     def reload(self):
         self.page.reload()
@@ -103,6 +110,16 @@ class Visitor:
         with self.page.expect_download() as download:
             self.press("Download")
         return json.loads(download.value.path().read_text())
+
+    def case(self):
+        """The open case, as the tab keeps it."""
+        return self.page.evaluate("JSON.parse(sessionStorage[`askwise open case ${location.pathname}`]).case")
+
+    def group(self, title):
+        return self.page.get_by_role("group", name=title)
+
+    def tick(self, title, label):
+        self.group(title).get_by_label(label, exact=True).dispatch_event("click")
 
     def check_accessibility(self):
         """axe-core finds nothing, and everything that can be pressed is large enough for a thumb."""

@@ -102,6 +102,11 @@ def test_a_fee_for_each_round_is_billed_as_often_as_it_must_have_been_paid(case,
     assert again == advice
 
 
+def test_a_fee_that_was_paid_and_cannot_be_had_again_stays_billed_and_closes_its_items():
+    advice = model_of(FEES).advise({"sugar": 1}, unavailable=["draw"])
+    assert advice.spent == 112 and [offer.item for offer in advice.ranking] == ["scan"]
+
+
 def test_a_fee_can_be_waived_or_paid_ahead():
     model = model_of(FEES)
     waived = model.advise({"sugar": 1}, free=["sugar", "kit"], budget=4)

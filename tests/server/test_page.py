@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from pictures import spotted
 from playwright.sync_api import expect
 from problems import clinic
-from serving import questionnaire, served, time_steps, ward_model
+from serving import questionnaire, served, time_steps, ward_model, work_up
 
 import askwise
 from askwise.server import create_app
@@ -41,24 +41,28 @@ def odd_model():
 def models(fitted):
     X, disease, _ = clinic(300, seed=7)
     return {
-        "clinic": fitted("dime"),
-        "calibrated": copy.copy(fitted("dime")).calibrate(X, disease, coverage=0.9, budget=15),
-        "number": fitted("dime", True),
+        "clinic": fitted("mixture"),
+        "calibrated": copy.copy(fitted("mixture")).calibrate(X, disease, coverage=0.9, budget=15),
+        "number": fitted("mixture", True),
         "odd": odd_model(),
         "ward": ward_model(),
         "survey": questionnaire(),
-        "steps": time_steps(8),
+        "steps": time_steps(),
         "images": askwise.Classifier(method="tree", patch=8, baseline=False).fit(*spotted(30)),
     }
 
 
 @pytest.fixture(scope="module")
-def address(models):
+def address(models, tmp_path_factory):
     app = FastAPI()
     for name, model in models.items():
         app.mount(f"/{name}", create_app(model, token="", budget=15))
     zones = {"rule_out": 0.0001, "rule_in": 0.9999}
     app.mount("/rounds", create_app(models["ward"], token="", rounds=2, per_round=2, **zones))
+    app.mount("/work-up", create_app(work_up(), token="", rounds=2, budget=135))
+    app.mount("/one-round", create_app(work_up(), token="", rounds=1, budget=45))
+    store = tmp_path_factory.mktemp("page") / "cases.sqlite"
+    app.mount("/stored", create_app(work_up(), token="", rounds=2, budget=130, store=store))
     app.mount("/audit", create_app(models["clinic"], token="", budget=0, audit=1))
     app.mount("/", create_app(models["clinic"], token="sesame"))
     with served(app) as address:
@@ -75,6 +79,17 @@ def tab():
 def ui(tab, address):
     with watched(tab, address) as visitor:
         yield visitor
+
+
+def known_in(ui):
+    record = ui.record()
+    return {name: value for line in record["record"] for name, value in line["answers"].items()} | record[
+        "known"
+    ]
+
+
+def unavailable_in(ui):
+    return [line["item"] for line in ui.record()["record"] if line["state"] == "unavailable"]
 
 
 def enter_known(ui, answers):
@@ -114,7 +129,7 @@ def test_a_whole_interview_by_keyboard_follows_the_advice(ui, models, name):
         assert "± is one standard deviation" in ui.text("#result")
     ui.check_accessibility()
     record = ui.record()
-    assert record["advice"] == advice.to_dict() and record["request"]["known"] == case["known"]
+    assert record["advice"] == advice.to_dict() == model.case(record["case"], budget=15).explain().to_dict()
 
 
 def test_the_user_can_steer(ui, models):
@@ -124,11 +139,11 @@ def test_the_user_can_steer(ui, models):
     assert "Give an answer" in ui.text("#problem")
     ui.answer("600")
     ui.press("Yes, use 600")
-    assert ui.text("#warnings") == models["clinic"].advise({"age": 600}).warnings[0]
+    assert "Age in years: 600 is far outside what training saw, and was confirmed" in ui.text("#warnings")
 
     skipped = models["clinic"].advise({"age": 600}, budget=15).item
     ui.press("Can't get this")
-    assert ui.record()["request"]["tried"] == [skipped] and ui.text("#spent") == "0"
+    assert unavailable_in(ui) == [skipped] and ui.text("#spent") == "0"
     ui.press("Back")
 
     assert page.get_by_role("button", name="ultrasound").is_disabled()
@@ -150,7 +165,7 @@ def test_the_user_can_steer(ui, models):
     ui.reload()
     known = {"age": 60, "hdl": 41, "smoker": False}
     expected = models["clinic"].advise(known, bought=["age", "lipid_panel"], free=["smoker"], budget=15)
-    assert ui.record()["advice"] | {"explanation": None} == expected.to_dict() | {"explanation": None}
+    assert ui.record()["advice"].items() >= expected.to_dict().items()
     assert f"{expected.prediction} {expected.proba[expected.prediction]:.0%}" in ui.text("#prediction")
 
     ui.press("Change Known already")
@@ -161,9 +176,9 @@ def test_the_user_can_steer(ui, models):
     ui.press("Finish now")
     assert "finished early" in ui.text("#result")
     page.get_by_text("When to stop").click()
-    page.get_by_label("Stop when this sure").fill("50.1")
+    page.get_by_label("Stop when this sure").fill(f"{100 * max(expected.proba.values()) - 0.1:.1f}")
     ui.keys("Enter")
-    assert "confident enough" in ui.text("#result")
+    assert "sure enough" in ui.text("#result")
 
     page.once("dialog", lambda dialog: dialog.accept())
     ui.press("New case")
@@ -181,12 +196,13 @@ NUMBERS = {
     "1,50": "1.5 is outside the usual range",
     "−57": "-57 is outside the usual range",
     "1 250,5": "1250.5 is outside the usual range",
-    "1,250": "could be 1.25 or 1250",
-    "57-": "not a number. The usual range is",
-    "5 7": "not a number",
-    "6 or 7": "not a number",
-    "n/a": "not a number",
-    "57 months": "Type the number alone, without “months”",
+    "1,250": "could be 1250 or 1.25",
+    "57-": "takes a number",
+    "5 7": "takes a number",
+    "6 or 7": "but got '6 or 7'",
+    "n/a": "Give an answer",
+    "684 months": 57,
+    "57 kg": "years",
 }
 
 
@@ -194,19 +210,22 @@ def test_a_number_is_read_as_typed_and_a_slip_is_questioned_with_the_usual_range
     ui.open("clinic/")
     for typed, expected in NUMBERS.items():
         ui.answer(typed)
-        if isinstance(expected, str) and expected != typed:
+        if isinstance(expected, str):
             ui.keys("Enter")  # Enter once more does not confirm it.
             assert expected in ui.text("#problem") and "None yet" in ui.text("#answers"), typed
             assert ui.page.get_by_role("textbox").input_value() == typed
         else:
-            assert ui.text("#answers b") == str(expected), typed
+            assert ui.page.locator("#answers b").all_inner_texts() == [str(expected)], (
+                typed,
+                ui.text("#stage"),
+            )
             ui.press("Back")
 
 
 def test_a_double_tap_gives_one_answer(ui):
     ui.open("clinic/")
     ui.double_tap("Can't get this")
-    assert ui.record()["request"]["tried"] == ["age"]
+    assert unavailable_in(ui) == ["age"]
 
 
 def test_no_answer_is_lost_by_change_back_or_cancel(ui):
@@ -221,23 +240,23 @@ def test_no_answer_is_lost_by_change_back_or_cancel(ui):
     ui.press("Next")
 
     enter_known(ui, {"Fasting sugar": "101"})
-    for way_in in ("Back", "Change Known already", "Enter what I already know"):
+    for way_in in ("Change Known already", "Enter what I already know"):
         ui.press(way_in)
         assert ui.page.get_by_label("Fasting sugar").input_value() == "101"
         ui.press("Cancel")
-    assert ui.record()["request"]["known"] == {"age": 60, "hdl": 41, "sugar": 101}
+    assert known_in(ui) == {"age": 60, "hdl": 41, "sugar": 101}
 
-    for name in ("Back", "Remove", "Back", "Back", "Next", "lipid_panel"):
+    for name in ("Change Known already", "Remove", "Back", "Back", "Next", "lipid_panel"):
         ui.press(name)
     assert ui.page.get_by_label("hdl").input_value() == "41"
-    assert ui.record()["request"]["known"] == {"age": 60}
+    assert known_in(ui) == {"age": 60}
 
 
 def test_an_item_that_was_passed_over_shows_its_price_and_keeps_to_the_budget(ui):
     ui.open("clinic/")
     for name in ("Fasting sugar", "Can't get this", "Change Fasting sugar"):
         ui.press(name)
-    assert ui.text("#price") == "Costs 5.20, with blood draw"
+    assert ui.text("#price") == "Costs 5.20"
     ui.press("Cancel")
     ui.press("lipid_panel")
     ui.answer("220")
@@ -245,8 +264,10 @@ def test_an_item_that_was_passed_over_shows_its_price_and_keeps_to_the_budget(ui
     ui.keys("1", "Enter")
     ui.press("Change Fasting sugar")
     ui.answer("100")
-    assert "costs 3.10, and only 2.90 of the budget is left" in ui.text("#problem")
+    assert "costs 3.10, which takes the case over its budget" in ui.text("#problem")
     assert ui.text("#spent") == "12.10"
+    ui.press("Record it anyway")
+    assert ui.text("#spent") == "15.20" and "Over budget" in ui.text("#bill")
 
 
 def test_what_is_known_already_is_listed_once_and_covers_its_fee(ui):
@@ -269,7 +290,7 @@ def test_a_round_is_one_form_at_its_joint_price_and_ends_in_a_zone(ui, models):
     case = {"known": {}, "bought": [], "round": 0}
     ui.open("rounds/")
     while (advice := model.advise(**case, **policy)).item:
-        assert "Undecided: the chance of “yes” is above 0.01% and below 99.99%" in ui.text("#zone")
+        assert re.search("Undecided.*is above 0.01% and below 99.99%", ui.text("#prediction"), re.DOTALL)
         assert (f"Round {advice.next_round} of 2" in ui.text("#stage")) == (advice.next_round > case["round"])
         price = re.search(r"Costs ([\d.]+)|Free", ui.text("#price"))[1] or 0
         for column in {column for item in advice.items for column in columns_of[item]} - set(case["known"]):
@@ -293,16 +314,12 @@ def test_a_round_is_one_form_at_its_joint_price_and_ends_in_a_zone(ui, models):
     assert "Prefer not to say" in case["known"].values()
     assert ui.text("#answers").count("Taking blood") == case["bought"].count("blood_draw")
 
-    page.get_by_text("When to stop").click()
-    page.get_by_label("Risk is the chance of").select_option(advice.prediction)
-    page.get_by_label("High risk from").fill("50")
-    ui.keys("Enter")
-    assert f"High risk: the chance of “{advice.prediction}” is at least 50%" in ui.text("#result")
-
 
 def test_a_fee_that_is_due_each_round_is_billed_in_each(ui):
     ui.open("rounds/")
     for item, value in [("Fasting sugar", "100"), ("Serum cholesterol", "220")]:
+        while ui.page.get_by_role("button", name="Leave out").count():
+            ui.press("Leave out")
         ui.press(item)
         assert ui.text("#price").endswith(", with Taking blood")
         ui.answer(value)
@@ -339,7 +356,7 @@ def test_several_targets_are_shown_and_the_codebook_gives_labels_units_and_range
         assert target in ui.text("#prediction")
     ui.press("Change I sleep well")
     ui.press("Declined to answer")
-    assert ui.record()["request"]["known"] == {"q1": "Prefer not to say", "age": 41}
+    assert known_in(ui) == {"q1": "Prefer not to say", "age": 41}
     assert ui.text("#spent") == "14.50"
 
 
@@ -353,11 +370,11 @@ def test_stopping_rules_are_read_as_meant_and_end_with_the_case(ui):
     assert "did you mean 95% or 0.95%?" in ui.text("#stopping-problem")
     ui.check_accessibility()
     ui.press(re.compile("^95%"))
-    request = ui.record()["request"]
-    assert (request["budget"], request["confidence"]) == (12.5, 0.95)
+    assert ui.case()["policy"] == {"budget": 12.5, "confidence": 0.95}
+    assert "Aim to spend" in ui.page.locator("details label").first.text_content()
     assert "changed for this case" in ui.text("summary")
     ui.press("New case")
-    assert not {"budget", "confidence"} & set(ui.record()["request"]) and "changed" not in ui.text("summary")
+    assert not ui.case()["policy"] and "changed" not in ui.text("summary")
 
 
 def test_a_calibrated_model_shows_its_set_and_says_when_the_guarantee_does_not_cover_the_case(ui, models):
@@ -365,7 +382,7 @@ def test_a_calibrated_model_shows_its_set_and_says_when_the_guarantee_does_not_c
     ui.open("calibrated/")
     assert f"Prediction set: {', '.join(advice.prediction_set)}" in ui.text("#prediction")
     ui.press("Finish now")
-    assert advice.guarantee in ui.text("#result") and "does not cover" in ui.text("#result")
+    assert advice.guarantee not in ui.text("#result") and "does not cover" in ui.text("#result")
 
 
 def test_choices_and_menus_are_answered_by_keyboard_wherever_the_focus_is(ui):
@@ -380,7 +397,7 @@ def test_choices_and_menus_are_answered_by_keyboard_wherever_the_focus_is(ui):
     ui.keys("ArrowDown", "Enter")
     first, _, town, *_ = ui.page.request.get(f"{ui.address}/odd/v1/model").json()["columns"]
     known = {MARKUP: first["categories"][1], "__proto__": 2, "constructor": town["categories"][0]}
-    assert ui.record()["request"]["known"] == known
+    assert known_in(ui) == known
 
 
 def test_each_type_has_its_control_and_markup_stays_text(ui):
@@ -402,7 +419,7 @@ def test_each_type_has_its_control_and_markup_stays_text(ui):
     ui.reload()
     known = {MARKUP: f"{MARKUP} a", "__proto__": 4, "constructor": f"{MARKUP} town c", "seen": "2021-03-04"}
     known |= {"signs: cough": False, "signs: fever": False, "signs: rash": True}
-    assert ui.record()["request"]["known"] == known
+    assert known_in(ui) == known
     assert "nothing is left to ask" in ui.text("#result")
 
 
@@ -429,26 +446,186 @@ def test_the_token_is_asked_for_once(ui):
     expect(ui.page.locator("#stage h2")).to_have_text("Age in years")
     ui.keys("6", "0", "Enter")
     ui.reload()
-    record = ui.record()
-    assert record["request"]["known"] == {"age": 60} and "sesame" not in json.dumps(record)
+    assert known_in(ui) == {"age": 60} and "sesame" not in json.dumps(ui.record())
 
 
 def test_nothing_is_lost_while_the_server_is_away_or_serves_another_model(ui):
     ui.open("clinic/")
     # The request hangs, and the page's clock runs fast so that the test need not wait.
-    ui.page.route("**/v1/advise", lambda route: None, times=1)
+    ui.page.route("**/v1/*", lambda route: None, times=1)
     ui.page.evaluate("timeout = AbortSignal.timeout.bind(AbortSignal); 0")
     ui.page.evaluate("AbortSignal.timeout = ms => timeout(ms / 100); 0")
     ui.keys("6", "0", "Enter")
     assert "did not answer" in ui.text("#problem")
     ui.page.evaluate("AbortSignal.timeout = timeout; 0")
     ui.press("Try again")
-    ui.page.evaluate("sessionStorage['askwise case /steps/'] = sessionStorage['askwise case /clinic/']")
+    ui.page.evaluate(
+        "sessionStorage['askwise open case /steps/'] = sessionStorage['askwise open case /clinic/']"
+    )
     ui.open("steps/")
-    assert "does not suit this model" in ui.question and ui.record()["request"]["known"] == {"age": 60}
+    assert (
+        "does not suit this model" in ui.question and {"answer": {"age": 60}} in ui.record()["case"]["events"]
+    )
     ui.page.once("dialog", lambda dialog: dialog.accept())
     ui.press("New case")
     assert "Question 1" in ui.text("#stage")
+
+
+def start_work_up(ui, path="work-up/", smokes="no"):
+    """Answer the questions that need no round."""
+    ui.open(path)
+    while "Round" not in ui.text("#stage .eyebrow"):
+        if ui.question == "Do you smoke?":
+            ui.page.get_by_role("radio", name=smokes).dispatch_event("click")
+            ui.press("Next")
+        else:
+            ui.answer({"ECG": "0.5", "Pack years": "27"}[ui.question])
+
+
+def choose(ui, *titles):
+    """Make the round of exactly these items."""
+    while ui.page.get_by_role("button", name="Leave out").count():
+        ui.press("Leave out")
+    for title in titles:
+        ui.press(re.compile(f"^{title}"))
+
+
+def test_a_result_to_come_is_billed_and_is_taken_later_with_what_was_ordered_left_alone(ui):
+    start_work_up(ui)
+    choose(ui, "Troponin", "Scan")
+    assert "Round 1 of 2" in ui.text("#stage") and ui.text("#price") == "Costs 107, with Taking blood"
+    ui.tick("Troponin", "Result to come")
+    ui.check_accessibility()
+    ui.press("The rest are to come")
+    assert ui.text("#spent") == "123" and "Result so far" in ui.text("#result")
+    assert "Result to come: Scan" in ui.text("#result") and "Scan · Round 1" in ui.text("#answers")
+    ui.press("Enter Scan")
+    ui.answer("2.5")
+    advice = work_up().case(ui.case()).advice
+    assert (advice.spent, advice.pending) == (123, ["troponin"])
+    assert f"{advice.proba['yes']:.0%}" in ui.text("#prediction")
+
+    ui.page.once("dialog", lambda dialog: dialog.accept())
+    ui.press("New case")
+    start_work_up(ui)
+    choose(ui, "Scan")
+    ui.press("Result to come")
+    round_2 = ui.question
+    ui.page.get_by_text("When to stop").click()
+    ui.page.get_by_label("High risk from").fill("40")
+    ui.keys("Enter")
+    ui.press("Enter Scan")
+    ui.answer("3")
+    assert (
+        ui.question == round_2 and "Round 2 of 2" in ui.text("#stage") and "is to stop" in ui.text("#stage")
+    )
+    ui.press("Follow the advice")
+    assert ui.question.startswith("High risk") and ui.text("#spent") == "106"
+
+
+def test_a_corrected_condition_withholds_what_depended_on_it(ui):
+    start_work_up(ui, smokes="yes")
+    ui.press("Change Do you smoke?")
+    ui.page.get_by_role("radio", name="no").dispatch_event("click")
+    ui.press("Save")
+    ui.press("Finish now")
+    risk = work_up().advise({"ecg": 0.5, "smoker": "no"}).proba["yes"]
+    assert f"{risk:.0%}" in ui.text("#prediction") and ui.text("#answers s") == "27"
+    assert "Not used: Pack years. It applies only if smoker == yes" in ui.text("#result")
+
+
+def test_another_unit_is_converted_and_a_far_value_is_confirmed_and_named(ui):
+    start_work_up(ui)
+    choose(ui, "Troponin", "Platelets")
+    ui.group("Platelets").get_by_role("textbox").fill("250")
+    ui.group("Troponin").get_by_role("textbox").fill("4.5 mmol/L")
+    ui.press("Next")
+    assert "ng/mL" in ui.text("#problem") and "without" not in ui.text("#problem")
+    ui.group("Troponin").get_by_role("textbox").fill("4.5 mg/L")
+    ui.press("Finish now")
+    ui.press("Yes, use 250")
+    assert ui.text("#flash") == "4.5 mg/L is 4500 ng/mL." and "4500 ng/mL" in ui.text("#answers")
+    assert "Platelets: 250 is far outside what training saw, and was confirmed" in ui.text("#result")
+
+
+def test_the_zone_leads_and_the_card_names_a_compulsory_test_that_is_missing(ui):
+    start_work_up(ui, smokes="yes")
+    choose(ui, "Spirometry")
+    assert "Only if smoker == yes" in ui.text("#stage") and "every case" not in ui.text("#stage")
+    ui.press("Can't get this")
+    ui.press("Change Pack years")
+    ui.answer("14")
+    risk = work_up().case(ui.case()).advice.proba["yes"]
+    assert 0.15 < risk < 0.5
+    colours = set()
+    for low, high, zone in [("", "15", "High risk"), ("", "99", "Undecided"), ("55", "", "Low risk")]:
+        ui.page.get_by_text("When to stop").click()
+        ui.page.get_by_label("Low risk up to").fill(low)
+        ui.page.get_by_label("High risk from").fill(high)
+        ui.keys("Enter")
+        if zone == "Undecided":
+            ui.press("Finish now")
+        assert ui.question == f"{zone}: {risk:.0%}" and ui.text("#prediction .figure") == f"{zone} {risk:.0%}"
+        colours.add(ui.page.locator("#result .zone").evaluate("zone => getComputedStyle(zone).color"))
+    assert len(colours) == 3 and "Missing, though it is compulsory: Spirometry" in ui.text("#result")
+    ui.check_accessibility()
+
+
+def test_marks_survive_a_reload_and_going_back_and_none_is_sent_unseen(ui):
+    start_work_up(ui)
+    choose(ui, "Troponin", "Platelets", "Scan")
+    ui.group("Scan").get_by_role("textbox").fill("1")
+    marks = {"Troponin": "Declined", "Platelets": "Can't get this", "Scan": "Result to come"}
+    for title, mark in marks.items():
+        ui.tick(title, mark)
+    for leave_and_return in (ui.reload, lambda: (ui.press("Next"), ui.press("Back"))):
+        leave_and_return()
+        assert all(ui.group(title).get_by_label(mark).is_checked() for title, mark in marks.items())
+        assert ui.group("Scan").get_by_role("textbox").input_value() == ""
+    ui.group("Troponin").get_by_role("textbox").fill("3000")
+    ui.press("Finish now")
+    assert known_in(ui) == {"ecg": 0.5, "smoker": "no", "troponin": 3000} and unavailable_in(ui) == [
+        "platelets"
+    ]
+
+
+def test_a_round_can_be_changed_within_the_budget_less_what_is_set_aside(ui):
+    ui.open("one-round/")
+    enter_known(ui, {"Pack years": "20"})
+    start_work_up(ui, "one-round/", smokes="yes")
+    choose(ui, "Troponin")
+    # 16 is spent and 17 is on the form. Platelets at 8 would fit the 45, but for the 10 of spirometry.
+    assert ui.button(re.compile("^Platelets")).is_disabled()
+    choose(ui, "Platelets")
+    ui.answer("250000")
+    assert ui.question == "Spirometry" and "Extra round" in ui.text("#stage")
+    ui.answer("0")
+    assert ui.text("#spent") == "39" and not re.search("Round 2", ui.text("main"))
+
+
+def test_a_colleague_enters_a_late_result_by_the_id_and_the_first_tab_loses_nothing(ui, tab, address):
+    ui.open("stored/")
+    ui.page.get_by_label("Case id").fill(MARKUP)
+    ui.press("Open or start")
+    assert "so this starts it" in ui.text("#flash")
+    start_work_up(ui, "stored/")
+    choose(ui, "Scan")
+    ui.press("Result to come")
+    choose(ui, "Troponin")
+    ui.page.locator("#stage input[type=text]").fill("3100")
+
+    with tab.context.new_page() as other_tab, watched(other_tab, address) as colleague:
+        colleague.open("stored/")
+        assert "Scan" in colleague.text("#stored")
+        colleague.press(MARKUP)
+        colleague.press("Enter Scan")
+        colleague.answer("2")
+        assert MARKUP not in colleague.text("#stored").partition("Open or start")[2]
+
+    ui.press("Next")
+    assert "Someone else has added" in ui.text("#problem") and ui.question == "Troponin"
+    ui.press("Next")
+    assert known_in(ui) == {"ecg": 0.5, "smoker": "no", "scan": 2, "troponin": 3100}
 
 
 def test_an_image_model_says_that_it_cannot_interview(ui):

@@ -218,7 +218,13 @@ class Account:
     def _charged(self, order: Order, paid: set[str]) -> list[str]:
         """The names on the bill for one order. Its one-time fees are added to `paid`."""
         catalog = self.catalog
-        kept = [name for name in order.names if name not in self.unavailable]
+        # A fee that was paid before the first event stays paid, even if it cannot be had again.
+        is_past = order.rounds_done is not None
+        kept = [
+            name
+            for name in order.names
+            if name not in self.unavailable or (is_past and name in catalog.fee_index)
+        ]
         if not catalog.fees:
             return kept
         names: list[str] = []
@@ -390,7 +396,7 @@ class Account:
             receipt = paid_ahead + [name for name in receipt if name not in self.free_fees]
         self.orders = (Order(tuple(receipt), frozenset(catalog.fee_index), rounds or 0),)
         self.settled = frozenset(receipt)
-        self.unavailable = tuple(name for name in missing if name not in receipt)
+        self.unavailable = tuple(name for name in missing if catalog.index.get(name) not in path)
         if pending := entries_named(catalog, given.get("pending"), "pending"):
             # It lists the rest of a round that has been counted, with only the fees that are still due.
             items = tuple(name for name in pending if name in catalog.index and name not in receipt)

@@ -13,9 +13,9 @@ import pandas as pd
 from askwise._live.store import StoredCase, codes_of, snapshot
 from askwise._utils.arrays import Record
 from askwise.catalog.name_lists import join_names
+from askwise.data.nonanswers import REFUSALS
 from askwise.data.spelling import category_key
 from askwise.errors import AskwiseError
-from askwise.schema.nonanswers import REFUSALS
 
 DECLINED = "Prefer not to say"
 """Every column takes this answer. It is billed, and is no evidence."""

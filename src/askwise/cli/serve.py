@@ -8,26 +8,29 @@ from typing import Annotated
 import typer
 
 from askwise._utils.files import check_output
-from askwise.cli.options import ModelPath, PolicyFlags, with_policy
+from askwise.cli.options import ModelPath, OutcomesPath, PolicyFlags, with_policy
 
 
 def answers(
     store: Annotated[Path, typer.Argument(metavar="STORE", help="The file given to `serve` as --store.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file.")],
+    outcomes: OutcomesPath = None,
 ) -> None:
     """Write a store's cases, with their answers, order, times and scores, one row for each.
 
     The server may be running.
     """
-    check_output(output, store)
+    check_output(output, store, *filter(None, [outcomes]))
 
     from askwise._live.stored_table import answers_table
+    from askwise.cli.inputs import with_outcomes
+    from askwise.data.reading import Reading
     from askwise.data.writing import write_table
 
     table = answers_table(store)
-    write_table(table, output)
-    # If a question is called "finished", the column of finishing times comes first, with an underscore.
-    finished = table.filter(regex="^_*finished$").iloc[:, 0].count()
+    # These two come first, with an underscore if a question has the same name.
+    ids, finished = table.columns[0], table.iloc[:, 2].count()
+    write_table(table if outcomes is None else with_outcomes(table, outcomes, ids, Reading()), output)
     print(f"Wrote {output}. Cases: {len(table):,}, of whom {finished:,} finished.", file=sys.stderr)
 
 

@@ -16,9 +16,9 @@ from askwise._live.case import Case
 from askwise._live.store import StoredCase, Transaction
 from askwise._live.typed_answers import TypedAnswer, read_answer, table_schema
 from askwise._utils.arrays import Record
+from askwise.data.nonanswers import is_nonanswer
 from askwise.data.spelling import category_key
 from askwise.errors import AskwiseError
-from askwise.schema.nonanswers import is_nonanswer
 from askwise.server.bodies import Body, MustBe
 from askwise.server.respondents.links import Links
 from askwise.server.respondents.words import Words

@@ -8,6 +8,8 @@ const token = remembered("token");
 
 startInterview({
   describe: () => call("v1/model", { token: token.get() }),
-  advise: (request) => call("v1/advise", { body: request, token: token.get() }),
+  read: (answers) => call("v1/read", { body: { answers }, token: token.get() }),
+  advise: (request) => call("v1/case", { body: request, token: token.get() }),
+  pending: () => call("v1/pending", { token: token.get() }),
   token,
 });

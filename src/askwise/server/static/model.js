@@ -1,12 +1,14 @@
 // The model's description, as GET /v1/model gives it, arranged for looking things up.
 
+import { amount } from "./words.js";
+
 export function indexed(description) {
   const singles = description.items.filter((item) => item.columns.length === 1 && item.question);
   const questions = new Map(singles.map((item) => [item.columns[0], item.question]));
   const columns = new Map();
   for (const column of description.columns) {
     const label = questions.get(column.name) || column.question || column.name;
-    columns.set(column.name, { ...column, label });
+    columns.set(column.name, { ...column, label, hint: hintOf(column) });
   }
   const items = new Map();
   for (const entry of [...description.items, ...description.fees]) {
@@ -15,7 +17,7 @@ export function indexed(description) {
   return { ...description, items, columns };
 }
 
-export const isFee = (entry) => entry.columns.length === 0;
+const isFee = (entry) => entry.columns.length === 0;
 
 function titleOf(entry, columns) {
   if (entry.question) return entry.question;
@@ -24,20 +26,10 @@ function titleOf(entry, columns) {
   return question || entry.item;
 }
 
-// The names of the fees that an item needs, with those that the fees need in turn.
-export function feesOf(model, name) {
-  // A case that is left over from another model may name an item that this one lacks.
-  const required = model.items.get(name)?.requires ?? [];
-  const direct = required.filter((other) => isFee(model.items.get(other)));
-  return [...new Set(direct.flatMap((fee) => [...feesOf(model, fee), fee]))];
-}
-
-// The one-time fees that were paid if `column` is known: those that every item which reveals it needs.
-export function feesBehind(model, column) {
-  const sources = [...model.items.values()].filter((item) => item.columns.includes(column));
-  const [first = [], ...others] = sources.map((source) => feesOf(model, source.item));
-  const shared = first.filter((fee) => others.every((fees) => fees.includes(fee)));
-  return shared.filter((fee) => !model.items.get(fee).each_round);
+function hintOf({ type, min, max, integer, unit }) {
+  if (type !== "number") return "";
+  const range = [min, max].map((end) => (integer ? end : amount(end))).join(" to ");
+  return `The usual range is ${unit ? `${range} ${unit}` : range}.`;
 }
 
 // What an advice, or one of its likely answers, predicts for each target.

@@ -1,15 +1,15 @@
 // The form "When to stop": policy options for the open case alone. An empty field leaves the server's rule.
 
-import * as cases from "./case.js";
 import { button, h, quiet } from "./dom.js";
 import { complain, form, problem } from "./forms.js";
-import { readNumber } from "./numbers.js";
 import { spelled } from "./words.js";
 
 const PLACE = "stopping-problem";
+const NUMBER = /^(?![1-9]\d{0,2},\d{3}$)\d*[.,]?\d+$/; // "1,250" could be either of two numbers.
 
 // `suits` is "classes", "numbers" or "risk", which needs one target with classes.
 const OPTIONS = [
+  { name: "mean_cost", label: "Aim to spend, on average" },
   { name: "budget", label: "Budget for this case" },
   { name: "confidence", label: "Stop when this sure (%)", suits: "classes", perCent: true },
   { name: "max_std", label: "Stop when ± is this small", suits: "numbers" },
@@ -52,22 +52,22 @@ function fieldFor({ model, state }, option) {
     type: "text",
     inputmode: "decimal",
     placeholder: shown(model.policy[option.name]) ?? "none",
-    value: shown(state.options[option.name]),
+    value: shown(state.case.policy[option.name]),
   });
   return { ...option, input };
 }
 
 const rounded = (value) => Number(value.toPrecision(12));
 
-function positiveMenu({ policy }, classes) {
-  const chosen = policy.positive ?? classes.at(-1);
+function positiveMenu({ page }, classes) {
+  const chosen = page.policy.positive ?? classes.at(-1);
   const options = classes.map((label) => h("option", { selected: label === chosen }, spelled(label)));
   const select = h("select", {}, options);
   return { select, read: () => classes[select.selectedIndex] };
 }
 
 function apply(app, fields, positive, confirmed = []) {
-  const options = { ...app.state.options };
+  const options = { ...app.state.case.policy };
   for (const field of fields) {
     const { value, error } = read(app, field);
     if (error) return complain(`${field.label}: ${error}`, { place: PLACE });
@@ -87,16 +87,16 @@ function apply(app, fields, positive, confirmed = []) {
   }
   const hasZones = ["rule_out", "rule_in"].some((name) => (options[name] ?? app.model.policy[name]) != null);
   options.positive = hasZones ? positive.read() : undefined;
-  return app.go(cases.viewing({ ...app.state, options }, {}), PLACE);
+  return app.go({ policy: options, draft: app.questionDraft() }, PLACE);
 }
 
 // The number in a field as {value}, which is undefined if the field is empty, or as {error}.
 function read({ model }, { name, input, perCent }) {
   const text = input.value.trim();
   if (text === "") return {};
-  const { value, limit, unit, error } = readNumber(text);
-  if (error) return { error };
-  if (limit || (unit && !(perCent && unit === "%"))) return { error: "type the number alone." };
+  const digits = perCent ? text.replace(/ ?%$/, "") : text;
+  if (!NUMBER.test(digits)) return { error: "type the number alone, with no mark between thousands." };
+  const value = Number(digits.replace(",", "."));
   if (perCent && value > 100) return { error: "it cannot be above 100." };
   if (name === "budget" && value > (model.policy.budget ?? Infinity)) {
     return { error: `it cannot be above the server's budget, which is ${model.policy.budget}.` };

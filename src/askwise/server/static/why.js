@@ -2,7 +2,7 @@
 
 import { bar, h } from "./dom.js";
 import { predictionsIn } from "./model.js";
-import { chanceOf, percent, spelled, verdict } from "./words.js";
+import { answerText, chanceOf, percent, spelled, verdict } from "./words.js";
 
 const BY_ORDER = {
   static: "It comes next in the fixed order.",
@@ -16,26 +16,27 @@ const BY_METHOD = {
   protocol: "It comes next in the protocol.",
 };
 
-export function why(app, offer) {
-  const skipsSteps = app.model.ordered && offer.cost > 0;
-  const likelyAnswers = app.explained?.explanation ?? [];
+export function why(app, item) {
+  const { next } = app.page;
+  const skipsSteps = app.model.ordered && next.cost > 0;
+  const likelyAnswers = next.explanation ?? [];
   return h(
     "section",
     { id: "why" },
     h("h3", {}, "Why this question"),
-    h("p", {}, reason(app, offer), skipsSteps && " Earlier steps cannot be taken after it."),
+    h("p", {}, reason(app, item), skipsSteps && " Earlier steps cannot be taken after it."),
     likelyAnswers.length > 0 && table(app, likelyAnswers),
   );
 }
 
-function reason({ model, advice, policy }, offer) {
+function reason({ model, advice, page }, item) {
   if (advice.item === null) return "You chose to go on.";
-  if (offer.item !== advice.item) return `You chose it. The advice was: ${model.items.get(advice.item).title}`;
-  if (model.items.get(offer.item).always) return "It is required for every case.";
-  if (offer.cost === 0) return "It costs nothing.";
-  const among = advice.ranking[0].item === offer.item ? "is left" : "fits the budget";
+  if (!advice.items.includes(item.item)) return `You chose it. The advice was: ${model.items.get(advice.item).title}`;
+  if (item.always) return item.only_if ? `It is required if ${item.only_if}.` : "It is required for every case.";
+  if (page.next.cost === 0) return "It costs nothing.";
+  const among = page.others.every((other) => other.fits) ? "is left" : "fits the budget";
   const best = `Of all that ${among}, it promises the most information for its price.`;
-  return BY_ORDER[policy.order] ?? BY_METHOD[model.method] ?? best;
+  return BY_ORDER[page.policy.order] ?? BY_METHOD[model.method] ?? best;
 }
 
 function table({ model, advice }, likelyAnswers) {
@@ -53,7 +54,7 @@ function table({ model, advice }, likelyAnswers) {
   const predicted = isSeveral ? now.name : "the prediction";
   const chanceOfClass = `the chance of “${spelled(now.prediction)}”${isSeveral ? ` for ${now.name}` : ""}`;
   const titles = ["If the answer is", "How likely", `Then ${isBinary ? chanceOfClass : predicted} is`];
-  const line = (answer) => tableRow("td", [labelOf(answer), percent(answer.chance), outcome(answer)]);
+  const line = (answer) => tableRow("td", [labelOf(model, answer), percent(answer.chance), outcome(answer)]);
   return h("table", {}, h("thead", {}, tableRow("th", titles)), h("tbody", {}, likelyAnswers.map(line)));
 }
 
@@ -76,7 +77,9 @@ function tableRow(tag, contents) {
 }
 
 // The server's label would say "True" where the question's choice says "Yes".
-function labelOf({ answer, label }) {
-  const values = Object.values(answer);
-  return values.length === 1 && typeof values[0] === "boolean" ? spelled(values[0]) : label;
+function labelOf(model, { answer, label }) {
+  const [[name, value], ...others] = Object.entries(answer);
+  const column = model.columns.get(name);
+  const isOneChoice = others.length === 0 && (typeof value === "boolean" || label === value);
+  return isOneChoice ? answerText(column, value) : label;
 }
