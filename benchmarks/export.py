@@ -14,7 +14,7 @@ from pathlib import Path
 from tables import SIXTEEN, Table, kept, record
 
 import askwise
-from askwise.export import Flowchart
+from askwise.export.flowchart import Flowchart
 from askwise.tasks.labelled import LabelledCases
 
 LEAVES = 64
@@ -36,7 +36,7 @@ def thyroid(data, models):
     fitted = protocol.fitted_
     cases = LabelledCases.read(fitted.schema, fitted.task, table.X_test, table.y_test)
     cases = replace(cases, data=fitted.cases(cases.data))
-    FLOWCHART.write_text(Flowchart.of(fitted, cases).svg, encoding="utf-8")
+    FLOWCHART.write_text(Flowchart(fitted, cases).cropped(), encoding="utf-8")
     replayed = protocol.replay(table.X_test)
     record("export", table="thyroid", accuracy=table.score(replayed), cost=replayed["cost"].mean())
 

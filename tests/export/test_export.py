@@ -7,20 +7,16 @@ import pandas as pd
 import pytest
 from awkward import CODEBOOK, PRICES, awkward
 from problems import CLINIC_PRICES, clinic, switch
+from protocols import tree_of
 from truth import Joint
 
 import askwise
 from askwise import AskwiseError, AskwiseWarning
-from askwise.export import sketch
+from askwise._store.overlap import hashes_of_rows
 from askwise.export.distillation.features import roundest
-from askwise.export.forms.document import document_of, steps_in
+from askwise.export.document import document_of, steps_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:A column gives the target")]
-
-
-def tree_of(X, y, catalog=None, **settings):
-    kind = askwise.Regressor if np.asarray(y).dtype.kind == "f" else askwise.Classifier
-    return kind(catalog, "tree", effort=0.06, baseline=False, **settings).fit(X, y)
 
 
 def start_of(protocol):
@@ -80,6 +76,13 @@ def test_round_dates_and_times():
     assert roundest(new_year + 10, new_year + 40, "date") == new_year + 31
     assert roundest(13.1, 13.3, "time") == 13.25
     assert roundest(100, 130, "duration") == 120
+
+
+def test_single_precision_tenths_keep_their_threshold(tmp_path):
+    X = pd.DataFrame({"x": (np.random.default_rng(0).integers(30, 90, 600) / 10).astype(np.float32)})
+    y = X["x"] >= np.float32(5.7)
+    tree_of(X, y).export(X, y, tmp_path / "p.svg")
+    assert "x ≥ 5.7" in (tmp_path / "p.svg").read_text(encoding="utf-8")
 
 
 def test_a_sum_is_written_as_its_score():
@@ -187,6 +190,48 @@ def test_zones_and_error_costs_stay_with_the_protocol(clinic_model):
     assert ((careful["prediction"] == "yes") == (careful["p_yes"] > 0.1)).all()
 
 
+@pytest.mark.parametrize(
+    "option",
+    [{"min_items": 3}, {"audit": 0.1}, {"order": "static"}, {"seed": 1}, {"graph": [("age", "pain")]}],
+    ids=lambda option: next(iter(option)),
+)
+def test_an_option_that_it_cannot_keep_is_refused(clinic_model, option):
+    model, X, y = clinic_model
+    with pytest.raises(AskwiseError, match=f"cannot keep {next(iter(option))}"):
+        model.export(X, y, **option)
+
+
+def test_it_never_asks_for_what_is_unavailable(awkward_model):
+    model, X, y = awkward_model
+    with pytest.raises(AskwiseError, match="no column '体温'"):
+        model.export(X.drop(columns="体温"), y, min_gain=0)
+    protocol = model.export(
+        X.drop(columns="体温"), y, max_leaves=3, min_gain=0, unavailable=["体温", "smoker"]
+    )
+    items = {item["item"] for item in document_of(protocol.fitted_)["items"]}
+    assert items and items.isdisjoint({"体温", "biopsy", "smoker", "cigarettes"})
+
+
+def test_a_table_in_another_unit_is_refused(clinic_model):
+    model, X, y = clinic_model
+    with pytest.raises(AskwiseError, match="another unit"):
+        model.export(X.assign(sugar=X["sugar"] * 1000), y)
+
+
+def test_it_finds_as_much_of_a_rare_class_as_the_calibrated_model():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(9000, 2)), columns=["a", "b"])
+    y = 1.5 * X.a + X.b + rng.logistic(size=9000) > 4
+    model = askwise.Classifier(method="mixture", effort=0.05, baseline=False).fit(X[:3000], y[:3000])
+    model = model.calibrate(X[3000:6000], y[3000:6000], sensitivity=0.9, positive=True)
+    with pytest.warns(AskwiseWarning, match="no guarantee"):
+        protocol = model.export(X[:3000], y[:3000], max_leaves=3, test=(X[6000:], y[6000:]))
+    flagged = protocol.predict(X[6000:])
+    assert flagged[y[6000:]].mean() > 0.9 - 3 * np.sqrt(0.9 * 0.1 / y[6000:].sum())
+    assert flagged.mean() < 0.7
+    assert protocol.losses_.table["sensitivity"][2] == pytest.approx(flagged[y[6000:]].mean())
+
+
 # A model like any other
 
 
@@ -234,8 +279,17 @@ def test_calibration_cannot_change_its_paths(clinic_model):
 def test_calibration_knows_the_rows_that_it_was_distilled_on(clinic_model):
     model, _, _ = clinic_model
     X, y, _ = clinic(300, seed=1)
-    with pytest.warns(AskwiseWarning, match="trained on"):
+    with pytest.raises(AskwiseError, match="train"):
         model.export(X, y, max_leaves=2).calibrate(X, y, coverage=0.9)
+
+
+def test_its_file_gives_no_training_row_away(clinic_model, tmp_path):
+    model, _, _ = clinic_model
+    X, y, _ = clinic(300, seed=1)
+    model.export(X, y, tmp_path / "p.askwise", max_leaves=2)
+    content = (tmp_path / "p.askwise").read_bytes()
+    hashes = hashes_of_rows([model.fitted_.cases(X).values])
+    assert sum(each.tobytes() in content for each in hashes) <= 1
 
 
 # What was lost
@@ -297,6 +351,8 @@ def test_the_command_prints_the_losses_and_writes_each_form(command, folder):
         (["-o", "costs.json", "--error-costs", "costs.json"], "also an input"),
         (["-o", "p.pdf"], ".svg"),
         (["-o", "p.sql", "--null", "unavailble"], "unavailable"),
+        (["-o", "p.sql", "--dialect", "postgresql"], "'postgres'"),
+        (["-o", "p.sql", "--min-items", "3"], "cannot keep min_items"),
         (["-o", "p.sql", "--max-leaves", "0"], "from 1 to"),
     ],
 )
@@ -320,11 +376,3 @@ def test_images_are_refused():
     y = images[:, 0, 0] > 0.5
     with pytest.raises(AskwiseError, match="images cannot be exported"):
         tree_of(images, y, patch=2).export(images, y)
-
-
-def test_a_sketch_shows_paths_and_no_scores(clinic_model):
-    model, X, y = clinic_model
-    fitted = model.fitted_
-    chart = sketch(fitted, fitted.cases(X), fitted.task.encode(y), None, fitted.policy({"budget": 10}))
-    assert sum(child.share for child in chart.root.children) == pytest.approx(1)
-    assert "Score" not in chart.svg

@@ -13,6 +13,10 @@ _FORMS = (
     ".html (an interview), .json, .js or .sql. Repeat it for several forms."
 )
 _NULL = "What a null cell means to the .sql form: unasked, or unavailable as in `run`."
+_DIALECT = (
+    "The database that the .sql form is for, by SQLGlot's name. Tested are postgres, duckdb and sqlite. "
+    "The default is SQL that those three all run."
+)
 
 
 @with_reading
@@ -32,6 +36,7 @@ def export(
     ] = None,
     compare: Annotated[bool, typer.Option(help="Without --test, compare by cross-validation.")] = True,
     null: Annotated[str, typer.Option(metavar="MEANING", help=_NULL)] = "unasked",
+    dialect: Annotated[str | None, typer.Option(metavar="NAME", help=_DIALECT)] = None,
     target: Annotated[
         list[str] | None,
         typer.Option(help="The column of outcomes, if its name differs from that in training."),
@@ -47,9 +52,9 @@ def export(
     for path in output:
         check_output(path, model, data, test, *policy.files)
 
+    from askwise import export as exporting
     from askwise._store.fitted import read_model
     from askwise.cli.inputs import labelled, priced
-    from askwise.export import exporting
     from askwise.export.losses import leaf_count
 
     fitted = read_model(model)
@@ -63,6 +68,7 @@ def export(
         test=None if test is None else labelled(fitted, test, reading, target),
         compare=compare,
         null=null,
+        dialect=dialect,
         sample_weight=weight,
         groups=group,
     )

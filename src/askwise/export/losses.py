@@ -10,15 +10,14 @@ from sklearn.metrics import roc_auc_score
 
 from askwise._fit.training import refit
 from askwise._store.fitted import Fitted
-from askwise._store.overlap import share_trained_on
 from askwise._utils.arrays import Floats
 from askwise._utils.progress import track
 from askwise._utils.text import amount, printable, table
 from askwise.export.distillation import distil
-from askwise.export.recorded import followed
+from askwise.export.distillation.sample import followed
 from askwise.models._protocol import Protocol
 from askwise.policy.options import Policy
-from askwise.policy.thresholds import decide
+from askwise.policy.thresholds import ZONES, decide, zones
 from askwise.tasks import Task
 from askwise.tasks.labelled import LabelledCases
 
@@ -28,7 +27,8 @@ _ENOUGH_CASES = 1000
 _MOST_CASES = 5000
 _FOLD_EFFORT = 0.15
 """The share of the model's effort with which it is fitted again, so that all folds cost less than one fit."""
-_FORMATS = {"accuracy": "{:.1%}", "auroc": "{:.3f}", "rmse": "{:.4g}", "relative_rmse": "{:.3f}"}
+_FORMATS = {"auroc": "{:.3f}", "rmse": "{:.4g}", "relative_rmse": "{:.3f}"}
+_FORMATS |= dict.fromkeys(("accuracy", "sensitivity", *ZONES), "{:.1%}")
 _LABELS = {"auroc": "AUROC", "rmse": "RMSE", "relative_rmse": "RMSE over SD", "mistakes": "cost of mistakes"}
 
 
@@ -44,7 +44,8 @@ class Losses:
     """The full model beside protocols of a few sizes. It prints as a table."""
 
     table: pd.DataFrame
-    """A row for the model, then one for each `max_leaves`, with `leaves`, the metrics and the mean `cost`."""
+    """A row for the model, then one for each `max_leaves`, with `leaves`, the metrics, the share of
+    each zone where there are zones, and the mean `cost`."""
     method: str
     """A sentence on how they were measured."""
     chosen: int
@@ -85,9 +86,7 @@ class SizeComparison:
         units = data.independent_count
         if units < 2 * _FOLDS:
             return None
-        has_seen = (
-            share_trained_on(self.fitted, [data.data.values]) > 0 or len(data) == self.fitted.settings["rows"]
-        )
+        has_seen = self.fitted.share_seen([data.data.values]) or len(data) == self.fitted.settings["rows"]
         fold = self.fitted.task.folds(data.target, _FOLDS, np.random.default_rng(0), data.groups)
         held_out_before = np.bincount(fold).cumsum() - np.bincount(fold)
         runs = []
@@ -134,13 +133,17 @@ def leaf_count(protocol: Fitted) -> int:
 
 def _quality(task: Task, policy: Policy, prediction: Floats, truth: Any, weights: Floats) -> dict[str, float]:
     """Several targets give the mean of their figures."""
+    decision = decide(prediction, policy, task)
     if task.is_numeric:
-        errors = np.sqrt(np.average((task.decide(prediction) - truth) ** 2, axis=0, weights=weights))
+        errors = np.sqrt(np.average((decision - truth) ** 2, axis=0, weights=weights))
         return {"relative_rmse": errors.mean()} if task.is_several else {"rmse": float(errors) * task.scale}
-    decision = task.decide(prediction) if task.is_several else decide(prediction, policy)
     quality = {"accuracy": np.average(decision == truth, axis=0, weights=weights).mean()}
-    if not task.is_several and task.class_count == 2 and np.ptp(truth):
+    if len(task.labels) == 2 and np.ptp(truth):
         quality["auroc"] = roc_auc_score(truth, prediction[:, 1], sample_weight=weights)
     if policy.error_costs is not None:
         quality["mistakes"] = np.average(policy.error_costs[truth, decision], weights=weights)
+    if (is_flagged := truth == policy.cutoffs.flagged).any():
+        quality["sensitivity"] = np.average((decision == truth)[is_flagged], weights=weights[is_flagged])
+    for zone, name in enumerate(ZONES if policy.has_zones else ()):
+        quality[name] = np.average(zones(prediction, policy) == zone, weights=weights)
     return quality

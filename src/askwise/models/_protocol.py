@@ -16,10 +16,11 @@ from askwise.errors import AskwiseError
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
 from askwise.tasks import Task
 
-# The short linear score that an ending may hold, one for each target.
-
 CUT_TOLERANCE = 1e-9
 """A total this little below a cut has reached it. On paper 0.7 + 0.1 is 0.8, and in floats it is less."""
+ESSENTIAL = 1e12
+"""The points for an unknown value that a score for classes cannot do without. They take the total to a last
+band, which holds the ending's own estimate."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Term:
     test: Clause | None
     points: float
     if_unknown: float
-    """The points for a case whose value is not known: about their mean."""
+    """The points for a case whose value is not known: about their mean, or `ESSENTIAL`."""
     variance: float = 0.0
     """For a numeric target, what not knowing the value adds to the variance of the answer."""
 
@@ -50,6 +51,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Score(ABC):
+    """The short linear score that an ending may hold, one for each target."""
+
     terms: tuple[Term, ...]
 
     @abstractmethod
@@ -102,9 +105,6 @@ def total_of(terms: tuple[Term, ...], values: Floats) -> Floats:
     return sum((term.of(values) for term in terms), np.zeros(len(values)))
 
 
-# The tree of a protocol.
-
-
 @dataclass(frozen=True, eq=False)
 class Node:
     """Get `items`, then branch on `test`. A node without a test is an ending, or leaf."""
@@ -117,9 +117,10 @@ class Node:
     """At a leaf, one for each target or none."""
     test: Clause | None = None
     children: tuple["Node", ...] = ()
-    """For the cases that fail the test, and for those that pass it."""
-    if_unknown: bool = False
-    """Whether a case counts as passing when the tested value is not known."""
+    """For the cases that fail the test, and for those that pass it. A third may stop those of which the
+    tested value is not known. It only repeats this node's estimate, and does not count as a leaf."""
+    if_unknown: int = 0
+    """The child that a case goes to when the tested value is not known."""
 
     @property
     def fallback(self) -> "Node":
@@ -137,16 +138,34 @@ class Node:
         """The columns read here and all along the fallbacks. With none known, the answer is `estimate`."""
         return sorted({*self.own_columns, *(self.fallback.evidence if self.children else ())})
 
-    def passes(self, values: Floats) -> Bools:
+    def child_of(self, values: Floats) -> Ints:
+        """(cases,): the position of the child that each goes to."""
         assert self.test is not None
-        return np.where(np.isnan(values[:, self.test.column]), self.if_unknown, self.test.holds(values))
+        return np.where(np.isnan(values[:, self.test.column]), int(self.if_unknown), self.test.holds(values))
 
     def branches(self, values: Floats, rows: Ints) -> list[tuple["Node", Ints]]:
         """Each child, with those of `rows` that go to it."""
         if not self.children:
             return []
-        passes = self.passes(values[rows])
-        return list(zip(self.children, (rows[~passes], rows[passes]), strict=True))
+        chosen = self.child_of(values[rows])
+        return [(child, rows[chosen == position]) for position, child in enumerate(self.children)]
+
+    def predict(self, values: Floats, task: Task) -> Floats:
+        """The answer at the last node where each case has evidence."""
+        prediction = np.empty((len(values), task.width))
+        known = known_in(values)
+        visits: list[tuple[Node, Ints]] = [(self, np.arange(len(values)))]
+        while visits:
+            node, rows = visits.pop()
+            prediction[rows] = node.estimate
+            rows = rows[known[np.ix_(rows, np.array(node.evidence, int))].any(axis=1)]
+            if not len(rows):
+                continue
+            if node.scores:
+                by_target = zip(node.scores, task.parts, strict=True)
+                prediction[rows] = np.hstack([score.predict(values[rows], part) for score, part in by_target])
+            visits += node.branches(values, rows)
+        return prediction
 
     def nodes(self) -> Iterator["Node"]:
         """This node and all below it."""
@@ -156,7 +175,7 @@ class Node:
 
     @property
     def leaf_count(self) -> int:
-        return sum(not node.children for node in self.nodes())
+        return sum(child.leaf_count for child in self.children[:2]) or 1
 
     def to_record(self) -> Record:
         return {
@@ -180,11 +199,10 @@ class Node:
         )
 
 
-# How a protocol is followed. The SQL and JavaScript forms follow the same two walks.
-
-
 @dataclass(frozen=True)
 class Protocol(Model):
+    """The exported forms follow the same two walks as `predict` and `assess`."""
+
     is_protocol = True
     takes_several = True
 
@@ -198,25 +216,12 @@ class Protocol(Model):
         raise AskwiseError("A protocol is not fitted: it is exported from a fitted model.")
 
     def predict(self, values: Floats) -> Floats:
-        """The answer at the last node where each case has evidence."""
-        task = self.layout.task
-        prediction = np.empty((len(values), task.width))
-        known = known_in(values)
-        visits: list[tuple[Node, Ints]] = [(self.root, np.arange(len(values)))]
-        while visits:
-            node, rows = visits.pop()
-            prediction[rows] = node.estimate
-            rows = rows[known[rows][:, node.evidence].any(axis=1)]
-            if not len(rows):
-                continue
-            if node.scores:
-                by_target = zip(node.scores, task.parts, strict=True)
-                prediction[rows] = np.hstack([score.predict(values[rows], part) for score, part in by_target])
-            visits += node.branches(values, rows)
-        return prediction
+        return self.root.predict(values, self.layout.task)
 
     def assess(self, values: Floats, situation: Situation) -> Assessment:
         """Each case wants the items still due at the first node on its path that has any.
+
+        A case with a pending result waits at a test of an unknown value, and does not guess its branch.
 
         The items of a node share what it is expected to gain. No threshold on gains stops a protocol, so
         going on is worth infinitely much.
@@ -240,6 +245,9 @@ class Protocol(Model):
                 score[cells] = asked / np.maximum(position, 1)
                 gain[cells] = asked * self._gain_of(node) / len(node.items)
                 rows = rows[~due.any(axis=1)]
+            if node.test is not None and situation.pending is not None:
+                waits = situation.pending[rows].any(axis=1) & ~known[rows, node.test.column]
+                rows = rows[~waits]
             if len(rows):
                 visits += node.branches(values, rows)
 
@@ -252,7 +260,7 @@ class Protocol(Model):
         node = self.root
         items = list(node.items)
         while node.children:
-            node = node.children[int(node.passes(values)[0])]
+            node = node.children[node.child_of(values)[0]]
             items += node.items
         return items
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from askwise._utils.arrays import Floats, Ints
-from askwise.export.distillation import points
-from askwise.export.distillation.features import Features, rounded
-from askwise.export.distillation.points import Candidates, ForwardSelection, NumberLabels, Scored
-from askwise.export.distillation.routes import ColumnPrices, Items, Purchases, Route
-from askwise.export.distillation.soft_labels import Sample
+from askwise.export.distillation.features import Features
+from askwise.export.distillation.purchases import ColumnPrices, Items, Purchases, Route
+from askwise.export.distillation.sample import Sample
+from askwise.export.distillation.scores import RIDGE, Candidates, Target
 from askwise.models._protocol import Node
 
 LEAF_PARTS = 3.0
@@ -38,19 +37,14 @@ class Leaf:
     """(rows, outputs)."""
 
 
+@dataclass(frozen=True)
 class Leaves:
-    def __init__(
-        self, sample: Sample, features: Features, purchases: Purchases, objective: Objective
-    ) -> None:
-        self.sample = sample
-        self.features = features
-        self.purchases = purchases
-        self.objective = objective
-        self.prices = ColumnPrices(purchases, features.columns)
-        self._prior = sample.weights @ sample.outputs
-        widths = [1 if part.is_numeric else part.width for part in sample.task.parts]
-        self._blocks = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
-        """For each target, its places among the outputs."""
+    sample: Sample
+    targets: list[Target]
+    features: Features
+    purchases: Purchases
+    prices: ColumnPrices
+    objective: Objective
 
     def fit(self, rows: Ints, route: Route) -> Leaf:
         """The better of an ending with scores and one without."""
@@ -58,17 +52,17 @@ class Leaves:
         share = self.sample.weights[rows].sum()
         weights = self.sample.weights[rows] / share
         no_columns = np.zeros((len(rows), 0))
-        unscored = Candidates(no_columns, weights, share * self.sample.size, [], np.zeros(0), no_columns)
-        estimate = self._estimate(rows, unscored)
+        unscored = Candidates(
+            rows, no_columns, weights, share * self.sample.size, [], np.zeros(0), no_columns
+        )
+        estimate = np.concatenate([target.estimate(unscored) for target in self.targets])
         plain = self._leaf(rows, route, compulsory, unscored, estimate)
-        if not self.objective.most_terms:
-            return plain
 
         table, mean = self.features.centred(rows, weights)
         root = np.sqrt(weights)[:, None]
         labels = plain.residual * self.output_scale(estimate) * root
-        ridge = points.RIDGE / unscored.size
-        forward = ForwardSelection(table * root.astype(np.float32), labels, ridge, self.objective.most_terms)
+        ridge = RIDGE / unscored.size
+        forward = _ForwardSelection(table * root.astype(np.float32), labels, ridge, self.objective.most_terms)
         self._select(forward, route, compulsory, self.objective.penalty / share)
         chosen = forward.chosen
         if not chosen:
@@ -87,10 +81,9 @@ class Leaves:
     def output_scale(self, estimate: Floats) -> Floats:
         """(outputs,): the factors that put squared errors on the scale of the loss."""
         task = self.sample.task
-        scale = np.empty(self.sample.outputs.shape[1])
-        for block, weight, own in zip(self._blocks, task.weights, task.split(estimate), strict=True):
-            scale[block] = np.sqrt(weight) * (1.0 if task.is_numeric else points.entropy_scale(own))
-        return scale
+        parts = zip(self.targets, task.weights, task.split(estimate), strict=True)
+        scales = [np.sqrt(weight) * target.label_scale(own) for target, weight, own in parts]
+        return np.repeat(scales, [len(target.columns) for target in self.targets])
 
     def mean_cost(self, rows: Ints, route: Route, items: Items) -> float:
         """What buying `items` for `rows` adds to the mean bill."""
@@ -100,7 +93,7 @@ class Leaves:
         )
         return self.purchases.cost(route, items, shares)
 
-    def _select(self, forward: ForwardSelection, route: Route, items: Items, penalty: float) -> None:
+    def _select(self, forward: "_ForwardSelection", route: Route, items: Items, penalty: float) -> None:
         """Take features by gain for their price, while they are worth that price and the penalty."""
         features = self.features
         purchases = self.purchases
@@ -126,13 +119,16 @@ class Leaves:
         self, rows: Ints, route: Route, compulsory: Items, candidates: Candidates, estimate: Floats
     ) -> Leaf:
         task = self.sample.task
-        results = [self._scored(target, rows, candidates, estimate) for target in range(len(task.parts))]
+        share = candidates.size / self.sample.size
+        results = [
+            target.score(candidates, own, self.objective.penalty / share / max(weight, 1e-9))
+            for target, weight, own in zip(self.targets, task.weights, task.split(estimate), strict=True)
+        ]
         used = {(term.column, term.test) for result in results for term in result.score.terms}
         columns = [feature.column for feature in candidates.features if feature in used]
         items = self.purchases.for_columns(route, compulsory, columns)
         cost = 0.0 if items is None else self.mean_cost(rows, route, items)
 
-        share = candidates.size / self.sample.size
         loss = float(task.weights @ [result.loss for result in results])
         parts = LEAF_PARTS + sum(result.parts for result in results)
         value = share * loss + self.objective.cost_weight * cost + self.objective.penalty * parts
@@ -141,31 +137,33 @@ class Leaves:
         node = Node(items or (), estimate, scores)
         return Leaf(node, rows, route, np.inf if items is None else value, cost, residual)
 
-    def _scored(self, target: int, rows: Ints, candidates: Candidates, estimate: Floats) -> Scored:
-        task = self.sample.task
-        share = candidates.size / self.sample.size
-        penalty = self.objective.penalty / share / max(task.weights[target], 1e-9)
-        if task.is_numeric:
-            return points.number_score(candidates, self._numbers(target, rows), task.parts[target], penalty)
-        outputs = self.sample.outputs[np.ix_(rows, self._blocks[target])]
-        return points.class_score(candidates, outputs, task.split(estimate)[target], penalty)
 
-    def _numbers(self, target: int, rows: Ints) -> NumberLabels:
-        sample = self.sample
-        return NumberLabels(
-            sample.outputs[rows, target], sample.noise[rows, target], sample.surprise[rows, target]
-        )
+class _ForwardSelection:
+    """Forward selection, by a Cholesky factor that grows a row at a time.
 
-    def _estimate(self, rows: Ints, candidates: Candidates) -> Floats:
-        """The prediction for these rows as a whole. Classes count the prior as one more case."""
-        task = self.sample.task
-        means = candidates.weights @ self.sample.outputs[rows]
-        if not task.is_numeric:
-            return (candidates.size * means + self._prior) / (candidates.size + 1)
-        estimate = []
-        for target, (part, mean) in enumerate(zip(task.parts, means, strict=True)):
-            labels = self._numbers(target, rows)
-            std = points.deviation(candidates, labels, labels.mean - mean, 0, part)
-            answer = points.not_below_floor(rounded(float(part.decode(mean)), std / 200), part)
-            estimate += [(answer - part.mean) / part.scale, std / part.scale]
-        return np.array(estimate)
+    `features` is (rows, features) and `labels` is (rows, labels). Both are centred, and scaled by the root
+    of weights that add up to 1. The `ridge` is a share of each feature's variance.
+    """
+
+    def __init__(self, features: Floats, labels: Floats, ridge: float, most: int) -> None:
+        self.features = features
+        self.chosen: list[int] = []
+        variance = np.einsum("ij,ij->j", features, features).astype(float)
+        self._floor = ridge * variance + 1e-6
+        self._variance = variance + self._floor
+        self._covariance = (features.T @ labels.astype(features.dtype)).astype(float)
+        self._factor = np.zeros((most, features.shape[1]))
+
+    def gains(self) -> Floats:
+        """(features,): the drop in squared error from taking in each, beside those that are chosen."""
+        return (self._covariance**2).sum(axis=1) / self._variance
+
+    def take(self, feature: int) -> None:
+        root = np.sqrt(self._variance[feature])
+        covariance = self.features[:, feature] @ self.features
+        row = (covariance - self._factor[:, feature] @ self._factor) / root
+        self._covariance -= np.outer(row, self._covariance[feature] / root)
+        self._covariance[feature] = 0.0
+        self._variance = np.maximum(self._variance - row**2, self._floor)
+        self._factor[len(self.chosen)] = row
+        self.chosen.append(feature)

@@ -9,87 +9,35 @@ from askwise._output.results import prediction_fields
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Floats, Record
 from askwise.catalog.conditions import INEQUALITIES, Clause
-from askwise.data.spelling import GAPS, to_number, to_range
+from askwise.data.spelling import GAPS, category_key, to_number, to_range
 from askwise.errors import AskwiseError
 from askwise.models._protocol import ClassScore, Node, NumberScore, Protocol, Score, Term, markers_of
 from askwise.schema.columns import Category, Column, Number
 from askwise.schema.nonanswers import REFUSALS
 from askwise.schema.table import TableSchema
+from askwise.tasks import Task
+from askwise.tasks.number import NumberTask
 
-# How a column's cells are read, as lists that a program in another language can look answers up in.
-#
-# The lists are made by giving the column itself each likely spelling, so they agree with it.
-
+FORMAT = 1
+_BRANCHES = ("no", "yes", "unknown")
 _EMPTY_WORDS = sorted(word for word in GAPS if not word.startswith(("#", "err:")))
 """A spreadsheet's error codes are left out, since there are dozens and no database holds them."""
 _TRUTH_WORDS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0")
 
 
-def column_record(column: Column) -> Record:
-    declined = [*column.declined, *column.declined.values()]
-    readings = _readings(column, [*_EMPTY_WORDS, *column.missing, *sorted(REFUSALS), *declined])
-    record: Record = {
-        "name": column.name,
-        "type": column.type,
-        "question": column.question,
-        "empty": [text for text, value in readings.items() if value is None],
-        "declined": [text for text, value in readings.items() if value is not None and math.isnan(value)],
-    }
-    if isinstance(column, Category):
-        # Any answer that is neither a category nor empty is no evidence, so no list of those is needed.
-        spellings = _readings(column, [*column.categories, *column.codes, *_TRUTH_WORDS, *_EMPTY_WORDS])
-        positions = {
-            text: int(value) for text, value in spellings.items() if value is not None and value >= 0
-        }
-        record |= {"categories": list(column.categories), "ordered": column.ordered, "spellings": positions}
-    if isinstance(column, Number):
-        record |= {
-            "unit": column.unit,
-            "range": column.range,
-            "missing": _missing_ranges(column),
-            "limits": _readings(column, list(column.censored)),
-            "values": column.values,
-        }
-    return record
+def document_of(fitted: Fitted, for_a_bill: bool = False) -> Record:
+    """`for_a_bill` adds the items that the protocol never asks for, but that a case's record could show."""
+    return _Document(fitted).to_record(for_a_bill)
 
 
-def _readings(column: Column, cells: list[object]) -> dict[str, float | None]:
-    """What the column makes of each of `cells` in lower case. A whole number may also end in ".0"."""
-    texts = [str(cell).strip().lower() for cell in cells]
-    whole_numbers = [
-        text.removesuffix(".0") for text in texts if text.removesuffix(".0").lstrip("-").isdecimal()
-    ]
-    texts += [number + ending for number in whole_numbers for ending in ("", ".0")]
-    texts += [number.lstrip("0") or "0" for number in whole_numbers]
-    readings = {}
-    for text in dict.fromkeys(texts):
-        try:
-            readings[text] = column.read(text)
-        except AskwiseError:
-            continue
-    return readings
-
-
-def _missing_ranges(column: Number) -> list[list[float | None]]:
-    """The missing codes that are ranges, such as "97..99". None is an open end."""
-    ranges = [to_range(code) for code in column.missing if to_number(code) is None]
-    return [[end if math.isfinite(end) else None for end in ends] for ends in ranges if ends]
-
-
-# A protocol as plain data in the user's own names and units. docs/export.md describes the format.
-
-FORMAT = 1
-BRANCHES = ("no", "yes")
-"""The keys of a step's children, in the order of `Node.children`."""
-
-
-def document_of(fitted: Fitted) -> Record:
-    return _Document(fitted).to_record()
+def branches_of(step: Record) -> list[str]:
+    """The keys of a step's children, in the order of `Node.children`."""
+    return [branch for branch in _BRANCHES if branch in step]
 
 
 def steps_in(step: Record) -> list[Record]:
     """A step of a document, and all those below it."""
-    return [step, *(below for branch in BRANCHES if branch in step for below in steps_in(step[branch]))]
+    return [step, *(below for branch in branches_of(step) for below in steps_in(step[branch]))]
 
 
 class _Document:
@@ -103,10 +51,11 @@ class _Document:
         self.task = fitted.task
         self._numbers = count(1)
 
-    def to_record(self) -> Record:
+    def to_record(self, for_a_bill: bool) -> Record:
         catalog = self.catalog
         certificate = self.fitted.certificate
         items = sorted({item for node in self.protocol.root.nodes() for item in node.items})
+        items = self._with_related(items) if for_a_bill else items
         fees = sorted({fee for item in items for fee in catalog.fees_of[item]})
         columns = sorted({column for item in items for column in self._columns_behind(item)})
         return {
@@ -115,12 +64,41 @@ class _Document:
             "exported_from": self.fitted.settings.get("exported_from"),
             "guarantee": None if certificate is None else certificate.sentence,
             "per_round": self.protocol.per_round,
-            "targets": [{"name": part.name, "classes": part.labels or None} for part in self.task.parts],
-            "columns": [column_record(self.columns[column]) for column in columns],
+            "zones": self._zones(),
+            "targets": list(map(self._target, self.task.parts)),
+            "columns": list(map(self._column, columns)),
             "items": [self._item(item) for item in items],
             "fees": [self._fee(fee) for fee in fees],
             "start": self._step(self.protocol.root),
         }
+
+    def _target(self, part: Task) -> Record:
+        if not isinstance(part, NumberTask):
+            return {"name": part.name, "classes": part.labels}
+        reach = self.policy.cutoffs.set_at
+        return {"name": part.name, "classes": None, "possible": [part.floor, part.ceiling], "reach": reach}
+
+    def _zones(self) -> Record | None:
+        policy = self.policy
+        if not policy.has_zones:
+            return None
+        return {"positive": policy.positive, "rule_out": policy.rule_out, "rule_in": policy.rule_in}
+
+    def _with_related(self, items: list[int]) -> list[int]:
+        """With the compulsory items, every other source of their columns, and all that those require."""
+        catalog = self.catalog
+        related = {*items, *np.flatnonzero(catalog.always).tolist()}
+        for item in list(related):
+            related.update(
+                catalog.required_items[item], *(catalog.sources[at] for at in self._columns_behind(item))
+            )
+        return items if len(related) == len(items) else self._with_related(sorted(related))
+
+    def _column(self, column: int) -> Record:
+        is_conditional = all(
+            self.catalog.conditions.clauses_of[item] for item in self.catalog.sources[column]
+        )
+        return _column_record(self.columns[column]) | {"conditional": is_conditional}
 
     def _columns_behind(self, item: int) -> list[int]:
         named = [clause.column for clause in self.catalog.conditions.clauses_of[item]]
@@ -183,35 +161,34 @@ class _Document:
         if node.scores:
             step["scores"] = [self._score(target, node.scores[target]) for target in targets]
         if node.test is not None:
-            step |= {"test": self._test(node.test), "if_unknown": BRANCHES[node.if_unknown]}
+            step |= {"test": self._test(node.test), "if_unknown": _BRANCHES[node.if_unknown]}
             # The smaller branch is numbered first, as the flowchart draws it.
-            children = sorted(zip(BRANCHES, node.children, strict=True), key=lambda pair: pair[1].leaf_count)
+            children = sorted(
+                zip(_BRANCHES, node.children, strict=False), key=lambda pair: pair[1].leaf_count
+            )
             step |= {branch: self._step(child) for branch, child in children}
         return step
 
     def _answer(self, target: int, block: Floats) -> Record:
         """The fields of an `Advice` for one target whose prediction is `block`."""
         part = self.task.parts[target]
-        blocks = self.task.split(self.protocol.root.estimate)
-        blocks[target] = block
-        fields = prediction_fields(np.concatenate(blocks)[None], self.task, self.policy)
-        if self.task.is_several:
-            fields = {name: by_target[part.name] for name, by_target in fields.items()}
-        if part.is_numeric:
-            return {name: _without_float_error(value) for name, value in fields.items()}
-        return fields | {"proba": list(fields["proba"].values())}
+        part = self.task.parts[target]
+        fields = prediction_fields(block[None], part, self.policy)
+        if "proba" in fields:
+            return fields | {"proba": list(fields["proba"].values())}
+        return {name: _without_float_error(value) for name, value in fields.items()}
 
     def _score(self, target: int, score: Score) -> Record:
-        terms = {"terms": [self._term(term) for term in score.terms]}
         if isinstance(score, ClassScore):
+            terms = {"terms": [self._term(term) for term in score.terms]}
             starts = [None, *score.cuts.tolist()]
             bands = zip(starts, score.bands, strict=True)
             return terms | {"bands": [{"from": start, **self._answer(target, band)} for start, band in bands]}
         assert isinstance(score, NumberScore)
+        terms = {"terms": [self._term(term) | {"variance": term.variance} for term in score.terms]}
         number = {"constant": score.constant, "low": score.low, "high": score.high, "std": score.std}
-        answer = self._answer(target, np.array([0.0, 1.0]))
-        if "interval" in answer:
-            number["reach"] = (answer["interval"][1] - answer["prediction"]) / answer["std"]
+        if self.policy.cutoffs.set_at is not None:
+            number["reach"] = float(np.asarray(self.policy.cutoffs.set_at))
         return terms | number
 
     def _term(self, term: Term) -> Record:
@@ -224,8 +201,64 @@ class _Document:
         else:
             assert isinstance(column, Category)
             record["by_answer"] = _without_float_error(term.points * np.arange(len(column.categories)))
-        record["if_unknown"] = term.if_unknown
-        return record | {"variance": term.variance} if self.task.is_numeric else record
+        return record | {"if_unknown": term.if_unknown}
+
+
+def _column_record(column: Column) -> Record:
+    """How a column's cells are read, as lists that a program in another language can look answers up in.
+
+    The lists are made by giving the column itself each likely spelling, so they agree with it.
+    """
+    declined = [*column.declined, *column.declined.values()]
+    readings = _readings(column, [*_EMPTY_WORDS, *column.missing, *sorted(REFUSALS), *declined])
+    record: Record = {
+        "name": column.name,
+        "type": column.type,
+        "question": column.question,
+        "empty": [text for text, value in readings.items() if value is None],
+        "declined": [text for text, value in readings.items() if value is not None and math.isnan(value)],
+    }
+    if isinstance(column, Category):
+        # Any answer that is neither a category nor empty is no evidence, so no list of those is needed.
+        spellings = _readings(column, [*column.categories, *column.codes, *_TRUTH_WORDS, *_EMPTY_WORDS])
+        positions = {
+            text: int(value) for text, value in spellings.items() if value is not None and value >= 0
+        }
+        record |= {"categories": list(column.categories), "ordered": column.ordered, "spellings": positions}
+    else:
+        record["plausible"] = [column.spell(end) if math.isfinite(end) else None for end in column.plausible]
+    if isinstance(column, Number):
+        record |= {
+            "unit": column.unit,
+            "range": column.range,
+            "missing": _missing_ranges(column),
+            "limits": _readings(column, list(column.censored)),
+            "values": column.values,
+        }
+    return record
+
+
+def _readings(column: Column, cells: list[object]) -> dict[str, float | None]:
+    """What the column makes of each of `cells` in lower case. A whole number may also end in ".0"."""
+    texts = [text for cell in cells for text in (str(cell).strip().lower(), category_key(cell))]
+    whole_numbers = [
+        text.removesuffix(".0") for text in texts if text.removesuffix(".0").lstrip("-").isdecimal()
+    ]
+    texts += [number + ending for number in whole_numbers for ending in ("", ".0")]
+    texts += [number.lstrip("0") or "0" for number in whole_numbers]
+    readings = {}
+    for text in dict.fromkeys(texts):
+        try:
+            readings[text] = column.read(text)
+        except AskwiseError:
+            continue
+    return readings
+
+
+def _missing_ranges(column: Number) -> list[list[float | None]]:
+    """The missing codes that are ranges, such as "97..99". None is an open end."""
+    ranges = [to_range(code) for code in column.missing if to_number(code) is None]
+    return [[end if math.isfinite(end) else None for end in ends] for ends in ranges if ends]
 
 
 def _without_float_error(numbers: float | list[float] | Floats) -> float | list[float]:

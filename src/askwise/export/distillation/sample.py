@@ -1,21 +1,21 @@
 """The cases that a protocol is grown on: real and simulated ones, labelled with the model's help."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.catalog.items import Catalog
-from askwise.export.recorded import bought_in, followed
 from askwise.policy.options import Policy
+from askwise.policy.replay import Outcome, replay
 from askwise.schema.cases import Cases
 from askwise.tasks import Task
 from askwise.tasks.labelled import LabelledCases
 
 _MOST_ROWS = 20_000
 _MOST_REPLAYED = 2000
+_MOST_HORIZONS = 3
 _ENOUGH_ROWS = 8000
 """At full effort, simulated cases make a table up to this many rows."""
 _VARIANTS = 8
@@ -53,8 +53,14 @@ class Sample:
     """(first rows, items): what the model's policy bought."""
     model_cost: float
     """The mean bill of the model's policy."""
-    model_uncertainty: float
-    """Its mean entropy or variance where it stops."""
+    model_prediction: Floats
+    """(first rows, width): its prediction where it stops."""
+
+    @property
+    def model_uncertainty(self) -> float:
+        """The mean entropy or variance of `model_prediction`."""
+        uncertainty = self.task.uncertainty(self.model_prediction)
+        return float(np.average(uncertainty, weights=self.weights[: len(uncertainty)]))
 
     @property
     def real_share(self) -> float:
@@ -62,12 +68,12 @@ class Sample:
         return float(self.weights @ ~np.isnan(self.surprise[:, 0]))
 
 
-def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy, simulate: bool) -> Sample:
+def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy) -> Sample:
     data = data.at_most(_MOST_ROWS)
     cases = data.data
     weights = data.relative_weights
     shortfall = _ENOUGH_ROWS * min(1.0, fitted.settings["effort"]) - len(data)
-    if simulate and fitted.simulator is not None and shortfall > 0:
+    if fitted.simulator is not None and shortfall > 0:
         originals = np.arange(math.ceil(shortfall / _VARIANTS)) % len(data)
         cases = Cases.joined([cases, _simulated(fitted, cases, originals)])
         weights = np.r_[weights, _SIMULATED_WEIGHT * weights[originals].repeat(_VARIANTS)]
@@ -77,8 +83,7 @@ def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy, simulate: boo
 
     replayed = min(len(cases), _MOST_REPLAYED, 4 * fitted.advisor.model.batch)
     outcome = followed(fitted, cases[:replayed], policy)
-    uncertainty = fitted.task.uncertainty(outcome.prediction)
-    obtainable = _obtainable(policy.catalog, cases)
+    obtainable = _obtainable(policy, cases)
     return Sample(
         task=fitted.task,
         values=np.where(policy.catalog.columns_of(obtainable), cases.values, np.nan),
@@ -88,10 +93,20 @@ def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy, simulate: boo
         surprise=surprise,
         weights=weights / weights.sum(),
         size=data.relative_weights.sum() ** 2 / (data.relative_weights**2).sum(),
-        choices=bought_in(outcome),
+        choices=outcome.bought,
         model_cost=float(np.average(outcome.cost, weights=weights[:replayed])),
-        model_uncertainty=float(np.average(uncertainty, weights=weights[:replayed])),
+        model_prediction=outcome.prediction,
     )
+
+
+def followed(fitted: Fitted, cases: Cases, policy: Policy) -> Outcome:
+    """Replay `policy`. A model with no budget and very many items gets one, to keep the replay short."""
+    catalog = policy.catalog
+    most_items = _MOST_HORIZONS * fitted.layout.horizon
+    if math.isinf(policy.budget) and len(catalog) > most_items and not fitted.advisor.model.is_protocol:
+        first_prices = catalog.prices(np.zeros((1, len(catalog)), bool))
+        policy = replace(policy, budget=most_items * catalog.typical_cost + first_prices.max())
+    return replay(fitted.advisor, [cases], policy)
 
 
 def _soft_labels(fitted: Fitted, values: Floats, real: LabelledCases) -> tuple[Floats, Floats]:
@@ -126,9 +141,10 @@ def _simulated(fitted: Fitted, cases: Cases, originals: Ints) -> Cases:
     return Cases(drawn.reshape(-1, values.shape[1]), cases.answered[originals].repeat(_VARIANTS, axis=0))
 
 
-def _obtainable(catalog: Catalog, cases: Cases) -> Bools:
+def _obtainable(policy: Policy, cases: Cases) -> Bools:
     """(cases, items): recorded, with a condition that holds and prerequisites that are obtainable too."""
-    items = catalog.touched(cases.answered)
+    catalog = policy.catalog
+    items = catalog.touched(cases.answered) & ~policy.closed
     while catalog.has_prerequisites:
         values = np.where(catalog.columns_of(items), cases.values, np.nan)
         fewer = items & ~catalog.waiting_on(~items) & catalog.conditions.hold(values)

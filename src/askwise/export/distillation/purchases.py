@@ -34,7 +34,8 @@ class Purchases:
         self.rounds = math.inf if policy.rounds is None else policy.rounds
         self.per_round = policy.per_round if policy.in_rounds else 1
         self.ordered = ordered
-        self._compulsory = np.flatnonzero(self.catalog.always).tolist()
+        self._closed = policy.closed[0]
+        self._compulsory = np.flatnonzero(self.catalog.always & ~self._closed).tolist()
         self._prerequisites = {item for items in self.catalog.prerequisites_of for item in items}
         self._has_overlaps = any(len(sources) > 1 for sources in self.catalog.sources)
         self._uses_round = ~(self.catalog.immediate | self.catalog.given_free)
@@ -59,7 +60,8 @@ class Purchases:
         more = self._with_compulsory(route, self._with_prerequisites(route, kept, item))
         if self.ordered:
             more = tuple(sorted(more, key=lambda item: (not self.catalog.given_free[item], item)))
-        return more if self._fits(route, more) and self._can_follow(route, more) else None
+        is_allowed = not self._closed[list(more)].any() and self._fits(route, more)
+        return more if is_allowed and self._can_follow(route, more) else None
 
     def for_columns(self, route: Route, items: Items, columns: Iterable[int]) -> Items | None:
         """`items` and the cheapest further ones that reveal `columns`. None if they are not allowed."""

@@ -9,9 +9,11 @@ from pathlib import Path
 from askwise._output.description import describe
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
+from askwise.export.document import document_of
+from askwise.policy.stops import REASONS
 
 _OWN_FILES = Path(__file__).parent / "static"
-_PAGE_FILES = Path(__file__).parents[2] / "server" / "static"
+_PAGE_FILES = Path(__file__).parents[1] / "server" / "static"
 """They are read by path, since importing the server would need its extra."""
 _IMPORT = re.compile(r'^(import .*|\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
 
@@ -24,13 +26,13 @@ def as_module(document: Record) -> str:
     )
 
 
-def as_page(fitted: Fitted, document: Record) -> str:
+def as_page(fitted: Fitted) -> str:
     """Every script, style and picture is a data address, and the page's policy allows no other."""
+    document = document_of(fitted, for_a_bill=True)
     generated = {
         "protocol.js": as_module(document),
         "description.js": f"export default {_as_expression(_description(fitted, document))};\n",
-        "offline.js": _read(_OWN_FILES / "offline.js"),
-    }
+    } | {name: _read(_OWN_FILES / name) for name in ("offline.js", "backend.js", "account.js")}
     modules = _with_imports("offline.js", generated)
     addresses = {name: _data_address(source, "text/javascript") for name, source in modules.items()}
     entry = addresses.pop("offline.js")
@@ -63,7 +65,10 @@ def _description(fitted: Fitted, document: Record) -> Record:
         "items": [item for item in description["items"] if item["item"] in items],
         "columns": [column for column in description["columns"] if column["name"] in columns]
         or description["columns"][:1],
-        "policy": fitted.standing_options if fitted.certificate is None else fitted.certificate.options,
+        "policy": {
+            name: value for name, value in fitted.policy({}).to_options().items() if name != "catalog"
+        },
+        "stops": REASONS,
     }
 
 
