@@ -1,5 +1,6 @@
 """The SQL form gives the answers of the exported model, in each database and whatever type holds a value."""
 
+import shutil
 import sqlite3
 import unicodedata
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pytest
 import sqlglot
 from awkward import awkward
 from databases import sqlite_database
-from protocols import assert_same, tree_of
+from protocols import DECLINED, Export, assert_same, tree_of
 
 from askwise.catalog.conditions import Clause
 from askwise.estimators import estimator_of
@@ -80,6 +81,25 @@ def test_a_protocol_that_asks_nothing_still_answers(database, tmp_path):
     found = database.run(paths[0].read_text())
     assert found["next_item"].isna().all()
     assert set(found["prediction"]) == {classes.mode()[0]}
+
+
+def test_pooled_categories_and_those_that_differ_only_in_case(database, tmp_path):
+    rng = np.random.default_rng(0)
+    towns = np.r_[rng.choice(["York", "Leeds"], 500), [f"hamlet {number // 2}" for number in range(100)]]
+    X = pd.DataFrame({"gene": rng.choice(["AA", "Aa", "aa"], 600), "town": towns})
+    y = 4.0 * (X["gene"] == "aa") + 2 * X["town"].str.startswith("hamlet") + rng.normal(size=600) / 10
+    paths = [tmp_path / "p.sql", tmp_path / "p.mjs"]
+    protocol = tree_of(X, y).export(X, y, paths, null="unavailable", min_gain=0)
+    assert "hamlet" not in paths[0].read_text() + paths[1].read_text()
+    cases = pd.DataFrame({"gene": ["AA", "Aa", "aa", "aA"], "town": ["Hull", "YORK", "n/a", DECLINED]})
+    replayed = protocol.replay(cases)
+    assert replayed["prediction"][:2].round().tolist() == [2, 0]
+    database.store_frame(cases)
+    assert_equals_replay(database.run(paths[0].read_text()), replayed)
+    if database.dialect == "sqlite" and shutil.which("node"):
+        body = "console.log(JSON.stringify(data.map((row) => advise(row).prediction)));"
+        found = Export(protocol, tmp_path, cases).in_node(body, cases.to_dict("records"))
+        assert_same(found, replayed["prediction"].tolist())
 
 
 # Types of column

@@ -9,11 +9,11 @@ from askwise._output.results import prediction_fields
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Floats, Record
 from askwise.catalog.conditions import INEQUALITIES, Clause
+from askwise.data.nonanswers import REFUSALS
 from askwise.data.spelling import GAPS, category_key, to_number, to_range
 from askwise.errors import AskwiseError
 from askwise.models._protocol import ClassScore, Node, NumberScore, Protocol, Score, Term, markers_of
 from askwise.schema.columns import Category, Column, Number
-from askwise.schema.nonanswers import REFUSALS
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task
 from askwise.tasks.number import NumberTask
@@ -22,7 +22,6 @@ FORMAT = 1
 _BRANCHES = ("no", "yes", "unknown")
 _EMPTY_WORDS = sorted(word for word in GAPS if not word.startswith(("#", "err:")))
 """A spreadsheet's error codes are left out, since there are dozens and no database holds them."""
-_TRUTH_WORDS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0")
 
 
 def document_of(fitted: Fitted, for_a_bill: bool = False) -> Record:
@@ -219,12 +218,13 @@ def _column_record(column: Column) -> Record:
         "declined": [text for text, value in readings.items() if value is not None and math.isnan(value)],
     }
     if isinstance(column, Category):
-        # Any answer that is neither a category nor empty is no evidence, so no list of those is needed.
-        spellings = _readings(column, [*column.categories, *column.codes, *_TRUTH_WORDS, *_EMPTY_WORDS])
-        positions = {
-            text: int(value) for text, value in spellings.items() if value is not None and value >= 0
+        texts = _readings(column, [*column.categories, *column.spellings])
+        record |= {"categories": list(column.categories), "ordered": column.ordered, "other": column.other}
+        record["spellings"] = {
+            text: int(value)
+            for text, value in texts.items()
+            if value is not None and value >= 0 and category_key(text) in column.spellings
         }
-        record |= {"categories": list(column.categories), "ordered": column.ordered, "spellings": positions}
     else:
         record["plausible"] = [column.spell(end) if math.isfinite(end) else None for end in column.plausible]
     if isinstance(column, Number):

@@ -189,6 +189,9 @@ class CellReader:
             spellings.setdefault(names[position], []).append(fold(spelling))
         branches: list[Branch] = [([is_in(self.text, names)], self.text)]
         branches += [([is_in(key, keys)], name) for name, keys in spellings.items()]
+        if column["other"] is not None:
+            is_no_evidence = is_in(key, map(fold, [*column["empty"], *column["declined"]]))
+            branches += [([is_no_evidence], None), ([], str(column["other"]))]
         value = self._add("value", case(branches))
         is_empty = [sql(":value IS NULL", value=value), is_in(key, map(fold, column["empty"]))]
         return Cell(column, self._add("answered", case([(is_empty, 0), ([], 1)])), value)
