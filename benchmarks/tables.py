@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +11,12 @@ from sklearn.metrics import roc_auc_score
 
 import askwise
 
-TEN = [
-    "spambase",
-    "splice",
-    "physionet",
-    "adult",
-    "letter",
-    "gate",
-    "wine",
-    "ames",
-    "personality",
-    "california",
+SIXTEEN = [
+    *("spambase", "splice", "physionet", "adult", "letter", "gate", "wine", "ames"),
+    *("personality", "california", "dermatology", "credit", "cells", "support", "compactiv", "texture"),
 ]
-SIXTEEN = [*TEN, "dermatology", "credit", "cells", "support", "compactiv", "texture"]
+BANKS = ["promis", "anxiety", "llm_gsm8k"]
+APIS = ["api_faces", "api_reviews", "api_speech"]
 OUT = Path(__file__).parent / "out"
 
 
@@ -85,7 +78,23 @@ class Table:
     @property
     def reference(self):
         """The curves of the methods to beat."""
-        return json.loads((self.folder.parent / "reference.json").read_text())[self.folder.name]
+        name = self.folder.name
+        file = "specialists.json" if name in BANKS + APIS else "reference.json"
+        return json.loads((self.folder.parent / file).read_text())[name]
+
+    def with_noise(self):
+        """With ten more columns that tell nothing: numbers, and categories with 2 to 100 answers."""
+        rng = np.random.default_rng(0)
+
+        def extended(X):
+            numbers = {f"noise_{number}": rng.normal(size=len(X)).round(3) for number in range(4)}
+            categories = {
+                f"noise_{number}": [f"k{answer}" for answer in rng.integers(count, size=len(X))]
+                for number, count in enumerate((2, 5, 20, 100, 100, 100), start=4)
+            }
+            return X.assign(**numbers, **categories)
+
+        return replace(self, X=extended(self.X), X_test=extended(self.X_test))
 
     def curve(self, model, **policy):
         """The test metric at each budget."""

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from askwise._store.fitted import Fitted, layout_of
-from askwise._store.overlap import share_trained_on
 from askwise._utils.arrays import Floats, Ints
 from askwise._utils.limits import check_effort, check_seed
 from askwise.catalog.items import Catalog
 from askwise.density import generative
-from askwise.errors import AskwiseError, listing, suggestion, warn
+from askwise.errors import AskwiseError, suggestion
 from askwise.models._generative.interface import Conditionals
 from askwise.models.base import Problem
 from askwise.schema.table import TableSchema, as_frame
@@ -47,7 +46,8 @@ def learn_graph(
     y : Series or array
         The target of each case.
     model : Classifier or Regressor, optional
-        A fitted "acflow" model, whose flow is reused. Without it a flow is fitted here.
+        A fitted "acflow" model, whose flow is reused on its unchanged training table or on new rows.
+        Otherwise a flow is fitted here.
     test : str
         "flow", or "gaussian" for partial correlations, which are fast and see only linear dependence.
     task : str, optional
@@ -90,13 +90,12 @@ def learn_graph(
     values = schema.encode(frame).values
     outcome = target.encode(labels)
     if test == "gaussian":
-        _warn_of_categories(schema, target)
-        make_test = partial(gaussian_test, np.c_[values, outcome])
-    elif fitted is None:
-        conditionals = _new_flow(values, outcome, schema, target, effort, random_state)
-        make_test = partial(flow_test, conditionals, len(names))
+        levels = np.r_[schema.levels, target.class_count]
+        make_test = partial(gaussian_test, np.c_[values, outcome], levels=levels)
     else:
-        make_test = partial(flow_test, _reused_flow(values, outcome, fitted), len(names))
+        conditionals = _reused_flow(values, outcome, fitted) if fitted else None
+        conditionals = conditionals or _new_flow(values, outcome, schema, target, effort, random_state)
+        make_test = partial(flow_test, conditionals, len(names))
     edges = grow_shrink(len(names), make_test(strict=True))
     edges = with_useful_columns(edges, len(names), make_test(strict=False))
     return pd.DataFrame(
@@ -135,12 +134,6 @@ def _refuse_size(columns: int, rows: int, test: str) -> None:
         )
 
 
-def _warn_of_categories(schema: TableSchema, target: Task) -> None:
-    levels = dict(zip(schema.names, schema.levels, strict=True)) | {target.name: target.class_count}
-    if unordered := [name for name, count in levels.items() if count > 2]:
-        warn(f"The Gaussian test reads the categories of {listing(unordered)} as numbers. Prefer 'flow'.")
-
-
 def _new_flow(
     values: Floats, outcome: Any, schema: TableSchema, target: Task, effort: float, seed: int
 ) -> Conditionals:
@@ -161,15 +154,13 @@ def _new_flow(
     return lambda column, given: np.concatenate([each(column, given) for each in halves])
 
 
-def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Conditionals:
+def _reused_flow(values: Floats, outcome: Any, fitted: Fitted) -> Conditionals | None:
+    """On rows that it has not learned from. None if those cannot be told from the others."""
     flow, _ = generative(fitted)
     rows: Ints | None = flow.held_out(outcome)
     if rows is None:
+        if fitted.share_seen([values]):
+            return None
         rows = np.arange(len(values))
-        if share_trained_on(fitted, [values]):
-            warn(
-                "The flow seems to have been trained on some of these rows, so it may find false edges. "
-                "Give its training table unchanged, or new rows, or leave the model out."
-            )
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_TEST_ROWS]
     return flow.conditionals(np.c_[values, outcome][rows])

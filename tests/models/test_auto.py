@@ -12,7 +12,7 @@ from truth import Joint
 import askwise
 from askwise.catalog.items import Catalog
 from askwise.models._nn.training import summed
-from askwise.models.auto.backups import TORCH
+from askwise.models.auto.learner import TORCH
 from askwise.models.auto.network import Forward
 from askwise.models.auto.recipe import Recipe
 from askwise.models.base import Layout, Problem

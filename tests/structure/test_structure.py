@@ -130,8 +130,18 @@ def test_a_fitted_flow_is_reused_on_rows_that_it_did_not_learn_from():
     assert frozenset(("ill", "sign")) in found
     assert {edge for edge in found if "ill" not in edge} == skeleton([("sign", "echo")])
     assert len(model.fitted_.advisor.model.held_out(y)) == 300
-    with pytest.warns(askwise.AskwiseWarning, match="trained on some of these rows"):
-        askwise.learn_graph(X[::-1], y[::-1], model=model)
+    # In another order the training rows cannot be told apart, so a flow is fitted anew.
+    anew = askwise.learn_graph(X[::-1], y[::-1], model=model, effort=0.1)
+    assert {edge for edge in skeleton(anew) if "ill" not in edge} == skeleton([("sign", "echo")])
+
+
+def test_the_gaussian_test_sees_categories_whose_effects_have_no_order():
+    rng = np.random.default_rng(0)
+    site = rng.integers(3, size=900)
+    X = pd.DataFrame({"site": np.array(["a", "b", "c"])[site], "idle": rng.normal(size=900)})
+    y = pd.Series((site == 1) + rng.normal(size=900), name="y")
+    found = skeleton(askwise.learn_graph(X, y, test="gaussian"))
+    assert found - skeleton([("idle", "y")]) == skeleton([("site", "y")])
 
 
 def test_what_cannot_work_is_refused_before_any_fit(fitted):

@@ -45,13 +45,18 @@ def name_of(method: Method) -> str:
 
 
 def fit_method(method: Method, problem: Problem) -> Model:
+    return fit_method_with_early(method, problem)[0]
+
+
+def fit_method_with_early(method: Method, problem: Problem) -> tuple[Model, Model]:
+    """As `Model.fit_with_early`, for any method on any problem."""
     kind = method_named(method)
     if not kind.takes_weights:
         problem = problem.unweighted()
     with _needing_pytorch(method):
         if problem.values.ndim > 2 and not kind.takes_patches:
             return OnPatches.around(kind, problem)
-        return kind.fit(problem)
+        return kind.fit_with_early(problem)
 
 
 def restore_method(method: Method, record: Record, layout: Layout, on_images: bool) -> Model:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
@@ -31,23 +31,36 @@ def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> lgb.Datas
     return lgb.Dataset(values, target, categorical_feature=categories, free_raw_data=False, **more)
 
 
-def tuned(
-    data: lgb.Dataset, folds: Folds, classes: int, seed: int, effort: float, **more: Any
-) -> tuple[Record, int, float]:
-    """The settings and the number of rounds with the least held-out loss on `folds`, and that loss."""
+class Tuned(NamedTuple):
+    settings: Record
+    rounds: int
+    loss: float
+    """On the held-out rows."""
+    of_folds: list[lgb.Booster]
+    """The booster that each fold learned. It predicts with `rounds` rounds."""
+
+
+def tuned(data: lgb.Dataset, folds: Folds, classes: int, seed: int, effort: float, **more: Any) -> Tuned:
+    """The settings and the number of rounds with the least held-out loss on `folds`."""
     count, width = data.data.shape  # type: ignore[union-attr]
     rate = min(0.3, (0.2 if classes > 5 else 0.1) / min(1.0, effort) ** 0.5)
     most = int(np.clip(effort * (2000 / classes if classes > 5 else 500), 15, 1500))
     shared = {"learning_rate": rate, "min_data_in_leaf": int(np.clip(count // 15, 1, 20))}
     shared |= {"max_bin": 255 if width < 100 else 31}
     shared |= ({"feature_fraction": 0.2} if width > WIDE else {}) | more
-    trials = []
+    results = []
     for leaves in (31,) if classes > 5 and count > 5000 else (4, 31):
         tried = settings(classes, seed, num_leaves=leaves, **shared)
         stopping = lgb.early_stopping(round(1.5 / rate), verbose=False, min_delta=1e-5)
-        curve = np.array(next(iter(lgb.cv(tried, data, most, list(folds), callbacks=[stopping]).values())))
-        trials.append((tried, int(curve.argmin()) + 1, float(curve.min())))
-    return min(trials, key=lambda trial: trial[2])
+        found: Record = lgb.cv(tried, data, most, list(folds), callbacks=[stopping], return_cvbooster=True)
+        of_folds = found.pop("cvbooster").boosters
+        curve = np.array(next(iter(found.values())))
+        rounds = int(curve.argmin()) + 1
+        for booster in of_folds:
+            booster.best_iteration = rounds
+        results.append(Tuned(tried, rounds, float(curve.min()), of_folds))
+    best = min(results, key=lambda result: result.loss)
+    return best._replace(of_folds=[booster.free_dataset() for booster in best.of_folds])
 
 
 def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
@@ -56,13 +69,6 @@ def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
         len(values), classes if classes > 2 else 1
     )
     return np.concatenate([1 - found, found], axis=1) if classes == 2 else found
-
-
-def losses(predicted: Floats, target: Any, classes: int) -> Floats:
-    """Each case's log loss, or its squared error."""
-    if classes:
-        return -np.log(predicted[np.arange(len(target)), target].clip(1e-4))
-    return (predicted[:, 0] - target) ** 2
 
 
 def packed(booster: lgb.Booster) -> Ints:

@@ -30,13 +30,14 @@ class OnPatches(Model):
         vars(self).update(plans=inner.plans, batch=inner.batch, takes_ordered=inner.takes_ordered)
 
     @classmethod
-    def around(cls, method: type[Model], problem: Problem) -> Self:
-        """Fit `method` on a problem whose values are patches."""
+    def around(cls, method: type[Model], problem: Problem) -> tuple[Self, Self]:
+        """`fit_with_early` of `method`, on a problem whose values are patches."""
         grid = Grid(**problem.options["image"]["grid"])
         side = _largest_side(grid, patches=problem.values.shape[1])
         layout = _flat_layout(problem.layout, grid, side)
-        inner = method.fit(replace(problem, layout=layout, values=_flat_table(problem.values, grid, side)))
-        return cls(inner, problem.layout, grid, side)
+        flat = replace(problem, layout=layout, values=_flat_table(problem.values, grid, side))
+        final, early = method.fit_with_early(flat)
+        return cls(final, problem.layout, grid, side), cls(early, problem.layout, grid, side)
 
     @classmethod
     def restore(cls, method: type[Model], record: Record, layout: Layout) -> Self:

@@ -10,19 +10,28 @@ With several targets, their predictions lie side by side. `askwise.tasks` has th
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import special
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.splits import resample
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import Situation
+from askwise.data.spelling import category_key
+from askwise.schema.cases import Schema
 from askwise.tasks import Task, unnamed_task
 
 _MOST_GROWTH = 4
 _MOST_RESAMPLED_NUMBERS = 5_000_000
+MANY_CATEGORIES = 12
+_ROWS_FOR_AN_INTERACTION = 400
+"""With this many rows for each category, a column may matter through others though it tells nothing alone."""
+_NOISE_LEVEL = 0.01
+_ROWS_FOR_A_TEST = 30
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Problem:
 
     layout: Layout
     values: Floats
-    """NaN where a cell is empty. Emptiness says nothing about the target: see `_core/imputation.py`."""
+    """NaN where a cell is empty. Emptiness says nothing about the target: see `_fit/gaps.py`."""
     target: Any
     """(rows,) of class numbers or standardised numbers. With several targets, (rows, targets)."""
     train: Ints
@@ -66,6 +75,11 @@ class Problem:
     """(rows,), above 0 and with mean 1. Only a method that sets `takes_weights` is given any."""
     groups: Ints | None = None
     """(rows,): rows with the same number must stay on one side of every split. `folds` sees to that."""
+    named_classes: Mapping[int, Ints] = field(default_factory=dict)
+    """For each column whose categories are classes of the target: each category's class, or -1."""
+    rivals: Callable[[], Mapping[str, tuple["Model", "Model"]]] = dict
+    """Waits for the simple rivals that are being fitted on these rows anyway, and gives `fit_with_early` of
+    each by its name."""
 
     @property
     def task(self) -> Task:
@@ -87,7 +101,29 @@ class Problem:
             valid=np.flatnonzero(np.isin(rows, self.valid)),
             weights=None if self.weights is None else self.weights[rows] / self.weights[rows].mean(),
             groups=None if self.groups is None else self.groups[rows],
+            rivals=dict,
         )
+
+    def without_noise(self) -> "Problem":
+        """The problem with a single category in each column of many that shows no tie to the target.
+
+        Such a column splits the rows so finely that a method would learn their outcomes by heart.
+        """
+        levels = self.layout.levels
+        suspects = np.flatnonzero(
+            (levels > MANY_CATEGORIES) & (levels * _ROWS_FOR_AN_INTERACTION > len(self.target))
+        )
+        by_part = list(zip(self.task.parts, self.task.split_target(self.target), strict=True))
+        noise = [
+            column
+            for column in suspects
+            if not any(_is_related(self.values[:, column], part.outputs(target)) for part, target in by_part)
+        ]
+        if not noise:
+            return self
+        values = self.values.copy()
+        values[:, noise] *= 0
+        return replace(self, values=values)
 
     def unweighted(self) -> "Problem":
         """The problem with rows repeated in proportion to their weights. A row's copies form a group.
@@ -124,6 +160,8 @@ class Assessment:
     """(cases, items): the only items that the method would buy. None means any."""
     prediction: Floats | None = None
     """What `predict` would say, where it comes cheaply with the rest."""
+    reach: Floats | None = None
+    """(cases,): with this much of a budget left, the choice is the same as with none. None if not known."""
 
     @classmethod
     def greedy(cls, gain: Floats, situation: Situation) -> "Assessment":
@@ -132,7 +170,8 @@ class Assessment:
         fitting = np.where(situation.affordable, score, 0.0)
         cases = np.arange(len(gain))
         best = fitting.argmax(axis=1)
-        return cls(gain, score, worth=fitting[cases, best], outlay=situation.price[cases, best])
+        outlay = situation.price[cases, best]
+        return cls(gain, score, worth=fitting[cases, best], outlay=outlay, reach=outlay)
 
 
 class Model(ABC):
@@ -171,6 +210,12 @@ class Model(ABC):
     @abstractmethod
     def fit(cls, problem: Problem) -> Self: ...
 
+    @classmethod
+    def fit_with_early(cls, problem: Problem) -> tuple[Self, Self]:
+        """The model, and the same before it learned from the validation rows, so that those can judge it."""
+        model = cls.fit(problem)
+        return model, model
+
     @abstractmethod
     def predict(self, values: Floats) -> Floats: ...
 
@@ -199,3 +244,33 @@ class GreedyModel(Model):
 def known_in(values: Floats) -> Bools:
     """(cases, columns): which columns are known."""
     return ~np.isnan(values if values.ndim == 2 else values[..., 0])
+
+
+def named_classes(schema: Schema, task: Task) -> dict[int, Ints]:
+    """`Problem.named_classes`: for the columns of which most categories are spelt as classes of the target."""
+    class_of = {category_key(label): number for number, label in enumerate(task.labels)}
+    named = {}
+    for column in np.flatnonzero(schema.levels * len(class_of)).tolist():
+        categories = (schema.spell(column, float(number)) for number in range(schema.levels[column]))
+        classes = np.array([class_of.get(category_key(category), -1) for category in categories])
+        if np.mean(classes >= 0) > 0.5:
+            named[column] = classes
+    return named
+
+
+def _is_related(categories: Floats, outputs: Floats) -> bool:
+    """Whether mean `outputs` differ between the categories: by a chi-squared test of all, or of any one."""
+    is_known = ~np.isnan(categories)
+    _, category, counts = np.unique(categories[is_known], return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return False
+    outputs = outputs[is_known]
+    is_classes = outputs.shape[1] > 1
+    spreads = outputs.mean(axis=0) if is_classes else outputs.var(axis=0)
+    sums = np.zeros((len(counts), outputs.shape[1]))
+    np.add.at(sums, category, outputs - outputs.mean(axis=0))
+    by_category = (sums**2 / (spreads + 1e-12)).sum(axis=1) / counts
+    degrees = max(1, np.count_nonzero(spreads) - is_classes)
+    of_all = special.chdtrc(degrees * (len(counts) - 1), by_category.sum())
+    of_one = special.chdtrc(degrees, by_category[counts >= _ROWS_FOR_A_TEST].max(initial=0)) * len(counts)
+    return bool(min(of_all, of_one) < _NOISE_LEVEL / 2)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
+from askwise._utils.lazy import lazy
 from askwise._utils.threads import in_threads
 from askwise.catalog.situation import SLACK, Situation
 from askwise.errors import AskwiseError
@@ -59,14 +60,22 @@ class Tree(Model):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
+        return cls.fit_with_early(problem)[0]
+
+    @classmethod
+    def fit_with_early(cls, problem: Problem) -> tuple[Self, Self]:
+        problem = problem.without_noise()
         most = problem.options.get("max_leaves")
         if most is not None and not (isinstance(most, Integral) and int(most) >= 2):
             raise AskwiseError(f"max_leaves must be a whole number, 2 or more, not {most!r:.40}.")
         train, valid = problem.subset(problem.train), problem.subset(problem.valid)
-        predictions = in_threads(lambda size: cls._grown(train, size).predict(valid.values), _LEAF_SIZES)
+        trees = in_threads(lambda size: cls._grown(train, size), _LEAF_SIZES)
+        predictions = [tree.predict(valid.values) for tree in trees]
         best = np.argmin([_mean_loss(prediction, valid) for prediction in predictions])
-        tree = cls._grown(problem, _LEAF_SIZES[best])
-        return tree._widened(predictions[best], valid) if problem.task.is_numeric else tree
+        final, early = cls._grown(problem, _LEAF_SIZES[best]), trees[best]
+        if not problem.task.is_numeric:
+            return final, early
+        return final._widened(predictions[best], valid), early._widened(predictions[best], valid)
 
     def _widened(self, prediction: Floats, valid: Problem) -> Self:
         """With the error that the spread within leaves did not account for, on validation rows."""
@@ -118,6 +127,22 @@ class Tree(Model):
         np.add.at(moments, ends.case, ends.share[:, None] * self.moments[ends.node])
         return _prediction_from(self.layout.task, moments)
 
+    def columns_read(self, values: Floats) -> Bools:
+        """(cases, columns): those on each case's way down, as far as it knows them."""
+        is_read = np.zeros(values.shape, bool)
+        case, node, _ = self._descend(values, waits_at=np.isnan(values))
+        while (has_parent := node > 0).any():
+            case, node = case[has_parent], self._parents[node[has_parent]]
+            is_read[case, self.column[node]] = True
+        return is_read
+
+    @lazy
+    def _parents(self) -> Ints:
+        parents = np.zeros(len(self.column), int)
+        splits = np.flatnonzero(self.column >= 0)
+        parents[self.children[splits]] = splits[:, None]
+        return parents
+
     def assess(self, values: Floats, situation: Situation) -> Assessment:
         catalog = situation.catalog
         obtainable = catalog.columns_of(situation.remaining) & ~known_in(values)
@@ -136,7 +161,7 @@ class Tree(Model):
             np.add.at(gain, cells, end_gain[here, None])
             wanted[cells] = True
         greedy = Assessment.greedy(gain, situation)
-        return replace(greedy, score=greedy.score + SLACK * wanted, wanted=wanted)
+        return replace(greedy, score=greedy.score + SLACK * wanted, wanted=wanted, reach=None)
 
     def _descend(self, values: Floats, waits_at: Bools) -> _Visits:
         """The nodes where each case ends: leaves, and splits on the unknown columns that it `waits_at`."""

@@ -1,6 +1,9 @@
-"""A DAG from independence tests (Margaritis and Thrun 1999; Li and Oliva 2020, section 2.2.3)."""
+"""A DAG from independence tests (Margaritis and Thrun 1999; Li and Oliva 2020, section 2.2.3).
 
-import math
+A `strict` test is corrected for the number of tests that one node takes part in, so it seldom admits a false
+edge. A lenient one asks only whether a node is expected to help in predicting the other on new rows.
+"""
+
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import combinations
@@ -8,55 +11,15 @@ from itertools import combinations
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
-from askwise._utils.arrays import Floats
+from askwise._utils.arrays import Floats, Ints
 from askwise._utils.progress import track
 from askwise.models._generative.interface import Conditionals
 
-# Directions for the edges of a skeleton.
-
-
-def oriented(skeleton: nx.Graph, colliders: Iterable[tuple[int, int, int]]) -> list[tuple[int, int]]:
-    """A DAG with the v-structures a -> c <- b of `colliders` and, where that is possible, no others.
-
-    Tests on data can contradict each other. Then the earlier collider wins, and no cycle is ever closed.
-    """
-    dag = nx.empty_graph(skeleton.nodes, nx.DiGraph)
-    undirected = skeleton.copy()
-
-    def direct(a: int, b: int) -> None:
-        if undirected.has_edge(a, b):
-            undirected.remove_edge(a, b)
-            dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
-
-    for a, c, b in colliders:
-        if not nx.has_path(dag, c, a) and not nx.has_path(dag, c, b):
-            direct(a, c)
-            direct(b, c)
-    while pairs := sorted(undirected.to_directed().edges):
-        forced = ((a, b) for a, b in pairs if _is_forced(a, b, skeleton, dag, undirected))
-        direct(*next(forced, pairs[0]))
-    return sorted(dag.edges)
-
-
-def _is_forced(a: int, b: int, skeleton: nx.Graph, dag: nx.DiGraph, undirected: nx.Graph) -> bool:
-    """Whether b -> a would lead to a cycle or a new v-structure: the four rules of Meek (1995)."""
-
-    def apart(c: int, d: int) -> bool:
-        return not skeleton.has_edge(c, d)
-
-    return (
-        any(apart(c, b) for c in dag.pred[a])
-        or any(c in dag.pred[b] for c in dag.succ[a])
-        or any(apart(c, d) for c, d in combinations(set(undirected[a]) & set(dag.pred[b]), 2))
-        or any(
-            c in undirected[a] and apart(c, b) for d in dag.pred[b] if d in skeleton[a] for c in dag.pred[d]
-        )
-    )
-
-
-# A DAG from independence tests (Margaritis and Thrun 1999; Li and Oliva 2020, section 2.2.3).
+LEVEL = 0.05
+LEAST_NATS = 0.001
+_MOST_INDICATORS = 12
 
 Dependence = Callable[[int, int, frozenset[int]], float]
 """How strongly two nodes depend on each other given a set of others: 0 if they pass as independent."""
@@ -122,13 +85,43 @@ def _candidates(moral: nx.Graph, a: int, b: int, most_given: int, pool: int) -> 
         yield from map(frozenset, combinations(blanket, size))
 
 
-# Tests of conditional independence.
-#
-# A `strict` test is corrected for the number of tests that one node takes part in, so it seldom admits a
-# false edge. A lenient one asks only whether a node is expected to help in predicting the other on new rows.
+def oriented(skeleton: nx.Graph, colliders: Iterable[tuple[int, int, int]]) -> list[tuple[int, int]]:
+    """A DAG with the v-structures a -> c <- b of `colliders` and, where that is possible, no others.
 
-LEVEL = 0.05
-LEAST_NATS = 0.001
+    Tests on data can contradict each other. Then the earlier collider wins, and no cycle is ever closed.
+    """
+    dag = nx.empty_graph(skeleton.nodes, nx.DiGraph)
+    undirected = skeleton.copy()
+
+    def direct(a: int, b: int) -> None:
+        if undirected.has_edge(a, b):
+            undirected.remove_edge(a, b)
+            dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
+
+    for a, c, b in colliders:
+        if not nx.has_path(dag, c, a) and not nx.has_path(dag, c, b):
+            direct(a, c)
+            direct(b, c)
+    while pairs := sorted(undirected.to_directed().edges):
+        forced = ((a, b) for a, b in pairs if _is_forced(a, b, skeleton, dag, undirected))
+        direct(*next(forced, pairs[0]))
+    return sorted(dag.edges)
+
+
+def _is_forced(a: int, b: int, skeleton: nx.Graph, dag: nx.DiGraph, undirected: nx.Graph) -> bool:
+    """Whether b -> a would lead to a cycle or a new v-structure: the four rules of Meek (1995)."""
+
+    def apart(c: int, d: int) -> bool:
+        return not skeleton.has_edge(c, d)
+
+    return (
+        any(apart(c, b) for c in dag.pred[a])
+        or any(c in dag.pred[b] for c in dag.succ[a])
+        or any(apart(c, d) for c, d in combinations(set(undirected[a]) & set(dag.pred[b]), 2))
+        or any(
+            c in undirected[a] and apart(c, b) for d in dag.pred[b] if d in skeleton[a] for c in dag.pred[d]
+        )
+    )
 
 
 def flow_test(conditionals: Conditionals, nodes: int, strict: bool = True) -> Dependence:
@@ -154,34 +147,44 @@ def flow_test(conditionals: Conditionals, nodes: int, strict: bool = True) -> De
     return dependence
 
 
-def gaussian_test(table: Floats, strict: bool = True) -> Dependence:
-    """Fisher's z on the partial correlation. Each correlation uses the rows that have both its columns.
+def gaussian_test(table: Floats, strict: bool = True, levels: Ints | None = None) -> Dependence:
+    """Bartlett's test of the partial correlations. Each correlation uses the rows that have both its columns.
 
-    The lenient test is Akaike's criterion, z > √2, with at least LEAST_NATS.
+    A column with over two `levels` counts as the indicators of its commonest categories. The lenient test is
+    Akaike's criterion, with at least LEAST_NATS.
     """
     nodes = table.shape[1]
     recorded = (~np.isnan(table)).astype(float)
     shared_rows = recorded.T @ recorded
-    correlation = _correlation(table)
-    least_z = -ndtri(LEVEL / 2 / (nodes - 1)) if strict else math.sqrt(2)
-    least_nats = 0.0 if strict else LEAST_NATS
+    is_category = np.zeros(nodes, bool) if levels is None else levels > 2
+    blocks = [_indicators(cells) if has else cells[:, None] for cells, has in zip(table.T, is_category, strict=True)]
+    node_of = np.arange(nodes).repeat([block.shape[1] for block in blocks])
+    correlation = _correlation(np.hstack(blocks))
 
     @lru_cache(maxsize=1)
-    def precision_of(among: tuple[int, ...]) -> Floats:
-        return np.linalg.inv(correlation[np.ix_(among, among)])
+    def precision_of(among: frozenset[int]) -> tuple[Floats, Ints]:
+        kept = np.flatnonzero(np.isin(node_of, list(among)))
+        return np.linalg.inv(correlation[np.ix_(kept, kept)]), node_of[kept]
 
     def dependence(a: int, b: int, given: frozenset[int]) -> float:
-        among = tuple(sorted(given | {a, b}))
-        precision = precision_of(among)
-        i = among.index(a)
-        j = among.index(b)
-        partial = min(abs(precision[i, j]) / math.sqrt(precision[i, i] * precision[j, j]), 1 - 1e-12)
-        degrees_of_freedom = max(0.0, shared_rows[a, b] - len(given) - 3)
-        z = math.atanh(partial) * degrees_of_freedom**0.5
-        nats = -0.5 * math.log1p(-(partial**2))
-        return nats if z > least_z and nats > least_nats else 0.0
+        precision, owner = precision_of(given | {a, b})
+        of_a, of_b = np.flatnonzero(owner == a), np.flatnonzero(owner == b)
+        logs = [np.linalg.slogdet(precision[each[:, None], each])[1] for each in (of_a, of_b, np.r_[of_a, of_b])]
+        nats = float(logs[0] + logs[1] - logs[2]) / 2
+        degrees = len(of_a) * len(of_b)
+        statistic = 2 * nats * max(0.0, shared_rows[a, b] - len(owner) - 0.5)
+        if strict:
+            return nats if chdtrc(degrees, statistic) < LEVEL / (nodes - 1) else 0.0
+        return nats if statistic > 2 * degrees and nats > LEAST_NATS else 0.0
 
     return dependence
+
+
+def _indicators(cells: Floats) -> Floats:
+    """(rows, categories), less the rarest category, which the others imply. Empty cells stay empty."""
+    categories, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    commonest = categories[np.argsort(-counts, kind="stable")][: np.clip(len(counts) - 1, 1, _MOST_INDICATORS)]
+    return np.where(np.isnan(cells[:, None]), np.nan, cells[:, None] == commonest)
 
 
 def _correlation(table: Floats) -> Floats:

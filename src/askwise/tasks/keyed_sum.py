@@ -67,11 +67,8 @@ class KeyedSum:
         most[terms] = np.nanmax(all_scores * key[terms], axis=0)
         return cls(columns, mean, scale, key, float(slopes[-1]), least, most, _correlation(scores, weights))
 
-    def apply(self, prediction: Floats, values: Floats, trust: float = 0.0) -> Floats:
-        """(cases, 2): a method's `prediction` from `values`, corrected by the sum.
-
-        The method counts at least by `trust` times the share of the terms that are not known.
-        """
+    def apply(self, prediction: Floats, values: Floats) -> Floats:
+        """(cases, 2): a method's `prediction` from `values`, corrected by the sum."""
         scores = (values[:, self.columns] - self.mean) / self.scale
         unknown = np.isnan(scores)
         given = self.constant + (np.nan_to_num(scores) * self.key).sum(axis=1)
@@ -82,8 +79,7 @@ class KeyedSum:
         # The method counts by the share of the spread that is left, or more if it claims to know better.
         own_variance = prediction[:, 1] ** 2
         explained = 1 - own_variance / np.maximum(variance, _TOLERANCE**2)
-        trusted = trust * (unknown @ np.abs(self.key)) / np.abs(self.key).sum()
-        share = np.maximum(np.maximum(np.sqrt(variance), explained), trusted).clip(0, 1)
+        share = np.maximum(np.sqrt(variance), explained).clip(0, 1)
         rest += share * (prediction[:, 0] - given - rest)
         variance += share**2 * (own_variance - variance)
 

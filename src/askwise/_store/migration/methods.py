@@ -48,6 +48,11 @@ def _upgrade_auto(model: Record) -> None:
         for name in ("tree_share", "sharpness"):
             blend[name] = [[0.0], [blend[name]]]
         model["mixture_gain_share"] = 0.0
+    follow_ups = model["follow_ups"] = model.pop("partners")
+    if follow_ups:
+        follow_ups["has_synergy"] = follow_ups.pop("opens")
+    model["rival_bonus"] = 1.0
+    blend["rival"] = None
     if blend["mixture"]:
         _upgrade_mixture(blend["mixture"])
 

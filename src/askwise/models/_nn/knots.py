@@ -34,7 +34,11 @@ class Knots:
 
     @classmethod
     def fit(cls, values: Floats, levels: Ints, most: int) -> "Knots":
-        """Knots at quantiles, a little closer together in the tails."""
+        """Knots at quantiles, a little closer together in the tails.
+
+        A column that holds a single category tells nothing, so it counts as a number with one knot.
+        """
+        levels = np.where(np.fmax.reduce(values) > np.fmin.reduce(values), levels, 0)
         shares = 0.002 + 0.996 * special.betainc(1.4, 1.4, np.linspace(0, 1, most))
         grid = np.full((len(levels), most), np.inf)
         for column in np.flatnonzero(levels == 0):
@@ -47,6 +51,11 @@ class Knots:
             grid[column, : max(1, len(knots))] = knots if len(knots) else 0.0
         longest = np.isfinite(grid).sum(axis=1).max()
         return cls(grid[:, : max(2, longest)], levels)
+
+    @classmethod
+    def of(cls, grid: Floats, levels: Ints) -> "Knots":
+        """From a stored grid, and the levels of the layout."""
+        return cls(grid, np.where(np.isfinite(grid[:, 0]), 0, levels))
 
     @lazy
     def starts(self) -> Ints:

@@ -1,9 +1,9 @@
-"""The prediction: a weighted mean of the network, the trees and the mixture, calibrated.
+"""The prediction: a weighted mean of the network, the trees, the mixture and a simple rival, calibrated.
 
 The teacher joins in when nearly everything is known. `stacking.py` chooses the weights.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,17 +17,26 @@ from askwise.models.auto.states import States
 from askwise.models.auto.teacher import Teacher
 from askwise.models.base import Layout, Problem
 from askwise.models.mixture import Mixture
+from askwise.models.panel.model import Panel
+from askwise.models.tree import Tree
 from askwise.tasks import Task
-
-# Boosted trees on the finished policy's states. They find the sharp edges that a network smooths over.
 
 _RARE = 0.01
 """A column that a smaller share of the states hold is not read."""
 _MOST_TREES = 300
+_LEAST_READINESS = 0.1
+"""A rival that reads little of what is known is not asked, which saves its time."""
+RIVALS: dict[str, type[Panel | Tree]] = {"panel": Panel, "tree": Tree}
+
+Curve = Sequence[Sequence[float]]
+"""Points, as their x and their y. It is straight between them and level outside."""
+NO_SHARE: Curve = ((0.0,), (0.0,))
 
 
 @dataclass(frozen=True)
 class Trees:
+    """Boosted trees on the finished policy's states. They find the sharp edges that a network smooths over."""
+
     classes: int
     booster: lgb.Booster
     columns: Ints
@@ -90,12 +99,6 @@ class Trees:
         return cls(classes, _boosting.unpacked(record["booster"]), record["columns"], record["most"])
 
 
-# The prediction: a weighted mean of the network, the trees and the mixture, calibrated.
-
-Curve = Sequence[Sequence[float]]
-"""Points, as their x and their y. It is straight between them and level outside."""
-
-
 @dataclass(frozen=True)
 class Blend:
     """The shares and the sharpness are curves over the logarithm of 1 + the number of known columns."""
@@ -103,11 +106,15 @@ class Blend:
     network: Network
     trees: Trees | None = None
     mixture: Mixture | None = None
+    rival: Panel | Tree | None = None
+    """The better of the simple rivals that `fit` builds."""
     teacher: Teacher | None = None
-    tree_share: Curve = ((0.0,), (0.0,))
+    tree_share: Curve = NO_SHARE
     """The trees' share against the network."""
-    mixture_share: Curve = ((0.0,), (0.0,))
+    mixture_share: Curve = NO_SHARE
     """The mixture's share against those two together."""
+    rival_share: Curve = NO_SHARE
+    """The rival's share against those three, where it reads all that is known."""
     sharpness: Curve = ((0.0,), (1.0,))
     """For classes, the inverse temperature."""
     std_corrections: Sequence[Curve] = field(default_factory=list)
@@ -116,32 +123,49 @@ class Blend:
     teacher_std: float = 1.0
 
     def predict(self, values: Floats, from_network: Floats | None = None) -> Floats:
-        """`from_network` is the network's own mean for `values`, if it is already at hand."""
+        """`from_network` is the network's own mean for `values`, if it is at hand. It is overwritten."""
         task = self.network.layout.task
-        pooled = self.pooled(values, from_network)
+        size = size_of(values)
+        pooled = self.network.mean(values) if from_network is None else from_network
+        if self.trees is not None:
+            share = _height(self.tree_share, size) * self.trees.readiness(values)
+            _move_towards(self.trees.outputs, share, pooled, values)
+        if self.mixture is not None:
+            pooled += _height(self.mixture_share, size)[:, None] * (self.from_mixture(values) - pooled)
+        if self.rival is not None:
+            share = _height(self.rival_share, size) * self.rival_readiness(values)
+            _move_towards(self.from_rival, share, pooled, values)
         if task.is_numeric:
             prediction = self._with_deviations(pooled)
         else:
-            prediction = sharpened(task, pooled, _height(self.sharpness, size_of(values)))
+            prediction = sharpened(task, pooled, _height(self.sharpness, size))
 
         if self.teacher is not None:
             readiness = self.teacher.readiness(values)
-            _move_towards(self.teacher, self.teacher_share * readiness, prediction, values)
+            _move_towards(self.teacher.outputs, self.teacher_share * readiness, prediction, values)
             if task.is_numeric:
                 prediction[:, 1] += readiness * (self.teacher_std - prediction[:, 1])
         return prediction
 
-    def pooled(self, values: Floats, from_network: Floats | None = None) -> Floats:
-        """The weighted mean before calibration: probabilities, or means and log-variances."""
-        size = size_of(values)
-        pooled = self.network.mean(values) if from_network is None else from_network.copy()
-        if self.trees is not None:
-            share = _height(self.tree_share, size) * self.trees.readiness(values)
-            _move_towards(self.trees, share, pooled, values)
-        if self.mixture is not None:
-            from_mixture = as_network_output(self.network.layout.task, self.mixture.predict(values))
-            pooled += _height(self.mixture_share, size)[:, None] * (from_mixture - pooled)
-        return pooled
+    def from_mixture(self, values: Floats) -> Floats:
+        """As the network's output: probabilities, or means and log-variances."""
+        assert self.mixture is not None
+        prediction = self.mixture.predict(values)
+        if self.network.layout.task.is_numeric:
+            prediction[:, 1::2] = 2 * np.log(prediction[:, 1::2])
+        return prediction
+
+    def from_rival(self, values: Floats) -> Floats:
+        """Probabilities, or the mean."""
+        assert self.rival is not None
+        return self.network.layout.task.expected_outputs(self.rival.predict(values))
+
+    def rival_readiness(self, values: Floats) -> Floats:
+        """(cases,): 1 where the rival reads exactly the known columns, falling to 0 as the two differ."""
+        assert self.rival is not None
+        is_known, is_read = ~np.isnan(values), self.rival.columns_read(values)
+        readiness = (((is_known & is_read).sum(axis=1) + 1) / ((is_known | is_read).sum(axis=1) + 1)) ** 4
+        return readiness * (readiness >= _LEAST_READINESS)
 
     def _with_deviations(self, pooled: Floats) -> Floats:
         """Turn each log-variance into a corrected standard deviation, in place."""
@@ -152,12 +176,16 @@ class Blend:
         return pooled
 
     def to_record(self) -> Record:
-        parts = ("network", "trees", "mixture", "teacher")
-        return vars(self) | {name: getattr(self, name) and getattr(self, name).to_record() for name in parts}
+        parts = {name: getattr(self, name) for name in ("network", "trees", "mixture", "teacher")}
+        record = vars(self) | {name: part and part.to_record() for name, part in parts.items()}
+        rival = self.rival and {"method": type(self.rival).__name__.lower(), "model": self.rival.to_record()}
+        return record | {"rival": rival}
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:
+        rival = record["rival"]
         parts: Record = {
+            "rival": rival and RIVALS[rival["method"]].from_record(rival["model"], layout),
             "network": Network.from_record(record["network"], layout),
             "trees": record["trees"] and Trees.from_record(record["trees"], layout.task.class_count),
             "mixture": record["mixture"] and Mixture.from_record(record["mixture"], layout),
@@ -169,14 +197,6 @@ class Blend:
 def size_of(values: Floats) -> Floats:
     """(cases,): the logarithm of 1 + the number of known columns."""
     return np.log1p((~np.isnan(values)).sum(axis=1))
-
-
-def as_network_output(task: Task, prediction: Floats) -> Floats:
-    """`prediction` with a log-variance in place of each standard deviation."""
-    if task.is_numeric:
-        prediction = prediction.copy()
-        prediction[:, 1::2] = 2 * np.log(prediction[:, 1::2])
-    return prediction
 
 
 def sharpened(task: Task, proba: Floats, sharpness: Floats) -> Floats:
@@ -191,10 +211,10 @@ def _height(curve: Curve, at: Floats) -> Floats:
     return np.interp(at, curve[0], curve[1])
 
 
-def _move_towards(other: Trees | Teacher, share: Floats, pooled: Floats, values: Floats) -> None:
+def _move_towards(other: Callable[[Floats], Floats], share: Floats, pooled: Floats, values: Floats) -> None:
     """Move `pooled` in place by each case's `share`. `other` is asked only about cases with a share."""
     cases = np.flatnonzero(share)
     if len(cases):
-        outputs = other.outputs(values[cases])
+        outputs = other(values[cases])
         columns = slice(outputs.shape[1])
         pooled[cases, columns] += share[cases, None] * (outputs - pooled[cases, columns])

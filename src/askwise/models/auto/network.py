@@ -1,7 +1,12 @@
 """The predictor and the planner. One forward pass serves PyTorch in training and NumPy in use.
 
 Both start from `first`, a sum of table rows over the known cells (see `_nn/knots.py`). Its columns are the
-number of known cells, the planner's input, the linear path and its gates, and then each member's input.
+number of known cells, the planner's input, the linear path and its gates, the votes, and then each member's
+input.
+
+A voter is a column whose categories are the target's classes, such as another model's answer. The network sees
+which voters agree, and says how much each vote adds to the class that it names. What it learns in this way is
+shared by all classes.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -88,13 +93,19 @@ class Forward:
         self.ops = ops
         self.task = layout.task
         width, planner_width = weights["link"].shape
-        members = (first.shape[1] - 1 - planner_width - 2 * RANK) // width
-        blocks = ops.split(first, [1, planner_width, RANK, RANK, members * width])
-        known_count, self.planner_input, linear, gates, inputs = blocks
+        voters = len(weights["vote_prior"]) if "vote_prior" in weights else 0
+        widths = [1, planner_width, RANK, RANK, voters * self.task.width]
+        members = (first.shape[1] - sum(widths)) // width
+        blocks = ops.split(first, [*widths, members * width])
+        known_count, self.planner_input, linear, gates, votes, inputs = blocks
 
         # Sums over many cells are brought back to the size of sums over a few.
         self.scale = (1 + ops.detach(known_count) / layout.horizon) ** -0.5
         inputs = (inputs * self.scale).reshape(len(first), members, width).swapaxes(0, 1)
+        if voters:
+            votes = ops.detach(votes).reshape(len(first), voters, -1)
+            agreeing = (votes @ votes.swapaxes(1, 2)).reshape(len(first), -1)
+            inputs = inputs + agreeing @ weights["agreement"][:members]
         hidden = ops.silu(inputs + weights["bias"][:members])
         for weight, shift in zip(weights["layers"], weights["shifts"], strict=True):
             if dropout_mask is not None:
@@ -103,7 +114,11 @@ class Forward:
         self.hidden = hidden[0]
 
         linear_path = (linear * ops.sigmoid(gates)) @ weights["mix"] + weights["prior"]
-        self.outputs = self._normalised(hidden @ weights["head"][:members] + linear_path)
+        outputs = hidden @ weights["head"][:members] + linear_path
+        if voters:
+            strengths = hidden @ weights["vote_head"][:members] + weights["vote_prior"]
+            outputs = outputs + (strengths[..., None] * votes).sum(-2)
+        self.outputs = self._normalised(outputs)
         """(members, cases, ...): log-probabilities, or for each number its mean and its log-variance."""
 
     def mean(self) -> Array:
@@ -190,7 +205,7 @@ class Network:
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> "Network":
-        return cls(layout, Knots(record["grid"], layout.levels), record["weights"])
+        return cls(layout, Knots.of(record["grid"], layout.levels), record["weights"])
 
 
 def _summed(table: Floats, bags: Bags) -> Floats:

@@ -43,7 +43,7 @@ class Recipe:
     """The share of training states whose items were chosen for another row."""
     random_share: float
     """The share of training states whose items are random."""
-    learning_rate: float = 7e-3
+    learning_rate: float
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -68,12 +68,12 @@ class Recipe:
             and (hard_labels < 1 or rows * columns * task.class_count <= _MOST_TEACHER_WORK)
         )
         teacher_share = between(0.8, 0.3, many_rows * task.is_numeric) * (1 - hard_labels) * has_teacher
-        steps = np.clip(0.7 * rows, 800, 3000) * between(1, 3, long_training)
+        steps = np.clip(0.35 * rows, 600, 1800) * between(1, 2.5, long_training) * between(1, 2, unique_paths)
         return cls(
             has_teacher=has_teacher,
             teacher_share=teacher_share,
             knots=round(between(between(9, 65, many_rows_for_a_column), 3, many_items)),
-            members=round(between(4, 1, large)),
+            members=round(between(2, 1, large)),
             width=_layer_size(between(96, 192, large) + 64 * long_training + 128 * unique_paths),
             layers=1 + round(many_rows),
             planner_width=_layer_size(between(128, 384, unique_paths)),
@@ -87,6 +87,7 @@ class Recipe:
             exploration=between(0.25, 0.15, unique_paths),
             moved_share=between(0.35, 0.72, unique_paths),
             random_share=between(0.15, 0.07, unique_paths),
+            learning_rate=between(between(0.014, 0.01, large), 0.007, long_training),
         )
 
 

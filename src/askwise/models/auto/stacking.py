@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from askwise._utils.arrays import Floats
-from askwise.models.auto.blend import Blend, Curve, as_network_output, sharpened, size_of
+from askwise._utils.arrays import Floats, Record
+from askwise.models.auto.blend import NO_SHARE, Blend, Curve, sharpened, size_of
 from askwise.models.auto.network import Network
 from askwise.models.auto.recipe import between, ramp
+from askwise.models.auto.strategy import Strategy
 from askwise.tasks import Task
 
 _TREE_SHARE = 0.4
+_RIVAL_SHARE = 0.3
 _SHARE_SPREAD = 0.25
 """The prior standard deviation of a share."""
 _SHARPNESS_SPREAD = 0.12
 _LEAST_MIXTURE_SHARE = 0.25
-_LEAST_TREE_SHARE = 0.1
+_LEAST_SHARE = 0.1
 """A part with less than this changes little, and is left out to keep steps fast."""
 _EVIDENCE_OF_A_ROW = 2.0
 """The states of one row are alike, and together count as this many independent ones."""
@@ -36,31 +38,30 @@ def stacked(blend: Blend, states: Floats, target: Any, rows: int) -> Blend:
     size = size_of(states)
     ends = [float(size.min()), float(size.max()) + 1e-6]
     from_network = blend.network.mean(states)
-    from_trees = replace(blend, mixture=None, tree_share=((0.0,), (1.0,))).pooled(states, from_network)
-    from_mixture = from_network
-    if blend.mixture is not None:
-        from_mixture = as_network_output(task, blend.mixture.predict(states))
     loss_of = _loss_function(task, from_network, target)
 
-    def pooled(shares: Floats) -> Floats:
-        of_trees, of_mixture = (np.interp(size, ends, each)[:, None] for each in shares)
-        both = from_network + of_trees * (from_trees - from_network)
-        return both + of_mixture * (from_mixture - both)
+    # For each part that the blend has: its output, how ready it is in each state, and its default share.
+    parts: dict[str, tuple[Floats, Floats, float]] = {}
+    if blend.trees is not None:
+        parts["tree_share"] = blend.trees.outputs(states), blend.trees.readiness(states), _TREE_SHARE
+    if blend.mixture is not None:
+        # The mixture has few parameters, so the smaller the table, the more it is expected to help.
+        default = between(0.5, 0.2, ramp(rows, 50, 800))
+        parts["mixture_share"] = blend.from_mixture(states), np.ones(len(states)), default
+    if blend.rival is not None:
+        parts["rival_share"] = blend.from_rival(states), blend.rival_readiness(states), _RIVAL_SHARE
 
-    # The mixture has few parameters, so the smaller the table, the more it is expected to help.
-    defaults = [_TREE_SHARE, between(0.5, 0.2, ramp(rows, 50, 800))]
+    def pooled(shares: Floats) -> Floats:
+        result = from_network.copy()
+        for (outputs, readiness, _), curve in zip(parts.values(), shares, strict=True):
+            own = result[:, : outputs.shape[1]]
+            own += (np.interp(size, ends, curve) * readiness)[:, None] * (outputs - own)
+        return result
+
+    defaults = [default for *_, default in parts.values()]
     shares = _most_probable(lambda shares: loss_of(pooled(shares)), defaults, _SHARE_SPREAD, (0.0, 1.0), rows)
-    has_mixture = blend.mixture is not None and shares[1].mean() >= _LEAST_MIXTURE_SHARE
-    shares[1] *= has_mixture
-    has_trees = blend.trees is not None and (shares[0] * (1 - shares[1])).mean() >= _LEAST_TREE_SHARE
-    shares[0] *= has_trees
-    blend = replace(
-        blend,
-        trees=blend.trees if has_trees else None,
-        mixture=blend.mixture if has_mixture else None,
-        tree_share=[ends, shares[0].tolist()],
-        mixture_share=[ends, shares[1].tolist()],
-    )
+    curves: Record = {name: [ends, curve.tolist()] for name, curve in zip(parts, shares, strict=True)}
+    blend = replace(blend, **curves)
     if task.is_numeric:
         return blend
 
@@ -71,6 +72,21 @@ def stacked(blend: Blend, states: Floats, target: Any, rows: int) -> Blend:
 
     sharpness = _most_probable(loss_at, [1.0], _SHARPNESS_SPREAD, (0.4, 2.0), rows)
     return replace(blend, sharpness=[ends, sharpness[0].tolist()])
+
+
+def without_idle_parts(strategy: Strategy, states: Floats) -> Strategy:
+    """Less the parts that have no say in the ranking, and little in the predictions for `states`."""
+    blend = strategy.blend
+    of_mixture = np.mean(blend.mixture_share[1])
+    if of_mixture < _LEAST_MIXTURE_SHARE and not strategy.mixture_gain_share:
+        blend = replace(blend, mixture=None, mixture_share=NO_SHARE)
+    if np.mean(blend.tree_share[1]) * (1 - of_mixture) < _LEAST_SHARE:
+        blend = replace(blend, trees=None, tree_share=NO_SHARE)
+    if blend.rival is not None and strategy.rival_bonus == 1:
+        of_rival = np.mean(blend.rival_share[1]) * blend.rival_readiness(states).mean()
+        if of_rival < _LEAST_SHARE:
+            blend = replace(blend, rival=None, rival_share=NO_SHARE)
+    return replace(strategy, blend=blend)
 
 
 def with_std_corrections(blend: Blend, final: Network, states: Floats, target: Any, rows: int) -> Blend:

@@ -19,15 +19,16 @@ from askwise.models._boosting import Folds
 from askwise.models.base import Layout, Problem
 from askwise.tasks import Task
 
-# The teacher's linear model: ridge or logistic regression on all columns.
-
+_MOST_UNKNOWN = 0.04
+"""The teacher has no say once this share of what it relies on is not known."""
+_PENALTIES = (0.3, 3.0, 30.0, 300.0)
 _ABSENT_CLASS = -8.0
 """The margin of a class that a fold does not hold."""
 
 
 @dataclass(frozen=True)
 class LinearModel:
-    """Numbers are clipped to their range and standardised. An unknown cell adds nothing."""
+    """Ridge or logistic regression. Numbers are clipped and standardised. An unknown cell adds nothing."""
 
     levels: Ints
     scaling: Floats
@@ -86,13 +87,6 @@ def fitted_weights(design: Any, target: Any, classes: int, penalty: float) -> Fl
             fitted = LogisticRegression(C=1 / penalty, max_iter=100).fit(design, target)
         weights[:, seen[1:] if len(seen) == 2 else seen] = np.c_[fitted.coef_, fitted.intercept_].T
     return weights
-
-
-# A model of the target from all columns: boosted trees and a linear model, stacked.
-
-_MOST_UNKNOWN = 0.04
-"""The teacher has no say once this share of what it relies on is not known."""
-_PENALTIES = (0.3, 3.0, 30.0, 300.0)
 
 
 @dataclass(frozen=True)
@@ -177,7 +171,7 @@ def _fit_trees(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[lgb
         return _boosting.dataset(values[rows], problem.target[rows], problem.layout.levels)
 
     sampling = {"feature_fraction": 0.5} if 12 < values.shape[1] <= _boosting.WIDE else {}
-    settings, rounds, _ = _boosting.tuned(
+    settings, rounds, *_ = _boosting.tuned(
         dataset(np.arange(len(values))), tuning_folds, classes, problem.seed, problem.effort, **sampling
     )
     training_rows = [*(train for train, _ in folds), np.arange(len(values))]

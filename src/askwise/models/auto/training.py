@@ -11,9 +11,10 @@ from askwise._utils.progress import track
 from askwise.catalog.situation import Situation
 from askwise.models._nn.knots import Knots
 from askwise.models._nn.training import Trainer, mixed_precision, summed
-from askwise.models._planning.ranking import ranked
-from askwise.models.auto.backups import TORCH, Backups, Learner, TargetNetwork, TrainingBatch
-from askwise.models.auto.follow_ups import FollowUps
+from askwise.models._planning import ranked
+from askwise.models.auto.backups import Backups, TargetNetwork, TrainingBatch
+from askwise.models.auto.learner import TORCH, Learner
+from askwise.models.auto.strategy import FollowUps
 from askwise.models.auto.network import Forward, Network
 from askwise.models.auto.recipe import Recipe
 from askwise.models.auto.states import Rollouts, random_budgets
@@ -25,6 +26,7 @@ _TEACHER_CHECKED_AT = 0.3
 """The share of training after which the network is compared with the teacher."""
 _VALIDATION_HELD_UNTIL = 0.7
 """The share of training after which validation rows are learned from too."""
+_MOST_VOTERS = 12
 _DROPOUT_BATCHES = 8
 """Dropout masks are drawn once for this many batches, since drawing them costs as much as a layer."""
 
@@ -34,7 +36,7 @@ class Trained:
     network: Network
     early: Network
     """As it was before it saw the validation rows."""
-    partners: FollowUps | None
+    follow_ups: FollowUps | None
     soft_labels: Floats
     """(rows, outputs): the predictor's last training target."""
 
@@ -68,7 +70,8 @@ class Training:
             self.soft_labels = self.labels.lerp(self._tensor(from_teacher), recipe.teacher_share)
 
         prior = np.zeros(task.width) if task.is_numeric else np.log(labels.mean(axis=0) + 1e-6)
-        learner = Learner(self.layout, self.knots, self.places, recipe, prior).to(problem.device)
+        votes = _votes(problem, self.knots)
+        learner = Learner(self.layout, self.knots, self.places, recipe, prior, votes).to(problem.device)
         self.trainer = Trainer(learner, recipe.steps, recipe.learning_rate, recipe.weight_decay)
         self.target_network = TargetNetwork(self.trainer, self.layout)
         self.backups = Backups(self.target_network, recipe, interest, rng)
@@ -77,6 +80,7 @@ class Training:
 
     def run(self) -> Trained:
         steps = self.recipe.steps
+        _keep_freed_memory()
         for step in track(range(steps), "Learning what to ask"):
             if step == int(_TEACHER_CHECKED_AT * steps) and self._beats_teacher():
                 self.soft_labels = self.labels
@@ -90,7 +94,7 @@ class Training:
                 chosen = slice(turn, None, _STEPS_BETWEEN_ROLLOUTS)
                 loss = self._loss(rows[chosen], bought[chosen], with_planner=step % 2 == 1)
             self.trainer.step(loss)
-        return Trained(self._frozen(), early, self.backups.partners(), self.soft_labels.cpu().numpy())
+        return Trained(self._frozen(), early, self.backups.follow_ups(), self.soft_labels.cpu().numpy())
 
     def _tensor(self, array: Floats) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.problem.device)
@@ -156,3 +160,30 @@ class Training:
         real_squares = (mean.detach().mean(dim=0) - self.labels[rows]) ** 2 + 1e-4
         likelihood = log_variance + real_squares * (-log_variance).exp()
         return ((squares + 0.05 * likelihood) * weights).sum(dim=2).mean()
+
+
+def _votes(problem: Problem, knots: Knots) -> Floats:
+    """(table rows, voters, classes): 1 where a row's category names a class. A voter is a column that does.
+
+    Between two classes a column's own weights say as much, so there are no voters then.
+    """
+    named = {column: classes for column, classes in problem.named_classes.items() if knots.levels[column]}
+
+    def agreement(column: int) -> float:
+        is_known = ~np.isnan(problem.values[:, column])
+        return np.mean(named[column][problem.values[is_known, column].astype(int)] == problem.target[is_known])
+
+    voters = sorted(named, key=agreement)[-_MOST_VOTERS:] if problem.task.class_count > 2 else []
+    votes = np.zeros((knots.rows, len(voters), problem.task.class_count), np.float32)
+    for voter, column in enumerate(voters):
+        categories = np.flatnonzero(named[column] >= 0)
+        votes[knots.starts[column] + categories, voter, named[column][categories]] = 1.0
+    return votes
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps freed blocks up to the size of the largest so far, and returns the others to the system.
+
+    Without this, every step pays for a thousand fresh pages, which takes a fifth of its time.
+    """
+    np.empty(30_000_000, np.uint8)

@@ -30,7 +30,7 @@ class Dime(GreedyModel):
     @classmethod
     def fit(cls, problem: Problem) -> Self:
         with seeded(problem.seed, problem.device) as rng, one_thread():
-            training = JointTraining(problem, DimeRecipe.of(problem), rng)
+            training = JointTraining(problem.without_noise(), DimeRecipe.of(problem), rng)
             learner = training.run()
         record = {
             "grid": training.knots.grid,
@@ -63,4 +63,4 @@ class Dime(GreedyModel):
         table = torch.tensor(record["table"], dtype=torch.float64)
         with seeded(0):
             networks = with_weights(Networks(layout, width=table.shape[1] // 2), record["weights"])
-        return cls(layout, Knots(record["grid"], layout.levels), table, networks.double())
+        return cls(layout, Knots.of(record["grid"], layout.levels), table, networks.double())

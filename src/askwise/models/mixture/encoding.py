@@ -8,6 +8,7 @@ from scipy import special
 
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
+from askwise.models.base import MANY_CATEGORIES
 from askwise.schema.bins import edges_of
 
 Style = Literal["standard", "normal", "mixed", "binned"]
@@ -24,6 +25,8 @@ _MOST_CATEGORIES = 64
 """The rarer categories of a column share its last bin."""
 _PRIOR_ROWS = 10
 """A category's mean target is shrunk as if this many average rows had been added."""
+_ROWS_FOR_A_MEAN = 50
+"""With fewer rows for each of many categories, their mean targets would hold the rows' own outcomes."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,8 @@ def _can_be_gaussian(seen: Floats, categories: int, style: Style, has_outcome: b
         return False
     if style == "mixed":
         return not categories and counts.max() < len(seen) / 2
-    return categories <= 2 or has_outcome
+    is_sparse = categories > MANY_CATEGORIES and len(seen) < _ROWS_FOR_A_MEAN * len(counts)
+    return categories <= 2 or (has_outcome and not is_sparse)
 
 
 def _scores(seen: Floats, knots: Floats, categories: int, style: Style, outcome: Floats | None) -> Floats:
@@ -160,5 +164,7 @@ def _bins(seen: Floats, knots: Floats, most: int) -> Ints:
 
 def _category_bins(seen: Floats, categories: int) -> Ints:
     counts = np.bincount(seen.astype(int), minlength=categories)
+    if np.count_nonzero(counts) < 2:
+        return np.zeros(categories, int)
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     return np.minimum(rank, _MOST_CATEGORIES - 1)

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.cluster import vq
 
 from askwise._utils.arrays import Bools, Floats, Ints
-from askwise.models.base import Problem
+from askwise.models.base import MANY_CATEGORIES, Problem
 from askwise.models.mixture.components import Components
 from askwise.models.mixture.encoding import Encoding, Style
 
@@ -212,6 +212,8 @@ class Hyperparameters:
     smoothing: float = 4.0
     """A component's bin probabilities are shrunk towards those of its class, as if by this many rows."""
     tempering: float = 0.0
+    traits: int = 0
+    """If above 0, the components are points in a space of this many latent traits. See `traits.py`."""
 
 
 @dataclass(frozen=True)
@@ -295,7 +297,10 @@ def _tables(data: EncodedRows, moments: Moments, chosen: Hyperparameters) -> Flo
     def normalised(counts: Floats) -> Floats:
         return counts / data.encoding.column_totals(counts)
 
+    # Many categories need more rows before their frequencies can be believed.
+    bins = data.encoding.bins
+    smoothing = chosen.smoothing * np.maximum(1, data.is_category * bins / MANY_CATEGORIES).repeat(bins)
     by_class = counts.reshape(data.class_count, -1, counts.shape[1])
     overall = normalised(counts.sum(axis=0) + 0.05)
-    of_class = normalised(by_class.sum(axis=1, keepdims=True) + chosen.smoothing * overall)
-    return normalised(by_class + chosen.smoothing * of_class).reshape(counts.shape)
+    of_class = normalised(by_class.sum(axis=1, keepdims=True) + smoothing * overall)
+    return normalised(by_class + smoothing * of_class).reshape(counts.shape)

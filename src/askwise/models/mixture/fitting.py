@@ -20,13 +20,17 @@ from askwise.models.mixture.contexts import column_relevance, find_contexts
 from askwise.models.mixture.encoding import Style
 from askwise.models.mixture.ensemble import Ensemble
 from askwise.models.mixture.estimation import FEWEST_ROWS, EncodedRows, Hyperparameters, Moments, components
+from askwise.models.mixture.traits import Traits
 
 _HELD_ROWS = 700
 _FOLDS = 5
 _LONGEST_PATH = 24
 """In columns."""
-_COARSE = ["size", "diagonal", "tempering"]
-_FINE = ["focus", "pooling", "smoothing", "size", "diagonal", "tempering"]
+_FEWEST_COLUMNS_FOR_TRAITS = 8
+_HOPELESS = 1.25
+"""More traits are tried only if a single one has less than this multiple of the best loss."""
+_COARSE = ["size", "traits", "diagonal", "tempering"]
+_FINE = ["focus", "pooling", "smoothing", "size", "traits", "diagonal", "tempering"]
 _SECOND_MIXTURE_MARGIN = 0.003
 """A second mixture doubles the time of a step, so it must lower the loss by this share."""
 _Z90 = 1.6449
@@ -37,6 +41,7 @@ _LADDERS: dict[str, tuple[Any, ...]] = {
     "diagonal": (0.0, 0.005, 0.03, 0.1, 0.3, 0.6, 1.0),
     "smoothing": (1.0, 4.0, 15.0, 50.0),
     "tempering": (0.0, 0.1, 0.2, 0.35, 0.5),
+    "traits": (1, 5),
 }
 """The values that each hyperparameter may take. The search moves one rung at a time while the loss falls."""
 _CLEAR_MARGIN = 0.005
@@ -69,6 +74,7 @@ class Search:
         """For each split (held rows, steps): the columns in the order bought, then -1."""
         self._rows: dict[Style, tuple[EncodedRows, Floats]] = {}
         self._moments: dict[tuple[Any, ...], list[Moments]] = {}
+        self._traits: dict[tuple[Any, ...], Traits] = {}
         self._outputs: dict[Hyperparameters, Floats] = {}
 
     def follow(self, paths: list[Ints]) -> None:
@@ -87,6 +93,11 @@ class Search:
         """The mixture on the training rows of one split, or on all rows."""
         data, points = self.rows(chosen.style)
         rows = np.arange(len(points)) if split is None else self.splits[split].train
+        if chosen.traits:
+            key = chosen.traits, chosen.focus, split
+            if key not in self._traits:
+                self._traits[key] = Traits.fit(data, rows, chosen, np.random.default_rng(self.problem.seed))
+            return self._traits[key].components(data, chosen)
         by_context = [rows]
         if chosen.by_context:
             by_context = [rows[self.contexts[rows] == context] for context in np.unique(self.contexts)]
@@ -144,8 +155,10 @@ class Search:
 
     def _matters(self, name: str, chosen: Hyperparameters) -> bool:
         encoding = self.rows(chosen.style)[0].encoding
+        if name in ("size", "traits"):
+            return (name == "traits") == (chosen.traits > 0)
         if name == "focus":
-            return chosen.size > 1
+            return chosen.size > 1 or chosen.traits > 0
         if name == "smoothing":
             return len(encoding.binned) > 0
         if name in ("pooling", "diagonal"):
@@ -167,7 +180,7 @@ class Search:
         """Climb the ladder while the loss falls. If the first rung up is no better, go down."""
         ladder = self._ladder(name, start)
         position = ladder.index(getattr(start, name))
-        upward_margin = _CLEAR_MARGIN if name == "size" else 0.0
+        upward_margin = _CLEAR_MARGIN if name in ("size", "traits") else 0.0
         best = start
         for rungs, margin in ((ladder[position + 1 :], upward_margin), (ladder[:position][::-1], 0.0)):
             for value in rungs:
@@ -210,6 +223,10 @@ def fit_ensemble(problem: Problem, as_model: Callable[[Ensemble], Model]) -> Fit
         search.improved(search.within_limits(replace(start, style=style)), _COARSE) for style in styles
     ]
     if problem.effort >= 0.2:
+        if problem.values.shape[1] >= _FEWEST_COLUMNS_FOR_TRAITS:
+            graded = Hyperparameters("binned", smoothing=15.0, traits=1)
+            is_near = search.loss(graded) < _HOPELESS * min(map(search.loss, candidates))
+            candidates += [search.improved(graded, _COARSE)] if is_near else []
         follow(_best_choice(search, candidates))
         leading = _best_choice(search, candidates, margin=-1.0)
         candidates = [search.improved(chosen, _FINE) for chosen in leading]
@@ -241,13 +258,13 @@ def _start(search: Search, follow: Callable[[Choice], None]) -> Hyperparameters:
     starts = [search.within_limits(Hyperparameters(size=4, focus=1.0, diagonal=0.3))]
     if search.contexts.any():
         starts.append(Hyperparameters("standard", by_context=True, focus=1.0, pooling=5.0, diagonal=0.6))
-    trials = []
+    results = []
     for start in starts:
         follow({start: 1.0})
         if len(starts) > 1:
             start = search.improved(start, _COARSE)
-        trials.append((search.loss(start), start, search.paths))
-    _, best, paths = min(trials, key=lambda trial: trial[0])
+        results.append((search.loss(start), start, search.paths))
+    _, best, paths = min(results, key=lambda result: result[0])
     search.follow(paths)
     return best
 

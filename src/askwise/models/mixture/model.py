@@ -21,8 +21,8 @@ from askwise._utils.progress import stage
 from askwise._utils.threads import one_thread
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import SLACK, Situation
-from askwise.models._planning.plans import Plans
-from askwise.models._planning.ranking import ranked
+from askwise.models._planning import Plans
+from askwise.models._planning import ranked
 from askwise.models.base import Assessment, Layout, Model, Problem
 from askwise.models.mixture.ensemble import Ensemble, one_class_target_each
 from askwise.models.mixture.fitting import FittedEnsemble, fit_ensemble
@@ -52,13 +52,13 @@ class Mixture(Model):
 
     @classmethod
     def fit_with_early(cls, problem: Problem) -> tuple[Self, Self]:
-        """The model, and a second one with the same hyperparameters that has not seen the validation rows."""
+        """The two have the same hyperparameters."""
 
         def fit_part(part: Problem) -> FittedEnsemble:
             return fit_ensemble(part, lambda ensemble: cls(part.layout, [ensemble]))
 
         with stage("Fitting mixtures"), one_thread():
-            parts = [fit_part(part) for part in one_class_target_each(_sampled(problem))]
+            parts = [fit_part(part) for part in one_class_target_each(_sampled(problem.without_noise()))]
         layout = problem.layout
         return cls(layout, [part.final for part in parts]), cls(layout, [part.early for part in parts])
 
@@ -103,7 +103,9 @@ class Mixture(Model):
         return prerequisite_chains(self.layout.catalog)
 
     def to_record(self) -> Record:
-        return {"ensembles": [ensemble.to_record() for ensemble in self.ensembles]}
+        return {
+            "ensembles": [ensemble.to_record() for ensemble in self.ensembles]
+        }
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:

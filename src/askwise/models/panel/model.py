@@ -43,16 +43,24 @@ class Panel(Model):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
+        return cls.fit_with_early(problem)[0]
+
+    @classmethod
+    def fit_with_early(cls, problem: Problem) -> tuple[Self, Self]:
+        """Both have the same order, which is cross-validated on all rows."""
+        problem = problem.without_noise()
         order, gains = select(problem)
         position = np.argsort(order)
         lengths = np.array([0, *_stage_lengths(problem)])
         columns = problem.layout.catalog.columns_of(position < lengths[:, None])
-        predictors = []
+        pairs = []
         batches = np.array_split(columns[1:], math.ceil(len(columns[1:]) / _STAGES_AT_ONCE))
         for batch in track(batches, "Fitting the fixed panel"):
-            predictors += in_threads(lambda reads: fit_predictors(problem, reads), batch)
+            pairs += in_threads(lambda reads: fit_predictors(problem, reads), batch)
         prior = problem.task.prior(problem.target, problem.weights)
-        return cls(problem.layout, order, gains, columns, prior, predictors)
+        final, early = ([[pair[side] for pair in stage] for stage in pairs] for side in (0, 1))
+        model = cls(problem.layout, order, gains, columns, prior, final)
+        return model, replace(model, predictors=early)
 
     @lazy
     def _worth(self) -> Floats:
@@ -72,12 +80,19 @@ class Panel(Model):
         later = [[predictor.loss for predictor in stage] for stage in self.predictors]
         return np.array([self.prior[1::2] ** 2, *later])
 
-    def predict(self, values: Floats) -> Floats:
-        task = self.layout.task
+    def _stages(self, values: Floats) -> tuple[Ints, Floats]:
+        """Each case's stage, and (cases, stages) of the worth of the columns that it lacks."""
         known_worth = known_in(values) @ self._worth
         lacking_worth = self._worth.sum(axis=0) - known_worth
-        stage = (known_worth - _LACK_PENALTY * lacking_worth).argmax(axis=1)
+        return (known_worth - _LACK_PENALTY * lacking_worth).argmax(axis=1), lacking_worth
 
+    def columns_read(self, values: Floats) -> Bools:
+        """(cases, columns): those of each case's stage."""
+        return self.columns[self._stages(values)[0]]
+
+    def predict(self, values: Floats) -> Floats:
+        task = self.layout.task
+        stage, lacking_worth = self._stages(values)
         outputs = np.tile(task.expected_outputs(self.prior), (len(values), 1))
         for number in np.unique(stage[stage > 0]):
             cases = stage == number
@@ -97,7 +112,8 @@ class Panel(Model):
         shape = situation.offer.shape
         greedy = Assessment.greedy(np.broadcast_to(self.gains, shape), situation)
         position = np.argsort(self.order)
-        return replace(greedy, score=np.broadcast_to(1 / (1 + position), shape))
+        score = np.broadcast_to(1 / (1 + position), shape)
+        return replace(greedy, score=score, reach=(situation.price * situation.offer).max(axis=1))
 
     def to_record(self) -> Record:
         arrays = {name: getattr(self, name) for name in ("order", "gains", "columns", "prior")}

@@ -16,21 +16,21 @@ from askwise.models.base import Problem
 from askwise.models.panel.stage import MANY_CLASSES, linear_start
 from askwise.tasks import Task
 
-# Quick boosted models on a sample of the rows, by which the selection compares items.
-
 _SMALL = 4000
 _MOST_DIRECTIONS = 6
 _MOST_LOG_LOSS = -np.log(1e-4)
 
 
-class TrialResult(NamedTuple):
+class QuickResult(NamedTuple):
     loss: float
     """On the held-out rows, summed over the targets by their weights."""
     residual: Floats
     """(held-out rows, outputs)."""
 
 
-class Trials:
+class QuickFits:
+    """Small boosted models on a sample of the rows, by which the selection compares items."""
+
     def __init__(self, problem: Problem) -> None:
         self.layout = problem.layout
         self.seed = problem.seed
@@ -67,7 +67,7 @@ class Trials:
             weight=self._weights_of(self.scored),
         )
 
-    def run(self, items: Bools) -> TrialResult:
+    def run(self, items: Bools) -> QuickResult:
         """Fit and score models on the columns of `items`."""
         task = self.layout.task
         columns = self.layout.catalog.columns_of(items[None])[0]
@@ -80,7 +80,7 @@ class Trials:
             losses = losses if part.is_numeric else losses.clip(max=_MOST_LOG_LOSS)
             loss += weight * np.average(losses, weights=self._weights_of(self.scored))
             residuals.append(np.sqrt(weight) * (part.outputs(truth) - outputs))
-        return TrialResult(float(loss), np.hstack(residuals))
+        return QuickResult(float(loss), np.hstack(residuals))
 
     def importance(self, chosen: Bools, residual: Floats) -> Floats:
         """(items,): how much of `residual` each item explains, in a small forest on all columns.
@@ -125,9 +125,6 @@ class Trials:
         return None if self.weights is None else self.weights[rows]
 
 
-# Forward selection by held-out loss for each unit of cost.
-
-
 def selected_length(problem: Problem) -> int:
     """How many steps the selection takes. A cascade asks its hard cases up to twice the horizon."""
     return int(problem.layout.horizon * (1 + min(1.0, problem.effort)))
@@ -140,10 +137,10 @@ def select(problem: Problem) -> tuple[Ints, Floats]:
     at the end follow by their promise.
     """
     catalog = problem.layout.catalog
-    trials = Trials(problem)
+    quick_fits = QuickFits(problem)
     order = _in_turn(catalog, catalog.opening)
     chosen = catalog.opening[None]
-    current = trials.run(chosen[0])
+    current = quick_fits.run(chosen[0])
     gains = np.zeros(len(catalog))
     promise = np.zeros(len(catalog))
 
@@ -152,12 +149,12 @@ def select(problem: Problem) -> tuple[Ints, Floats]:
         if not remaining.any():
             break
         width = _shortlist_length(problem, step)
-        importance = trials.importance(chosen[0], current.residual) if remaining.sum() > width else 1.0
+        importance = quick_fits.importance(chosen[0], current.residual) if remaining.sum() > width else 1.0
         promise = importance / np.maximum(catalog.prices(chosen)[0], SLACK)
         shortlist = [item for item in np.argsort(-promise, kind="stable") if remaining[item]][:width]
 
         candidates = catalog.with_prerequisites(chosen | (np.arange(len(catalog)) == np.c_[shortlist]))
-        results = in_threads(trials.run, candidates)
+        results = in_threads(quick_fits.run, candidates)
         drops = current.loss - np.array([result.loss for result in results])
         extra_cost = np.maximum(catalog.bill(candidates) - catalog.bill(chosen), SLACK)
         best = int(np.where(drops > 0, drops / extra_cost, drops).argmax())

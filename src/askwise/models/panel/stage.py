@@ -1,4 +1,7 @@
-"""The model of one target at one stage: boosted trees, which for a number start from a linear fit."""
+"""The model of one target at one stage: boosted trees, which for a number start from a linear fit.
+
+Trees alone would need hundreds of rounds to learn a sum.
+"""
 
 import math
 from dataclasses import dataclass
@@ -12,10 +15,17 @@ from askwise.models import _boosting
 from askwise.models.base import Problem
 from askwise.tasks import Task
 
-# The linear fit that boosting starts from. Trees alone need hundreds of rounds to learn a sum.
-
+MANY_CLASSES = 5
+_MOST_ROWS = 60_000
+_FOLDS = 5
+_COSTLY_EFFORT = 0.4
+_ENOUGH_HELD_OUT = 400
+"""At full effort, tuning uses as many folds as it takes to hold out this many rows."""
+_ROWS_PER_BIN = 40
+_FEW_COLUMNS = 3
+_MANY_COLUMNS = 100
 _ROWS_PER_COLUMN = 20
-"""With fewer rows the fit would follow their noise, and make the trees' held-out loss look too small."""
+"""With fewer rows a linear fit would follow their noise, and make the trees' held-out loss look too small."""
 _OUTLYING = 0.005
 """The share of values at each end that are drawn in, so that an outlier has no leverage."""
 
@@ -61,19 +71,6 @@ def linear_start(
     return LinearStart(intercept, slope / scale, mean, low, high)
 
 
-# The model of one target at one stage: boosted trees, which for a number start from a linear fit.
-
-MANY_CLASSES = 5
-_MOST_ROWS = 60_000
-_FOLDS = 5
-_COSTLY_EFFORT = 0.4
-_ENOUGH_HELD_OUT = 400
-"""At full effort, tuning uses as many folds as it takes to hold out this many rows."""
-_ROWS_PER_BIN = 40
-_FEW_COLUMNS = 3
-_MANY_COLUMNS = 100
-
-
 @dataclass(frozen=True)
 class StagePredictor:
     booster: lgb.Booster
@@ -97,9 +94,10 @@ class StagePredictor:
         return cls(_boosting.unpacked(record["booster"]), start, float(record["loss"]))
 
 
-def fit_predictors(problem: Problem, columns: Bools) -> list[StagePredictor]:
-    """For each target, choose the size and number of trees on held-out rows, then fit on all rows.
+def fit_predictors(problem: Problem, columns: Bools) -> list[tuple[StagePredictor, StagePredictor]]:
+    """For each target, the predictor from all rows, and the one from before it saw the validation rows.
 
+    The size and number of trees are chosen on those rows, and where they are few on further folds.
     Some rows come a second time with cells hidden, so that an empty cell is read as no evidence.
     """
     task = problem.task
@@ -116,12 +114,14 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[StagePredictor]:
     weights_once = None if weights is None else weights[:count]
     levels = problem.layout.levels[columns]
 
-    fold = problem.folds(min(_FOLDS, count), rng, rows)
-    folds_needed = math.ceil(_ENOUGH_HELD_OUT * min(1.0, problem.effort) * _FOLDS / count)
+    fold = 1 + problem.folds(min(_FOLDS, count), rng, rows)
+    is_valid = np.isin(rows, problem.valid)
+    fold[is_valid & ~is_valid.all()] = 0
+    folds_needed = math.ceil(_ENOUGH_HELD_OUT * min(1.0, problem.effort) * (_FOLDS + 1) / count)
     held_folds = np.unique(fold)[:folds_needed]
     folds = [(np.flatnonzero(fold[source] != held), np.flatnonzero(fold == held)) for held in held_folds]
 
-    def fit(part: Task, target: Any) -> StagePredictor:
+    def fit(part: Task, target: Any) -> tuple[StagePredictor, StagePredictor]:
         start = linear_start(part, values[:count], target[:count], levels, weights_once)
         residual = target if start is None else target - start.predict(values)
         data = _boosting.dataset(values, residual, levels, weight=weights)
@@ -129,10 +129,11 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[StagePredictor]:
         is_costly = part.class_count > MANY_CLASSES
         effort = problem.effort * (_COSTLY_EFFORT if is_costly else 1.0)
         bins = _bin_count(count, columns.sum(), is_costly)
-        settings, rounds, loss = _boosting.tuned(
+        settings, rounds, loss, of_folds = _boosting.tuned(
             data, folds, part.class_count, problem.seed, effort, max_bin=bins
         )
-        return StagePredictor(lgb.train(settings, data, rounds), start, loss)
+        final = lgb.train(settings, data, rounds)
+        return StagePredictor(final, start, loss), StagePredictor(of_folds[0], start, loss)
 
     targets = task.split_target(problem.target[rows[source]])
     return [fit(part, target) for part, target in zip(task.parts, targets, strict=True)]

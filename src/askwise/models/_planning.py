@@ -1,23 +1,83 @@
-"""From plans to a ranking of items.
+"""Plans of several items, and the ranking that follows from them. `auto` and `mixture` share both.
 
-An item's score is the best rate among its plans that fit the budget:
+A plan is an item and the best few that would follow it. An item's score is the best rate among its plans that
+fit the budget:
 
     score = max over lengths of (gain + discount * later gain) / (price + later cost)
 
 So an item that tells nothing alone wins when it leads to enough.
 """
 
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from askwise._utils.arrays import Floats, Ints
+from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import SLACK, Situation
-from askwise.models._planning.plans import DISCOUNT, Plans
-from askwise.models.base import Assessment
+from askwise.models.base import Assessment, Layout
 
+DISCOUNT = 0.88
+"""Later gains are estimates of a maximum, and so too high. Discounted, they win only by a clear margin."""
+_LEEWAY = 0.85
 _DISCOUNT_IN_TIME = 0.98
 _LEAST_RATE_IN_TIME = 0.03
 """With no budget, a time step must still earn this share of the best rate."""
 _CLEAR_MARGIN = 1.02
+
+
+class BestPlans(NamedTuple):
+    """(lengths, cases)."""
+
+    gain: Floats
+    cost: Floats
+    first_item: Ints
+
+
+@dataclass(frozen=True)
+class Plans:
+    """The plan of length 1 is the item alone, and has no later gain or cost."""
+
+    gain: Floats
+    """(cases, items): of the item itself."""
+    later_gain: Floats
+    """(lengths, cases, items): of the items that follow it."""
+    later_cost: Floats
+    """The same shape, or one that broadcasts to it."""
+    leeway: float
+    """With varied prices the later cost is a mean, so a plan is tried if this share of it fits the budget."""
+    may_rank: Bools | bool = True
+    """The plans by which an item may be ranked."""
+
+    @classmethod
+    def of(cls, heads: Floats, layout: Layout) -> Self:
+        """`heads` are the outputs of `auto`'s planner, at the prices of training."""
+        catalog = layout.catalog
+        lengths = len(heads) if catalog.is_flat else (len(heads) + 1) // 2
+        later_gain = heads[:lengths].copy()
+        later_gain[0] = 0.0
+        if catalog.is_flat:
+            return cls(heads[0], later_gain, catalog.typical_cost * np.arange(lengths)[:, None, None], 1.0)
+        later_cost = heads[lengths - 1 :].copy()
+        later_cost[0] = 0.0
+        return cls(heads[0], later_gain, later_cost, _LEEWAY)
+
+    def best(self, situation: Situation, by_total_gain: bool) -> BestPlans:
+        """The best plan of each length on offer, by its gain per unit of cost or by its total gain."""
+        gain = self.gain + self.later_gain
+        price = situation.price
+        if not situation.catalog.fees:
+            # Every case has the same prices, so one row serves for all.
+            price = price[:1]
+        cost = (price + self.later_cost).astype(gain.dtype, copy=False)
+        merit = gain if by_total_gain else gain / np.maximum(cost, SLACK)
+        item = (merit - np.where(situation.offer, 0, np.inf).astype(gain.dtype)).argmax(axis=2)
+        lengths, cases = item.shape
+        chosen = np.arange(lengths)[:, None], np.arange(cases), item
+        has_offer = situation.offer.any(axis=1)
+        return BestPlans(
+            gain[chosen] * has_offer, np.broadcast_to(cost, gain.shape)[chosen] * has_offer, item
+        )
 
 
 def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
@@ -46,7 +106,9 @@ def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
         score = np.where(fits, gain - charge[:, None] * cost, -np.inf).max(axis=0)
         return Assessment(plans.gain, score, worth, outlay)
 
-    tight = _short_of_budget(situation, leader, needed)
+    # With less than `reach` left, some plan would no longer fit after the leader is bought.
+    reach = situation.price[cases, leader] + needed.max(axis=(0, 2))
+    tight = np.flatnonzero(reach > situation.left)
     if len(tight):
         is_leader = np.arange(score.shape[1]) == leader[tight, None]
         is_open = fits[:, tight] & situation.affordable[tight] & (may_rank[:, tight] | is_leader)
@@ -55,15 +117,7 @@ def ranked(plans: Plans, situation: Situation, ordered: bool) -> Assessment:
         start = _richest_start(net_gain, needed[:, tight], leader[tight], price, situation.limit[tight])
         overtakes = start != leader[tight]
         score[tight[overtakes], start[overtakes]] = worth[tight[overtakes]] * 1.001
-    return Assessment(plans.gain, score, worth, outlay)
-
-
-def _short_of_budget(situation: Situation, leader: Ints, needed: Floats) -> Ints:
-    """The cases in which some plan would no longer fit after the `leader` is bought."""
-    if not np.count_nonzero(np.isfinite(situation.left)):
-        return leader[:0]
-    price = situation.price[np.arange(len(leader)), leader]
-    return np.flatnonzero(price + needed.max(axis=(0, 2)) > situation.left)
+    return Assessment(plans.gain, score, worth, outlay, reach=reach)
 
 
 def _richest_start(net_gain: Floats, needed: Floats, leader: Ints, price: Floats, limit: Floats) -> Ints:

@@ -1,0 +1,112 @@
+"""Decides on held-out rows whose say counts in the ranking: the network's, the mixture's, a simple rival's.
+
+Each choice has a default, and another replaces it only if it lowers the loss by more than the noise.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from askwise._utils.arrays import Floats
+from askwise.models._rollouts import after, roll_out
+from askwise.models.auto.stacking import stacked
+from askwise.models.auto.states import Rollouts, States, random_budgets
+from askwise.models.auto.strategy import Strategy
+from askwise.models.base import Model, Problem
+
+_COMPARED_ROWS = 800
+_COMPARED_COSTS = 8
+_STACKED_ROWS = 1500
+_MOST_STATES = 8000
+_STATES_FOR_A_ROW = 12
+_RIVAL_BONUSES = (1.4, 10.0)
+"""With the first the rival's order decides near ties, and with the second it is all but followed."""
+_MOST_LOSS = 7.0
+"""Of one state, so that one mislabelled row cannot decide."""
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A strategy that has not seen the validation rows of `problem`, with the blend that suits its paths."""
+
+    strategy: Strategy
+    problem: Problem
+    states: States
+    rows: int
+    """How many rows the states come from."""
+
+    @classmethod
+    def of(cls, strategy: Strategy, problem: Problem) -> Self:
+        layout = problem.layout
+        rng = np.random.default_rng(problem.seed)
+        rows = problem.valid[:_STACKED_ROWS]
+        paths = Rollouts.taken(layout, problem.values, rows, strategy.assess, rng, 0.0, _budgets(problem, len(rows)))
+        state_rows, bought = paths.states(min(_MOST_STATES, _STATES_FOR_A_ROW * len(rows)), rng)
+        states = States(state_rows, layout.catalog.columns_of(bought))
+        blend = stacked(strategy.blend, states.values(problem), problem.target[state_rows], len(rows))
+        return cls(replace(strategy, blend=blend), problem, states, len(rows))
+
+
+def path_losses(model: Model | Strategy, problem: Problem) -> Floats:
+    """For each of the compared validation rows, its mean loss along the model's path, over a range of costs."""
+    layout, task = problem.layout, problem.task
+    catalog = layout.catalog
+    rows = problem.valid[:_COMPARED_ROWS]
+    budgets = _budgets(problem, len(rows))
+    items = roll_out(layout, problem.values[rows], lambda known, now, _: model.assess(known, now).score, budgets)
+    steps = range(1, items.shape[1] + 1)
+    spent = np.array([catalog.total(after(catalog, items, np.full(len(rows), step))) for step in steps])
+    losses = []
+    for cost in catalog.typical_cost * np.unique(np.linspace(1, layout.horizon, _COMPARED_COSTS).round()):
+        known = catalog.columns_of(after(catalog, items, (spent <= cost * (1 + 1e-9)).sum(axis=0)))
+        values = States(rows, known).values(problem)
+        prediction = task.constrain(model.predict(values), values)
+        losses.append(task.loss(prediction, problem.target[rows]))
+    return np.minimum(losses, _MOST_LOSS).mean(axis=0)
+
+
+def with_best_policy(folds: Sequence[Validated]) -> Validated:
+    """The first of `folds`, with the settings that do best on the validation rows of them all."""
+    first = folds[0]
+    blend = first.strategy.blend
+    # Among time steps a choice forfeits others, which only the network's plans allow for.
+    if first.problem.layout.ordered or blend.mixture is None:
+        return first
+
+    def tried(fold: Validated, share: float, bonus: float) -> Strategy:
+        return replace(fold.strategy, mixture_gain_share=share, rival_bonus=bonus)
+
+    @cache
+    def losses(share: float, bonus: float) -> Floats:
+        return np.concatenate([path_losses(tried(fold, share, bonus), fold.problem) for fold in folds])
+
+    # By default the mixture has half the say in the gains if it has about that in the prediction. Only its
+    # own policy follows its contexts.
+    in_prediction = np.mean(blend.mixture_share[1])
+    shares = [0.5, 0.0] if in_prediction >= 0.4 else [0.0, 0.5] if in_prediction >= 0.25 else [0.0]
+    shares += [1.0] * bool(blend.mixture.has_contexts or in_prediction > 0.6)
+    share = _best(shares, lambda share: losses(share, 1.0), standard_errors=1.0)
+    bonuses = [1.0, *_RIVAL_BONUSES] if blend.rival is not None else [1.0]
+    bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.5)
+    return first if (share, bonus) == (0.0, 1.0) else Validated.of(tried(first, share, bonus), first.problem)
+
+
+def _best(settings: list[float], losses: Callable[[float], Floats], standard_errors: float) -> float:
+    """The first of `settings`, unless another has lower `losses` by this many standard errors."""
+
+    def cautious_lead(setting: float) -> float:
+        lead = losses(settings[0]) - losses(setting)
+        return float(lead.mean() - standard_errors * lead.std() / len(lead) ** 0.5)
+
+    return max(settings, key=cautious_lead) if len(settings) > 1 else settings[0]
+
+
+def _budgets(problem: Problem, count: int) -> Floats | float:
+    """The same for every policy, so that rows can be compared one by one."""
+    layout = problem.layout
+    if layout.catalog.is_flat and not layout.ordered:
+        return np.inf  # A budget would only cut these paths short.
+    return random_budgets(layout, count, np.random.default_rng(problem.seed))
