@@ -117,7 +117,11 @@ def main():
             table = table.with_noise() if args.noise else table
             settings = {"method": args.method, "effort": args.effort}
             model = table.estimator(
-                catalog=table.catalog, metric=table.task["metric"], baseline=True, random_state=seed, **settings
+                catalog=table.catalog,
+                metric=table.task["metric"],
+                baseline=True,
+                random_state=seed,
+                **settings,
             )
             wall = time.perf_counter()
             cpu = time.process_time()
@@ -129,7 +133,15 @@ def main():
             }
             if args.save:
                 model.save(args.save / f"{name}.askwise")
-            record("quality", table=name, seed=seed, noise=args.noise, **settings, **usage, **measure(table, model))
+            record(
+                "quality",
+                table=name,
+                seed=seed,
+                noise=args.noise,
+                **settings,
+                **usage,
+                **measure(table, model),
+            )
 
 
 if __name__ == "__main__":

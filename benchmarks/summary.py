@@ -51,7 +51,10 @@ def rival_frontiers(table, result):
     if table.folder.name in APIS:
         return {"cascade": Frontier(table, reference["cascade"], result["prior"])}
     names = [name for name in (*SIMPLE_RIVALS, "short_form", "adaptive_test") if name in reference]
-    return {name: Frontier(table, zip(table.budgets, reference[name], strict=True), result["prior"]) for name in names}
+    return {
+        name: Frontier(table, zip(table.budgets, reference[name], strict=True), result["prior"])
+        for name in names
+    }
 
 
 def best_of(frontiers):
@@ -63,7 +66,9 @@ def cost_ratio(table, result, is_aimed=False):
 
     Ours is the best of the stopping rules on the test rows, or `mean_cost` alone if it `is_aimed`.
     """
-    ours, rival = (each[best_of(each)] for each in (our_frontiers(table, result), rival_frontiers(table, result)))
+    ours, rival = (
+        each[best_of(each)] for each in (our_frontiers(table, result), rival_frontiers(table, result))
+    )
     if is_aimed:
         ours = Frontier(table, np.array(result["aimed"])[:, 1:], result["prior"])
     worse, better = sorted([ours, rival], key=Frontier.mean)
@@ -124,7 +129,9 @@ def plot(tables, method, path):
         axes.plot(table.budgets, mean(results, "curve"), color=colour, linewidth=2, label=f"{method}, budget")
         _, costs, scores = mean(results, "aimed").T
         shown = (costs >= 1) & (costs <= table.budgets[-1])
-        axes.plot(costs[shown], scores[shown], "--", color=colour, linewidth=1.6, label=f"{method}, mean_cost")
+        axes.plot(
+            costs[shown], scores[shown], "--", color=colour, linewidth=1.6, label=f"{method}, mean_cost"
+        )
         metric = table.task["metric"]
         axes.set(title=table.folder.name, xlabel="mean items")
         axes.set_ylabel(metric if metric == "accuracy" else metric.upper())
@@ -156,11 +163,15 @@ def main():
         (BANKS + APIS, False, cost_ratios),
         (SIXTEEN, True, with_noise),
     ):
-        found = [(Table.read(args.data, name), each) for name in names if (each := runs(name, args.method, noise))]
+        found = [
+            (Table.read(args.data, name), each) for name in names if (each := runs(name, args.method, noise))
+        ]
         if found:
             show(found, columns)
     for result in runs("symptoms", args.method):
-        for rule, points in (result["adaptive"] | {"mean_cost": np.array(result["aimed"])[:, 1:].tolist()}).items():
+        for rule, points in (
+            result["adaptive"] | {"mean_cost": np.array(result["aimed"])[:, 1:].tolist()}
+        ).items():
             print(f"symptoms, accuracy from 5, 7 and 10 questions by {rule}:", at_costs(points, [5, 7, 10]))
     if args.plot:
         plot([Table.read(args.data, name) for name in SIXTEEN], args.method, args.plot)

@@ -247,7 +247,7 @@ def known_in(values: Floats) -> Bools:
 
 
 def named_classes(schema: Schema, task: Task) -> dict[int, Ints]:
-    """`Problem.named_classes`: for the columns of which most categories are spelt as classes of the target."""
+    """`Problem.named_classes`: for columns of which most categories are spelt as classes of the target."""
     class_of = {category_key(label): number for number, label in enumerate(task.labels)}
     named = {}
     for column in np.flatnonzero(schema.levels * len(class_of)).tolist():

@@ -157,7 +157,9 @@ def gaussian_test(table: Floats, strict: bool = True, levels: Ints | None = None
     recorded = (~np.isnan(table)).astype(float)
     shared_rows = recorded.T @ recorded
     is_category = np.zeros(nodes, bool) if levels is None else levels > 2
-    blocks = [_indicators(cells) if has else cells[:, None] for cells, has in zip(table.T, is_category, strict=True)]
+    blocks = [
+        _indicators(cells) if has else cells[:, None] for cells, has in zip(table.T, is_category, strict=True)
+    ]
     node_of = np.arange(nodes).repeat([block.shape[1] for block in blocks])
     correlation = _correlation(np.hstack(blocks))
 
@@ -169,7 +171,9 @@ def gaussian_test(table: Floats, strict: bool = True, levels: Ints | None = None
     def dependence(a: int, b: int, given: frozenset[int]) -> float:
         precision, owner = precision_of(given | {a, b})
         of_a, of_b = np.flatnonzero(owner == a), np.flatnonzero(owner == b)
-        logs = [np.linalg.slogdet(precision[each[:, None], each])[1] for each in (of_a, of_b, np.r_[of_a, of_b])]
+        logs = [
+            np.linalg.slogdet(precision[each[:, None], each])[1] for each in (of_a, of_b, np.r_[of_a, of_b])
+        ]
         nats = float(logs[0] + logs[1] - logs[2]) / 2
         degrees = len(of_a) * len(of_b)
         statistic = 2 * nats * max(0.0, shared_rows[a, b] - len(owner) - 0.5)
@@ -183,7 +187,9 @@ def gaussian_test(table: Floats, strict: bool = True, levels: Ints | None = None
 def _indicators(cells: Floats) -> Floats:
     """(rows, categories), less the rarest category, which the others imply. Empty cells stay empty."""
     categories, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    commonest = categories[np.argsort(-counts, kind="stable")][: np.clip(len(counts) - 1, 1, _MOST_INDICATORS)]
+    commonest = categories[np.argsort(-counts, kind="stable")][
+        : np.clip(len(counts) - 1, 1, _MOST_INDICATORS)
+    ]
     return np.where(np.isnan(cells[:, None]), np.nan, cells[:, None] == commonest)
 
 

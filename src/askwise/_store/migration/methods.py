@@ -12,9 +12,6 @@ from askwise.models.mixture.encoding import Encoding
 
 def upgraded_model(method: str, model: Record, version: int, whole: Record) -> Record:
     """`model` is the record of one method, and `whole` that of the file which holds it."""
-    if version == 2 and whole["simulator"] and "mixture" not in whole["simulator"]:
-        whole["simulator"] = upgraded_simulator(whole)
-        whole["answer_table"] = None
     # A method that reads images as a table lies inside the record of `OnPatches`.
     own = model["inner"] if whole["kind"] == "images" and "inner" in model else model
     if method == "auto":

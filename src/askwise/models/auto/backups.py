@@ -20,12 +20,11 @@ from askwise.catalog.items import Catalog
 from askwise.catalog.situation import SLACK, Situation
 from askwise.models._nn.knots import Bags, Knots
 from askwise.models._nn.training import Trainer, summed
-from askwise.models._planning import BestPlans, Plans
-from askwise.models._planning import ranked
-from askwise.models.auto.strategy import FollowUps
+from askwise.models._planning import BestPlans, Plans, ranked
 from askwise.models.auto.learner import TORCH, Learner
 from askwise.models.auto.network import Forward
 from askwise.models.auto.recipe import Recipe
+from askwise.models.auto.strategy import FollowUps
 from askwise.models.base import Layout
 
 _STEPS_BETWEEN_AVERAGES = 4

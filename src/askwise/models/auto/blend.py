@@ -35,7 +35,7 @@ NO_SHARE: Curve = ((0.0,), (0.0,))
 
 @dataclass(frozen=True)
 class Trees:
-    """Boosted trees on the finished policy's states. They find the sharp edges that a network smooths over."""
+    """Boosted trees on the finished policy's states. They find sharp edges that a network smooths over."""
 
     classes: int
     booster: lgb.Booster

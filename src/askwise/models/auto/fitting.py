@@ -96,7 +96,9 @@ def _fit_parts(given: Problem, rival_names: list[str]) -> _Parts:
     pairs = [rivals.get(name) or RIVALS[name].fit_with_early(given) for name in rival_names]
     with stage("Weighing the predictions"), one_thread():
         trees = _TreeFitting(problem, trained, interest, rng).trees()
-        rival, early_rival = min(pairs, key=lambda pair: path_losses(pair[1], problem).mean(), default=(None, None))
+        rival, early_rival = min(
+            pairs, key=lambda pair: path_losses(pair[1], problem).mean(), default=(None, None)
+        )
         blend = Blend(trained.early, trees, early_mixture, early_rival)
         early = Validated.of(Strategy(problem.layout, blend, trained.follow_ups), problem)
     final = Blend(trained.network, trees, mixture, rival, teacher)
@@ -119,7 +121,9 @@ def _further_folds(problem: Problem) -> Iterator[Problem]:
         valid = problem.train[fold == number]
         train = np.setdiff1d(np.arange(len(problem.target)), valid)
         held_out += len(valid)
-        yield replace(problem, train=train, valid=valid, effort=_EFFORT_OF_A_FOLD * problem.effort, rivals=dict)
+        yield replace(
+            problem, train=train, valid=valid, effort=_EFFORT_OF_A_FOLD * problem.effort, rivals=dict
+        )
 
 
 def _trimmed(problem: Problem, rng: np.random.Generator) -> Problem:

@@ -33,7 +33,9 @@ class Learner(nn.Module):
     loss_weights: Tensor
     votes: Tensor
 
-    def __init__(self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe, prior: Floats, votes: Floats) -> None:
+    def __init__(
+        self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe, prior: Floats, votes: Floats
+    ) -> None:
         """`prior` is the output before training, and `votes` is (table rows, voters, classes)."""
         super().__init__()
         members = recipe.members
@@ -135,5 +137,3 @@ def _table_rows(knots: Knots, places: Floats) -> tuple[Ints, Floats]:
     standardised = (np.arange(most) - centre[:, None]) / spread[:, None]
     column = np.r_[numeric.repeat(most), np.arange(len(knots.levels)).repeat(knots.levels)]
     return column, standardised.astype(np.float32).ravel()
-
-

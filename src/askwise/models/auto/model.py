@@ -29,7 +29,10 @@ class Auto(Strategy, Model):
         return cls(**vars(final)), cls(**vars(early))
 
     def to_record(self) -> Record:
-        parts = {"blend": self.blend.to_record(), "follow_ups": self.follow_ups and dict(vars(self.follow_ups))}
+        parts = {
+            "blend": self.blend.to_record(),
+            "follow_ups": self.follow_ups and dict(vars(self.follow_ups)),
+        }
         return parts | {name: getattr(self, name) for name in _SETTINGS}
 
     @classmethod

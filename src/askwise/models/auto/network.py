@@ -4,9 +4,9 @@ Both start from `first`, a sum of table rows over the known cells (see `_nn/knot
 number of known cells, the planner's input, the linear path and its gates, the votes, and then each member's
 input.
 
-A voter is a column whose categories are the target's classes, such as another model's answer. The network sees
-which voters agree, and says how much each vote adds to the class that it names. What it learns in this way is
-shared by all classes.
+A voter is a column whose categories are the target's classes, such as another model's answer. The network
+sees which voters agree, and says how much each vote adds to the class that it names. What it learns in this
+way is shared by all classes.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -43,7 +43,9 @@ class Validated:
         layout = problem.layout
         rng = np.random.default_rng(problem.seed)
         rows = problem.valid[:_STACKED_ROWS]
-        paths = Rollouts.taken(layout, problem.values, rows, strategy.assess, rng, 0.0, _budgets(problem, len(rows)))
+        paths = Rollouts.taken(
+            layout, problem.values, rows, strategy.assess, rng, 0.0, _budgets(problem, len(rows))
+        )
         state_rows, bought = paths.states(min(_MOST_STATES, _STATES_FOR_A_ROW * len(rows)), rng)
         states = States(state_rows, layout.catalog.columns_of(bought))
         blend = stacked(strategy.blend, states.values(problem), problem.target[state_rows], len(rows))
@@ -51,12 +53,14 @@ class Validated:
 
 
 def path_losses(model: Model | Strategy, problem: Problem) -> Floats:
-    """For each of the compared validation rows, its mean loss along the model's path, over a range of costs."""
+    """For each compared validation row, its mean loss along the model's path, over a range of costs."""
     layout, task = problem.layout, problem.task
     catalog = layout.catalog
     rows = problem.valid[:_COMPARED_ROWS]
     budgets = _budgets(problem, len(rows))
-    items = roll_out(layout, problem.values[rows], lambda known, now, _: model.assess(known, now).score, budgets)
+    items = roll_out(
+        layout, problem.values[rows], lambda known, now, _: model.assess(known, now).score, budgets
+    )
     steps = range(1, items.shape[1] + 1)
     spent = np.array([catalog.total(after(catalog, items, np.full(len(rows), step))) for step in steps])
     losses = []

@@ -1,4 +1,4 @@
-"""How `auto` ranks the items: by the planner's plans, with the say that the mixture and a simple rival have."""
+"""How `auto` ranks the items: by the planner's plans, in which the mixture and a rival have a say."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -63,7 +63,9 @@ class FollowUps:
         later_cost = plans.later_cost
         if is_repriced:
             before = self._follower_price(shares, old_price)
-            later_cost = later_cost * self._follower_price(shares, situation.price) / np.maximum(before, SLACK)
+            later_cost = (
+                later_cost * self._follower_price(shares, situation.price) / np.maximum(before, SLACK)
+            )
         if not layout.ordered:
             lost_share = (shares * lost[:, self.items]).sum(axis=2) / (shares.sum(axis=2) + self._other_share)
             later_gain = later_gain * (1 - lost_share)

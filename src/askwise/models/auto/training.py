@@ -14,10 +14,10 @@ from askwise.models._nn.training import Trainer, mixed_precision, summed
 from askwise.models._planning import ranked
 from askwise.models.auto.backups import Backups, TargetNetwork, TrainingBatch
 from askwise.models.auto.learner import TORCH, Learner
-from askwise.models.auto.strategy import FollowUps
 from askwise.models.auto.network import Forward, Network
 from askwise.models.auto.recipe import Recipe
 from askwise.models.auto.states import Rollouts, random_budgets
+from askwise.models.auto.strategy import FollowUps
 from askwise.models.base import Assessment, Problem
 
 _STEPS_BETWEEN_ROLLOUTS = 60
@@ -171,7 +171,9 @@ def _votes(problem: Problem, knots: Knots) -> Floats:
 
     def agreement(column: int) -> float:
         is_known = ~np.isnan(problem.values[:, column])
-        return np.mean(named[column][problem.values[is_known, column].astype(int)] == problem.target[is_known])
+        return np.mean(
+            named[column][problem.values[is_known, column].astype(int)] == problem.target[is_known]
+        )
 
     voters = sorted(named, key=agreement)[-_MOST_VOTERS:] if problem.task.class_count > 2 else []
     votes = np.zeros((knots.rows, len(voters), problem.task.class_count), np.float32)

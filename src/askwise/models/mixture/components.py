@@ -304,18 +304,3 @@ def quasi_random(count: int, dimensions: int, seed: int = 0) -> Floats:
     rng = np.random.default_rng(seed)
     within = rng.uniform(1e-6, 1 - 1e-6, (count, dimensions)) if seed else np.full((count, dimensions), 0.5)
     return rng.permuted((np.arange(count)[:, None] + within) / count, axis=0)
-
-
-def bin_chances(mixture: Components, values: Floats, column: int) -> Floats:
-    return mixture.bin_chances(values, column)
-
-
-def bins_of_answers(mixture: Components, answers: Floats, column: int) -> Ints:
-    return np.searchsorted(
-        mixture.encoding.code_edges(column), np.interp(answers, *mixture.encoding.pieces[column])
-    )
-
-
-def first_of_each_bin(mixture: Components, column: int) -> Floats:
-    knots, codes = mixture.encoding.pieces[column]
-    return knots[np.unique(codes, return_index=True)[1]]

@@ -21,8 +21,7 @@ from askwise._utils.progress import stage
 from askwise._utils.threads import one_thread
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import SLACK, Situation
-from askwise.models._planning import Plans
-from askwise.models._planning import ranked
+from askwise.models._planning import Plans, ranked
 from askwise.models.base import Assessment, Layout, Model, Problem
 from askwise.models.mixture.ensemble import Ensemble, one_class_target_each
 from askwise.models.mixture.fitting import FittedEnsemble, fit_ensemble
@@ -103,9 +102,7 @@ class Mixture(Model):
         return prerequisite_chains(self.layout.catalog)
 
     def to_record(self) -> Record:
-        return {
-            "ensembles": [ensemble.to_record() for ensemble in self.ensembles]
-        }
+        return {"ensembles": [ensemble.to_record() for ensemble in self.ensembles]}
 
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> Self:

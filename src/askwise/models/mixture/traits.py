@@ -4,9 +4,9 @@ A few standard normal traits θ explain the answers, by the generalised partial 
 
     P(column j is in its bin b | θ)  ∝  exp(b · loadings[j] · θ + intercept[j, b])
 
-The traits are integrated over fixed quasi-random points, and each point becomes a component whose columns are
-all binned. A numeric target is the sum of an effect for each answer and a remainder that depends on the point.
-So the answers that are known count in full, as they do in a questionnaire's score.
+The traits are integrated over fixed quasi-random points, and each point becomes a component whose columns
+are all binned. A numeric target is the sum of an effect for each answer and a remainder that depends on the
+point. So the known answers count in full, as they do in a questionnaire's score.
 """
 
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ class Traits:
         log_priors = np.log(counts * (of_class.T + 1e-4))[:, None]
 
         targets = data.scores[self.rows]
-        means, variances, effects = np.zeros((len(tables), 0)), np.zeros((len(tables), 0)), None
+        means, variances, effects = np.zeros((log_priors.size, 0)), np.zeros((log_priors.size, 0)), None
         if targets.shape[1]:
             effects, remainders = self._effects(data, tables)
             of_points = self._smoothed(remainders)
@@ -108,11 +108,15 @@ class Traits:
             by_column = np.add.reduceat(tables[:, :, None] * effects, encoding.first_bin[:-1], axis=1)
             variances = tables @ effects**2 - (by_column**2).sum(axis=1) + unexplained + 1e-4
         covariances = variances[:, :, None] * np.eye(variances.shape[1])
-        arrays = (
-            np.tile(each.T, data.class_count).astype(np.float32) for each in (means, covariances, tables)
+        return Components(
+            encoding,
+            log_priors,
+            means=means.T,
+            covariances=covariances.T,
+            tables=np.tile(tables.T, data.class_count).astype(np.float32),
+            tempering=chosen.tempering,
+            effects=effects,
         )
-        means, covariances, tables = arrays
-        return Components(encoding, log_priors, means, covariances, tables, chosen.tempering, effects=effects)
 
     def _effects(self, data: EncodedRows, tables: Floats) -> tuple[Floats, Floats]:
         """(bins, targets) by ridge regression on the grades, and what they leave of each row's targets."""

@@ -20,7 +20,7 @@ _MOST_ROWS = 60_000
 _FOLDS = 5
 _COSTLY_EFFORT = 0.4
 _ENOUGH_HELD_OUT = 400
-"""At full effort, tuning uses as many folds as it takes to hold out this many rows."""
+"""Unless effort is very low, tuning uses as many folds as it takes to hold out this many rows."""
 _ROWS_PER_BIN = 40
 _FEW_COLUMNS = 3
 _MANY_COLUMNS = 100
@@ -117,7 +117,7 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[tuple[StagePredicto
     fold = 1 + problem.folds(min(_FOLDS, count), rng, rows)
     is_valid = np.isin(rows, problem.valid)
     fold[is_valid & ~is_valid.all()] = 0
-    folds_needed = math.ceil(_ENOUGH_HELD_OUT * min(1.0, problem.effort) * (_FOLDS + 1) / count)
+    folds_needed = math.ceil(_ENOUGH_HELD_OUT * min(1.0, 5 * problem.effort) * (_FOLDS + 1) / count)
     held_folds = np.unique(fold)[:folds_needed]
     folds = [(np.flatnonzero(fold[source] != held), np.flatnonzero(fold == held)) for held in held_folds]
 
@@ -132,7 +132,8 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[tuple[StagePredicto
         settings, rounds, loss, of_folds = _boosting.tuned(
             data, folds, part.class_count, problem.seed, effort, max_bin=bins
         )
-        final = lgb.train(settings, data, rounds)
+        # More rows bear more rounds.
+        final = lgb.train(settings, data, round(rounds * len(source) / len(folds[0][0])))
         return StagePredictor(final, start, loss), StagePredictor(of_folds[0], start, loss)
 
     targets = task.split_target(problem.target[rows[source]])
