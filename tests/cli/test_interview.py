@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 
 import numpy as np
@@ -88,6 +89,13 @@ def test_ask_goes_by_rounds_and_back_to_the_start_of_one(scores, ask):
     out = ask(scores, ["1", "<", "2", "3", "<", "3", "1", "70"], "--per-round=2", "--min-gain=0")
     assert out.count("Next, together: sleep, worry (cost 2)") == 3 and out.count("I worry") == 3
     assert "Spent 3 on: sleep, worry, weight." in out
+
+
+def test_ask_and_next_give_the_reasons(scores, ask, command):
+    printed = json.loads(command("next", scores, "--known", '{"sleep": 3, "worry": 1}', "--explain")[1])
+    assert [printed["reasons"][target][0]["item"] for target in ("rest", "calm")] == ["sleep", "worry"]
+    effect = printed["reasons"]["rest"][0]["effect"]
+    assert re.search(rf"sleep +\+{effect:.3g}\n", ask(scores, ["3", "1"], "--budget=2"))
 
 
 def test_next_prints_a_round(scores, command):

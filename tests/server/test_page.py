@@ -63,6 +63,8 @@ def address(models, tmp_path_factory):
     app.mount("/one-round", create_app(work_up(), token="", rounds=1, budget=45))
     store = tmp_path_factory.mktemp("page") / "cases.sqlite"
     app.mount("/stored", create_app(work_up(), token="", rounds=2, budget=130, store=store))
+    stakes = {"error_costs": {"yes": 1, "no": 1}, "stake": "loan"}
+    app.mount("/stakes", create_app(models["clinic"], token="", **stakes))
     app.mount("/audit", create_app(models["clinic"], token="", budget=0, audit=1))
     app.mount("/", create_app(models["clinic"], token="sesame"))
     with served(app) as address:
@@ -127,6 +129,10 @@ def test_a_whole_interview_by_keyboard_follows_the_advice(ui, models, name):
         shown = [float(number) for number in re.findall(r"[\d.]+", ui.question)]
         assert shown == pytest.approx([advice.prediction, advice.std], abs=0.5)
         assert "± is one standard deviation" in ui.text("#result")
+    scale = 100 if advice.proba else 1
+    effects = ui.page.locator(".effects .cost").all_inner_texts()
+    shown = [float(effect.replace("−", "-")) for effect in effects]
+    assert shown == pytest.approx([scale * reason.effect for reason in advice.reasons], abs=0.051) and shown
     ui.check_accessibility()
     record = ui.record()
     assert record["advice"] == advice.to_dict() == model.case(record["case"], budget=15).explain().to_dict()
@@ -324,6 +330,18 @@ def test_a_fee_that_is_due_each_round_is_billed_in_each(ui):
         assert ui.text("#price").endswith(", with Taking blood")
         ui.answer(value)
     assert ui.text("#spent") == "12.47"
+
+
+def test_a_stake_that_is_no_answer_is_asked_for(ui):
+    ui.open("stakes/")
+    ui.answer("60")
+    assert "at stake" in ui.question
+    ui.answer("0.01")
+    assert "worth its price" in ui.text("#result")
+    ui.page.get_by_text("When to stop").click()
+    ui.page.get_by_label("Stake").fill("5000")
+    ui.keys("Enter")
+    assert "Question 2" in ui.text("#stage") and known_in(ui) == {"age": 60}
 
 
 def test_an_audited_case_goes_past_the_budget(ui):

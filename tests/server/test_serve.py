@@ -1,5 +1,6 @@
 """`askwise serve`, as a process on loopback."""
 
+import io
 import json
 import os
 import re
@@ -9,11 +10,13 @@ import subprocess
 import sys
 
 import httpx
+import numpy as np
 import pytest
 import uvicorn
-from problems import CLINIC_PRICES
+from problems import CLINIC_PRICES, clinic
 from serving import metrics_in, until
 
+import askwise
 from askwise._utils import limits
 
 
@@ -114,6 +117,19 @@ def test_respondents_answers_are_stored_by_default(command, model_file, started,
     code, _, message = command("serve", model_file, "--respondent", "--port", 0)
     assert code == 0 and str(tmp_path / "answers.sqlite") in message and "Warning" not in message
     assert command("answers", "answers.sqlite", "-o", "answers.csv")[0] == 0
+
+
+def approved(cases):
+    return np.c_[cases["age"] <= 55, cases["age"] > 55].astype(float)
+
+
+def test_the_commands_for_one_case_take_the_approved_model(command, started, tmp_path, monkeypatch):
+    model = askwise.Classifier(method="tree", predictor=approved, baseline=False)
+    model.fit(clinic(100)[0][["age", "hdl"]]).save(path := tmp_path / "model")
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    for name, *options in (["serve", "--port=0"], ["next"], ["ask"]):
+        assert command(name, path, *options)[0] == 2
+        assert command(name, path, *options, "--predictor", f"{__name__}:approved")[0] == 0
 
 
 def test_mistakes_are_told_before_any_worker_starts(command, model_file, started):

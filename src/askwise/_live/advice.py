@@ -9,7 +9,7 @@ import numpy as np
 from askwise.data.spelling import is_null
 
 _ALWAYS_SHOWN = ("item", "question", "stop")
-_BY_TARGET = ("prediction", "proba", "std", "prediction_set", "interval")
+_BY_TARGET = ("prediction", "proba", "std", "prediction_set", "interval", "reasons")
 _NESTED = (dict, list)
 _NOT_IN_REPR = ("ranking", "columns", "fees", "model_id")
 _NOT_IN_REPR_IF_EMPTY = ("warnings", "pending", "withheld")
@@ -81,6 +81,10 @@ class Advice:
         The items that are ordered and billed, and whose results have not come.
     withheld : list of dict
         The items whose condition does not hold, each with `item` and `reason`. Their results are not used.
+    reasons : list of dict, optional
+        On request, the known items that moved the prediction, largest first, each with `item` and `effect`.
+        The effects are Shapley values. They add up to the predicted class's probability, or the predicted
+        number, less that of a case of which nothing is known. Several targets give a dict of such lists.
     model_id : str
         The id of the model that gave the advice.
 
@@ -118,6 +122,7 @@ class Advice:
     warnings: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     withheld: list[Fields] = field(default_factory=list)
+    reasons: Any = None
     model_id: str | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:

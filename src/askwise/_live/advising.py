@@ -15,6 +15,7 @@ from askwise.catalog.items import Catalog, Entry
 from askwise.errors import AskwiseError, listing
 from askwise.models.mixture import Answer
 from askwise.policy.options import Policy
+from askwise.policy.reasons import reasons
 from askwise.policy.rounds import Round, next_round
 from askwise.policy.state import State, hashes_of, is_audited
 from askwise.policy.step import NEAR_TIE, Step, predict
@@ -197,6 +198,7 @@ def _advice(
         warnings=_warnings(case, step.far[row]) if far else [],
         pending=case.pending,
         withheld=case.withheld,
+        reasons=_reasons(case, prediction[0]) if explain else None,
         model_id=fitted.id,
         **prediction_fields(prediction, fitted.task, policy, held_up=bool(far)),
     )
@@ -261,15 +263,24 @@ def _guarantee(case: BilledCase, far: list[int]) -> str | None:
     return fitted.certificate.sentence
 
 
+def _reasons(case: BilledCase, prediction: Floats) -> Any:
+    state, task = case.state, case.account.fitted.task
+    had = (state.bought | state.given)[0]
+    found = reasons(case.account.fitted.advisor, case.policy, state.values[0], had, prediction)
+    lists = found.values() if isinstance(found, dict) else [found]
+    return task.by_target([list(map(Fields, effects)) for effects in lists])
+
+
 def explanation(case: BilledCase, entry: Entry | None, now: Floats) -> list[Fields]:
-    """The likely answers to `entry`, and the prediction that each would make of the prediction `now`."""
+    """The likely answers to `entry`, and the prediction that each would make of the prediction `now`.
+
+    A model of images has no simulator, and so gives none.
+    """
     fitted, state, policy = case.account.fitted, case.state, case.policy
     simulator = fitted.simulator
-    if simulator is None:
-        raise AskwiseError("Answers can be explained for tables only. Leave out explain.", ("explain",))
-    open_columns = (
-        [] if entry is None else [column for column in entry.columns if not state.answered[0, column]]
-    )
+    if simulator is None or entry is None:
+        return []
+    open_columns = [column for column in entry.columns if not state.answered[0, column]]
     columns = [column for column in open_columns if column not in policy.catalog.empty_columns]
     if not columns:
         return []

@@ -233,6 +233,8 @@ def _is_on_path(case: Case) -> bool:
     answers = case._account.answers()
     had = {catalog.names[item] for item in (state.bought | state.given)[0].nonzero()[0]}
     lacking = set(case._account.unavailable)
+    if policy.stake_column is not None:  # The twin does not know that column yet.
+        policy = replace(policy, stake=float(state.values[0, policy.stake_column]))
     twin = case_of(fitted, policy, case_id=case.case_id)
     while items := advise_together([twin._billed], [False])[0].items:
         if not (had | lacking).issuperset(items):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import ModelPath, json_from, with_policy
+from askwise.cli.options import ModelPath, PredictorName, json_from, with_policy
 
 Known = Annotated[str, typer.Option(help='What is known, as JSON or a JSON file: {"age": 63}.')]
 Unavailable = Annotated[list[str] | None, typer.Option(help="An item that cannot be had. May be repeated.")]
@@ -30,6 +30,7 @@ def next_step(
     explain: Annotated[bool, typer.Option("--explain", help="Add likely answers, and reasons.")] = False,
     round: Annotated[int | None, typer.Option(help="How many rounds are done.")] = None,
     case_id: CaseId = None,
+    predictor: PredictorName = None,
 ) -> None:
     """Advise on one case, as JSON."""
     answers = json_from(known, "--known")
@@ -38,7 +39,7 @@ def next_step(
     from askwise._live.case import advise
     from askwise._store.fitted import read_model
 
-    fitted = read_model(model)
+    fitted = read_model(model, predictor=predictor)
     start = start_of(answers, bought, unavailable, free, confirmed, round)
     advice = advise(fitted, fitted.policy(policy), start, case_id, explain)
     print(json.dumps(advice.to_dict(), indent=2))
@@ -53,6 +54,7 @@ def ask(
     free: Free = None,
     confirmed: Confirmed = None,
     case_id: CaseId = None,
+    predictor: PredictorName = None,
 ) -> None:
     """Interview one case in the terminal."""
     answers = json_from(known, "--known")
@@ -61,4 +63,4 @@ def ask(
     from askwise.cli.interview import Interview
 
     start = {"known": answers, "unavailable": unavailable, "free": free, "confirmed": confirmed}
-    Interview(read_model(model), policy, start, case_id).run()
+    Interview(read_model(model, predictor=predictor), policy, start, case_id).run()

@@ -156,6 +156,7 @@ class Interview:
                 say(f"Prediction set: {', '.join(map(str, fields['prediction_set']))}")
             if "interval" in fields:
                 say(f"Interval: {' to '.join(map(amount, fields['interval']))}")
+            _say_reasons(fields)
         if advice.zone is not None and advice.proba is not None:
             say(f"Risk of {self.policy.positive}: {advice.proba[self.policy.positive]:.1%} ({advice.zone}).")
         say(f"Stopped ({advice.stop}): {REASONS[advice.stop]}." if advice.stop else "Finished early.")
@@ -168,6 +169,18 @@ class Interview:
             say(f"Warning: {warning}")
         if advice.guarantee:
             say(advice.guarantee)
+
+
+def _say_reasons(fields: Record) -> None:
+    """`fields` are those of one target."""
+    if not fields["reasons"]:
+        return
+    is_chance = "proba" in fields
+    rows = (
+        (reason.item, f"{reason.effect:{'+.1%' if is_chance else '+.3g'}}") for reason in fields["reasons"]
+    )
+    moved = f"the chance of {fields['prediction']}" if is_chance else "the prediction"
+    say_table(("because of", f"{moved} moved by"), rows, right=[1])
 
 
 def _typed(prompt: str) -> str:

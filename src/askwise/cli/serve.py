@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from askwise._utils.files import check_output
-from askwise.cli.options import ModelPath, OutcomesPath, PolicyFlags, with_policy
+from askwise.cli.options import ModelPath, OutcomesPath, PolicyFlags, PredictorName, with_policy
 
 
 def answers(
@@ -38,6 +38,7 @@ def answers(
 def serve(
     model: ModelPath,
     policy: PolicyFlags,
+    predictor: PredictorName = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Processes that answer, one for each core.")] = 1,
@@ -89,6 +90,7 @@ def serve(
     if store is not None:
         check_output(store, model, *policy.files)
     settings = {
+        "predictor": predictor,
         "allow_origin": allow_origin or [],
         "respondent": respondent,
         "store": store,

@@ -48,6 +48,7 @@ def create_app(
     model: Any,
     token: str | None = None,
     *,
+    predictor: Any = None,
     respondent: bool = False,
     store: str | os.PathLike[str] | None = None,
     finish_url: str | None = None,
@@ -64,6 +65,8 @@ def create_app(
     model : a fitted estimator, or the path of a model file
     token : str, optional
         Protects the API. By default it is ASKWISE_TOKEN, and "" means none. Respondents do not need it.
+    predictor : object or str, optional
+        With the path of a model that was fitted for an approved model: that model, or its "module:name".
     respondent : bool
         Serve the respondent's page in place of the interview page and its API. No route then sends a
         prediction or a price.
@@ -106,7 +109,7 @@ def create_app(
         raise AskwiseError(
             f"With --allow-origin *, any site could read the stored cases. Set a token in {TOKEN_VARIABLE}."
         )
-    service = Service(_fitted(model), policy)
+    service = Service(_fitted(model, predictor), policy)
 
     app = FastAPI(
         title="askwise",
@@ -140,11 +143,13 @@ def create_app(
     return app
 
 
-def _fitted(model: Any) -> Fitted:
+def _fitted(model: Any, predictor: Any) -> Fitted:
     if isinstance(model, str | os.PathLike):
-        return read_model(model)
+        return read_model(model, predictor=predictor)
     if not isinstance(getattr(model, "fitted_", None), Fitted):
         raise AskwiseError("create_app takes a fitted Classifier or Regressor, or the path of a model file.")
+    if predictor is not None:
+        raise AskwiseError("A fitted estimator has its predictor already. Give predictor only with a path.")
     return model.fitted_
 
 

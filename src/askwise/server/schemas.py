@@ -162,6 +162,7 @@ class Schemas:
         likely = create_model(
             "LikelyAnswer", answer=(dict[str, Any], ...), label=(str, ...), chance=(float, ...), **predicted
         )
+        reason = create_model("Reason", item=(self._item, ...), effect=(float, ...))
         narrowed = {
             "item": self._item | None,
             "items": _list_of(self._item),
@@ -170,6 +171,7 @@ class Schemas:
             "bought": _list_of(self._item),
             "stop": _one_of(*STOPS, None),
             "explanation": _list_of(likely),
+            "reasons": self._by_target("Reasons", [_list_of(reason)] * len(self._task.parts)),
             "pending": _list_of(self._item),
             "withheld": _list_of(create_model("Withheld", item=(self._item, ...), reason=(str, ...))),
         }
@@ -186,10 +188,13 @@ class Schemas:
         by_target = [_prediction_types(part) for part in self._task.parts]
         fields = {}
         for name in by_target[0]:
-            kind = self._task.by_target([kinds[name] for kinds in by_target])
-            kind = _object_of(name.title(), kind) if isinstance(kind, dict) else kind
+            kind = self._by_target(name.title(), [kinds[name] for kinds in by_target])
             fields[name] = (kind, None if name == self._task.range_name else ...)
         return fields
+
+    def _by_target(self, title: str, kinds: list[Any]) -> Any:
+        kind = self._task.by_target(kinds)
+        return _object_of(title, kind) if isinstance(kind, dict) else kind
 
     def model(self) -> type[BaseModel]:
         """The main fields of the answer to GET /v1/model."""

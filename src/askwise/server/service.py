@@ -3,6 +3,7 @@
 import functools
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import compress
 from math import isfinite
 from typing import Any
@@ -142,7 +143,8 @@ class Service:
         """Compile and load whatever a step needs, so that no request waits for that."""
         if self.fitted.simulator is not None:
             self.fitted.simulator.warm_up()
-        advise_cases([self.case([], case_id=0)], [self.fitted.simulator is not None])
+        with suppress(AskwiseError):  # A policy with a stake has no advice for an empty case.
+            self.case([], case_id=0).explain()
 
 
 def _stored(database: Transaction, case_id: Any) -> StoredCase:

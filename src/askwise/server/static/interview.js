@@ -22,7 +22,7 @@ import { changeForm, otherItems, questionForm } from "./question.js";
 import { knownForm, recordList, storedCases } from "./record.js";
 import { Refusal } from "./refusal.js";
 import { result, status } from "./result.js";
-import { stoppingForm } from "./stopping.js";
+import { stakeForm, stoppingForm } from "./stopping.js";
 
 const NO_INTERVIEW =
   "Patches cannot be typed in, so this page cannot interview. A program can send them to v1/advise, " +
@@ -151,14 +151,21 @@ function questionDraft() {
 }
 
 function keepDraft() {
-  if (!app.state) return;
+  if (byId("status").hidden) return; // No case is shown.
   app.state = { ...app.state, view: withItemsKept(app.state.view), draft: currentDraft() };
   saved.set(app.state);
 }
 
 async function show(state, notes = []) {
   const request = { ...state.case, explain: true, page: { items: state.view.items ?? null } };
-  const { advice, page, ...derived } = await backend.advise(request);
+  const reply = await backend.advise(request).catch((error) => {
+    if (error.field?.[0] !== "stake" || state.case.policy.stake != null) throw error;
+  });
+  if (!reply) {
+    const withStake = (stake) => ({ ...state, case: { ...state.case, policy: { ...state.case.policy, stake } } });
+    return draw(stakeForm(app, (stake) => attempt(() => show(withStake(stake)))));
+  }
+  const { advice, page, ...derived } = reply;
   const isGone = (item) => !page.record.some((line) => line.item === item);
   const { items, change } = state.view;
   if ((items?.length > 0 && page.next.items.length === 0) || (change && isGone(change))) {

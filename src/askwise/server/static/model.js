@@ -46,6 +46,7 @@ export function predictionsIn(model, advice) {
       std: own(advice.std),
       set: own(advice.prediction_set),
       interval: own(advice.interval),
+      reasons: own(advice.reasons),
     };
   });
 }

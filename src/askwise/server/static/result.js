@@ -113,7 +113,7 @@ export function result(app) {
     problem(),
     actions(button("Download the record", app.download, { class: "primary" }), backButton(app)),
     row(knownLink(app)),
-    reasons(app),
+    targets.map((target) => reasons(app, target)),
   );
 }
 
@@ -137,14 +137,13 @@ function reservations(app) {
 }
 
 // A bar for each item that moved the prediction, to the right if it raised it.
-function reasons({ model, advice, page }) {
-  if (!advice.reasons?.length || model.targets.length > 1) return null;
+function reasons({ model, advice, page }, { name, classes, prediction, reasons: all }) {
+  if (!all?.length) return null;
   // The effects are on the predicted class. Of two classes, the other moves by as much the other way.
-  const { classes } = model.targets[0];
-  const about = advice.zone && classes.length === 2 ? page.policy.positive : advice.prediction;
-  const sign = classes && about !== advice.prediction ? -1 : 1;
-  const shown = advice.reasons.slice(0, MOST_REASONS).map(({ item, effect }) => [model.items.get(item).title, effect]);
-  const rest = advice.reasons.slice(MOST_REASONS);
+  const about = advice.zone && classes.length === 2 ? page.policy.positive : prediction;
+  const sign = about === prediction ? 1 : -1;
+  const shown = all.slice(0, MOST_REASONS).map(({ item, effect }) => [model.items.get(item).title, effect]);
+  const rest = all.slice(MOST_REASONS);
   if (rest.length > 0) shown.push([`The other ${rest.length}`, rest.reduce((total, { effect }) => total + effect, 0)]);
   const largest = Math.max(...shown.map(([, effect]) => Math.abs(effect)));
   const cells = ([title, own]) => {
@@ -157,6 +156,7 @@ function reasons({ model, advice, page }) {
       h("span", { class: "cost" }, `${effect < 0 ? "−" : "+"}${size}`),
     ];
   };
-  const title = classes ? `What moved the chance of “${text.spelled(about)}”, in points` : "What moved the prediction";
-  return h("section", { id: "reasons" }, h("h3", {}, title), h("div", { class: "reasons" }, shown.map(cells)));
+  const ofTarget = model.targets.length > 1 ? ` for ${name}` : "";
+  const title = classes ? `What moved the chance of “${text.spelled(about)}”${ofTarget}, in points` : `What moved ${name}`;
+  return h("div", { class: "reasons" }, h("h3", {}, title), h("div", { class: "effects" }, shown.map(cells)));
 }

@@ -1,13 +1,13 @@
 // The form "When to stop": policy options for the open case alone. An empty field leaves the server's rule.
 
-import { button, h, quiet } from "./dom.js";
-import { complain, form, problem } from "./forms.js";
+import { button, h, heading, quiet } from "./dom.js";
+import { complain, form, problem, submitButton } from "./forms.js";
 import { spelled } from "./words.js";
 
 const PLACE = "stopping-problem";
 const NUMBER = /^(?![1-9]\d{0,2},\d{3}$)\d*[.,]?\d+$/; // "1,250" could be either of two numbers.
 
-// `suits` is "classes", "numbers" or "risk", which needs one target with classes.
+// `suits` is "classes", "numbers", "risk", which needs one target with classes, or "mistakes", which needs their prices.
 const OPTIONS = [
   { name: "mean_cost", label: "Aim to spend, on average" },
   { name: "budget", label: "Budget for this case" },
@@ -15,15 +15,16 @@ const OPTIONS = [
   { name: "max_std", label: "Stop when ± is this small", suits: "numbers" },
   { name: "rule_out", label: "Low risk up to (%)", suits: "risk", perCent: true },
   { name: "rule_in", label: "High risk from (%)", suits: "risk", perCent: true },
+  { name: "stake", label: "Stake, which multiplies the price of a mistake", suits: "mistakes" },
   { name: "min_items", label: "Fewest items" },
   { name: "rounds", label: "Most rounds" },
   { name: "per_round", label: "Most items in a round" },
 ];
 
 export function stoppingForm(app) {
-  const { targets } = app.model;
+  const { targets, policy } = app.model;
   const { classes } = targets[0];
-  const suited = { classes, numbers: !classes, risk: classes && targets.length === 1 };
+  const suited = { classes, numbers: !classes, risk: classes && targets.length === 1, mistakes: policy.error_costs };
   const fields = OPTIONS.filter(({ suits }) => !suits || suited[suits]).map((option) => fieldFor(app, option));
   const positive = suited.risk && positiveMenu(app, classes);
   const isChanged = fields.some((field) => field.input.value !== "");
@@ -46,8 +47,19 @@ export function stoppingForm(app) {
   );
 }
 
+// The first form of a case whose stake the server cannot take from its answers. `begin` gets the number.
+export function stakeForm(app, begin) {
+  const field = fieldFor({ model: app.model, state: { case: { policy: {} } } }, { name: "stake" });
+  const submit = () => {
+    const { value, error = "give a number." } = read(app, field);
+    return value === undefined ? complain(`Stake: ${error}`) : begin(value);
+  };
+  const label = h("label", { class: "field" }, String(app.model.policy.stake), field.input);
+  return form(submit, heading("What is at stake in this case?"), label, problem(), submitButton("Continue"));
+}
+
 function fieldFor({ model, state }, option) {
-  const shown = (value) => (value == null ? null : rounded(option.perCent ? 100 * value : value));
+  const shown = (value) => (typeof value === "number" ? rounded(option.perCent ? 100 * value : value) : value);
   const input = h("input", {
     type: "text",
     inputmode: "decimal",
