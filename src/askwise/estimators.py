@@ -595,6 +595,7 @@ class _Estimator(BaseEstimator):
         test: tuple[Any, Any] | None = None,
         compare: bool = False,
         null: str = "unasked",
+        dialect: str | None = None,
         sample_weight: Any = None,
         groups: Any = None,
         **policy: Any,
@@ -615,6 +616,8 @@ class _Estimator(BaseEstimator):
             Without `test`, whether to compare them by cross-validation.
         null : str
             What a null cell means to the .sql form: "unasked" or "unavailable".
+        dialect : str, optional
+            The database that the .sql form is for, by SQLGlot's name, such as "postgres", "duckdb" or "sqlite".
         sample_weight, groups : str or array, optional
             As in `evaluate`.
         **policy
@@ -643,6 +646,7 @@ class _Estimator(BaseEstimator):
             test=test,
             compare=compare,
             null=null,
+            dialect=dialect,
             sample_weight=sample_weight,
             groups=groups,
         )

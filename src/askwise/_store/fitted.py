@@ -106,7 +106,6 @@ class Fitted:
     """The decision rule that a protocol took over from a calibrated model."""
     stopping: Stopping | None = None
     """Without it, a model buys everything by default, and `mean_cost` goes by simulated cases alone."""
-    fingerprints: Any = ()
 
     @property
     def layout(self) -> Layout:

@@ -129,9 +129,5 @@ def _digest(hashes: Ints) -> int:
     return int(scrambled(hashes).sum()) % 2**_DIGEST_BITS
 
 
-def fingerprints_of(values: Floats) -> Ints:
-    return hashes_of_rows([values])
-
-
 def share_trained_on(fitted: Any, parts: Iterable[Floats]) -> float:
     return share_seen(fitted.seen_rows, parts)

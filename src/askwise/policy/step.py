@@ -7,7 +7,7 @@ import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.lazy import lazy
-from askwise.catalog.situation import Situation
+from askwise.catalog.situation import SLACK, Situation
 from askwise.errors import AskwiseError
 from askwise.models.base import Assessment, Model
 from askwise.policy import orders
@@ -97,7 +97,22 @@ class Step:
     def assessment(self) -> Assessment:
         if self._assessment is None:
             self._assessment = self.advisor.model.assess(self.state.values, self.situation)
+            if self.advisor.approved is not None:
+                self._assessment = self._with_plan_to_buy_all(self._assessment)
         return self._assessment
+
+    def _with_plan_to_buy_all(self, assessment: Assessment) -> Assessment:
+        """All the remaining items leave no doubt about an approved model's answer, so that is a plan too."""
+        situation = self.situation
+        outlay = (situation.price * situation.remaining).sum(axis=1)
+        worth = self.layout.task.uncertainty(self.prediction) / np.maximum(outlay, SLACK)
+        is_better = (worth > assessment.worth) & (outlay > 0) & (outlay <= situation.limit)
+        return replace(
+            assessment,
+            worth=np.where(is_better, worth, assessment.worth),
+            outlay=np.where(is_better, outlay, assessment.outlay),
+            reach=None,
+        )
 
     @property
     def prediction(self) -> Floats:
