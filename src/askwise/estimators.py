@@ -605,7 +605,8 @@ class _Estimator(BaseEstimator):
         Parameters
         ----------
         X, y
-            The cases to distil on, usually those of training, and their outcomes.
+            The cases to distil on, usually those of training, and their outcomes. With a `predictor`, its
+            answers are used in place of `y`.
         output : path or list of paths, optional
             The suffix chooses the form: .askwise, .svg, .html, .json, .js or .sql.
         max_leaves : int, optional
@@ -617,7 +618,7 @@ class _Estimator(BaseEstimator):
         null : str
             What a null cell means to the .sql form: "unasked" or "unavailable".
         dialect : str, optional
-            The database that the .sql form is for, by SQLGlot's name, such as "postgres", "duckdb" or "sqlite".
+            The database that the .sql form is for, by SQLGlot's name, such as "postgres" or "duckdb".
         sample_weight, groups : str or array, optional
             As in `evaluate`.
         **policy

@@ -1,5 +1,6 @@
 """From a user's data and settings to a `Fitted`."""
 
+import functools
 import math
 import warnings
 from collections.abc import Iterator
@@ -19,8 +20,8 @@ from askwise._utils.progress import track
 from askwise._utils.splits import resample
 from askwise._utils.threads import alongside
 from askwise.errors import AskwiseError
-from askwise.models import Method, fit_method, method_named, name_of
-from askwise.models.base import Model, Problem
+from askwise.models import Method, fit_method, fit_method_with_early, method_named, name_of
+from askwise.models.base import Model, Problem, named_classes
 from askwise.models.mixture import Simulator
 from askwise.policy.approved import Approved
 from askwise.policy.orders import fit_static_order
@@ -163,16 +164,17 @@ def _fit(history: History, plan: _Plan, approved: Approved | None) -> Fitted:
         approved = with_probes(approved, simulator)
         learned = with_simulated_rows(problem, simulator, approved)
 
-    def fit_baselines() -> dict[str, Advisor]:
-        return {name: _fit_baseline(name, problem, simulator) for name in plan.baselines}
+    def fit_rivals() -> dict[str, tuple[Model, Model]]:
+        return {name: fit_method_with_early(name, _for_rival(name, learned)) for name in plan.baselines}
 
-    with _scikit_learn_silenced(), alongside(fit_baselines) as wait:
-        model = early = fit_method(plan.method, learned)
+    with _scikit_learn_silenced(), alongside(fit_rivals) as wait:
+        rivals = functools.cache(wait)
+        model, early = fit_method_with_early(plan.method, replace(learned, rivals=rivals))
         advisor = replace(_advisor(model, problem, simulator), approved=approved)
         stopping = choose_stopping(advisor, early, problem, history.values, plan.metric, shuffled)
         if plan.ordered and not task.is_numeric and not task.is_several:
             advisor = replace(advisor, calibration=fit_step_calibration(plan.method, problem, fold))
-        baselines = wait()
+        baselines = {name: _advisor(final, problem, simulator) for name, (final, _) in rivals().items()}
     if method_named(plan.method).is_fixed:
         baselines = {"panel": advisor} | baselines
 
@@ -221,6 +223,8 @@ def _problem(history: History, plan: _Plan, rng: np.random.Generator) -> tuple[P
         weights=outcomes.weights,
         groups=outcomes.groups,
     )
+    if history.is_table:
+        problem = replace(problem, named_classes=named_classes(history.schema, task))
     return problem, fold
 
 
@@ -244,7 +248,5 @@ def _advisor(model: Model, problem: Problem, simulator: Simulator | None) -> Adv
     return Advisor(model, static_order, simulator=simulator)
 
 
-def _fit_baseline(name: str, problem: Problem, simulator: Simulator | None) -> Advisor:
-    layout = replace(problem.layout, ordered=False)
-    problem = replace(problem, layout=layout, options=method_named(name).options)
-    return _advisor(fit_method(name, problem), problem, simulator)
+def _for_rival(name: str, problem: Problem) -> Problem:
+    return replace(problem, layout=replace(problem.layout, ordered=False), options=method_named(name).options)

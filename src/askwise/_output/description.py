@@ -35,6 +35,7 @@ def describe(fitted: Fitted, catalog: Catalog | None = None) -> Record:
         "baselines": list(fitted.baselines),
         "static_order": [catalog.names[item] for item in fitted.advisor.static_order],
         "metric": fitted.metric,
+        "approximation": fitted.settings.get("approximation"),
         "predictor": fitted.advisor.approved and fitted.advisor.approved.to_record()["kind"],
         "default_policy": _default_policy(fitted),
         "guarantee": None if certificate is None else {"sentence": certificate.sentence, **certificate.facts},

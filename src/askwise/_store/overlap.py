@@ -127,7 +127,3 @@ def _buckets_and_signs(hashes: Ints, count: int) -> tuple[Ints, Ints]:
 
 def _digest(hashes: Ints) -> int:
     return int(scrambled(hashes).sum()) % 2**_DIGEST_BITS
-
-
-def share_trained_on(fitted: Any, parts: Iterable[Floats]) -> float:
-    return share_seen(fitted.seen_rows, parts)

@@ -66,7 +66,7 @@ class Paths:
             going = batch.going
             assessment = step.assessment
             situation = step.situation
-            reach = np.inf
+            reach = np.inf if assessment.reach is None else situation.spent + assessment.reach
             worth = np.where(step.may_stop, assessment.worth, np.inf)
             seen = (step.prediction, situation.spent, worth, assessment.outlay, step.price, reach, step.item)
             visits.append((going, (*seen, batch.outcome.incomplete[going])))
