@@ -112,7 +112,6 @@ class Step:
             worth=np.where(is_better, worth, assessment.worth),
             outlay=np.where(is_better, outlay, assessment.outlay),
             reach=None,
-            reach=None,
         )
 
     @property
