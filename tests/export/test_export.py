@@ -8,6 +8,7 @@ import pytest
 from awkward import CODEBOOK, PRICES, awkward
 from problems import CLINIC_PRICES, clinic, switch
 from protocols import tree_of
+from scipy import special
 from truth import Joint
 
 import askwise
@@ -192,7 +193,14 @@ def test_zones_and_error_costs_stay_with_the_protocol(clinic_model):
 
 @pytest.mark.parametrize(
     "option",
-    [{"min_items": 3}, {"audit": 0.1}, {"order": "static"}, {"seed": 1}, {"graph": [("age", "pain")]}],
+    [
+        {"min_items": 3},
+        {"audit": 0.1},
+        {"order": "static"},
+        {"seed": 1},
+        {"stake": 2.0, "error_costs": {"yes": 9, "no": 1}},
+        {"graph": [("age", "pain")]},
+    ],
     ids=lambda option: next(iter(option)),
 )
 def test_an_option_that_it_cannot_keep_is_refused(clinic_model, option):
@@ -290,6 +298,29 @@ def test_its_file_gives_no_training_row_away(clinic_model, tmp_path):
     content = (tmp_path / "p.askwise").read_bytes()
     hashes = hashes_of_rows([model.fitted_.cases(X).values])
     assert sum(each.tobytes() in content for each in hashes) <= 1
+
+
+def approved(loans):
+    return special.expit(3 * loans["debt"] - 2 * loans["income"]).to_numpy()
+
+
+def test_the_export_of_an_approved_model_needs_no_outcomes_and_says_that_it_approximates(command, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3)), columns=["debt", "income", "age"])
+    X[:400].to_csv(tmp_path / "loans.csv", index=False)
+    model = askwise.Classifier(method="tree", predictor=approved, effort=0.05, baseline=False).fit(X[:400])
+    model.save(tmp_path / "m.askwise")
+    options = ["--predictor", f"{__name__}:approved", "--max-leaves", 1, "--budget", 2]
+    code, printed, _ = command(
+        "export", tmp_path / "m.askwise", tmp_path / "loans.csv", "-o", tmp_path / "p.askwise", *options
+    )
+    assert code == 0 and "agreement" in printed and "approximates an approved model" in printed
+
+    protocol = askwise.load(tmp_path / "p.askwise")
+    assert (protocol.predict(X[400:]) == (approved(X[400:]) > 0.5)).mean() > 0.95
+    paths = [tmp_path / f"p.{suffix}" for suffix in ("json", "sql", "js", "html", "svg")]
+    protocol.export(X, output=paths)
+    for text in [protocol.info()["approximation"], *(path.read_text(encoding="utf-8") for path in paths)]:
+        assert "approximates an approved model" in text
 
 
 # What was lost

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import DataPath, ModelPath, PolicyFlags, with_policy, with_reading
+from askwise.cli.options import DataPath, ModelPath, PolicyFlags, PredictorName, with_policy, with_reading
 from askwise.cli.printing import say
+from askwise.errors import AskwiseError
 
 _FORMS = (
     "The file to write. Its suffix chooses the form: .askwise (a model), .svg (a flowchart), "
@@ -45,6 +46,7 @@ def export(
     group: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Marks rows that cross-validation keeps together.")
     ] = None,
+    predictor: PredictorName = None,
 ) -> None:
     """Write the policy as a small protocol, and show what that loses. DATA is usually the training table."""
     from askwise._utils.files import check_output
@@ -54,18 +56,28 @@ def export(
 
     from askwise import export as exporting
     from askwise._store.fitted import read_model
-    from askwise.cli.inputs import labelled, priced
+    from askwise.cli.inputs import labelled, later_table, priced
     from askwise.export.losses import leaf_count
 
-    fitted = read_model(model)
+    fitted = read_model(model, predictor=predictor)
     exporting.refuse_images(fitted)
+
+    def cases_in(path: Path) -> tuple[Any, Any]:
+        if fitted.advisor.approved is None and "approximation" not in fitted.settings:
+            return labelled(fitted, path, reading, target)
+        if target:
+            raise AskwiseError(
+                "The export of an approved model is measured against its answers. Leave --target out."
+            )
+        return later_table(fitted, path, reading), None
+
     exported = exporting.export(
         fitted,
-        *labelled(fitted, data, reading, target),
+        *cases_in(data),
         output,
         priced(policy, reading),
         max_leaves=max_leaves,
-        test=None if test is None else labelled(fitted, test, reading, target),
+        test=None if test is None else cases_in(test),
         compare=compare,
         null=null,
         dialect=dialect,
@@ -77,3 +89,5 @@ def export(
     leaves = leaf_count(exported.protocol)
     size = "1 leaf" if leaves == 1 else f"{leaves} leaves"
     say(f"Wrote {', '.join(map(str, output))}: the protocol {exported.protocol.id}, with {size}.")
+    if remark := exported.protocol.settings.get("approximation"):
+        say(remark)

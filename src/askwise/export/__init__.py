@@ -12,6 +12,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from askwise._store.fitted import Fitted, write_model
 from askwise._store.overlap import RowSketch
 from askwise._utils.files import atomic, check_output
@@ -25,7 +27,7 @@ from askwise.export.losses import Losses, SizeComparison, sizes_around
 from askwise.export.scripts import as_module, as_page
 from askwise.export.sql import SqlOptions, as_sql
 from askwise.policy.options import Policy
-from askwise.policy.table_checks import far_counts, refuse_lacking, refuse_mostly_far
+from askwise.policy.table_checks import checked_batches, refuse_lacking
 from askwise.schema.table import TableSchema
 from askwise.tasks.labelled import LabelledCases
 
@@ -34,6 +36,10 @@ _DEFAULT_LEAVES = 12
 """As many as print legibly on one page."""
 _MOST_LEAVES = 512
 _MOST_CHARTED = 100_000
+_APPROXIMATION = (
+    "This protocol approximates an approved model, and may answer otherwise. "
+    "Its probabilities and errors are about that model's answer."
+)
 
 Output = str | os.PathLike[str]
 
@@ -131,10 +137,18 @@ def _leaves(max_leaves: Any) -> int:
 def _labelled(
     fitted: Fitted, policy: Policy, X: Any, y: Any, sample_weight: Any, groups: Any
 ) -> LabelledCases:
-    """A table that `replay` would refuse is refused here too."""
-    labelled = LabelledCases.read(fitted.schema, fitted.task, X, y, sample_weight, groups)
-    cases = fitted.cases(labelled.data)
-    refuse_mostly_far(far_counts(cases, policy), fitted.schema)
+    """A table that `replay` would refuse is refused here too.
+
+    With an approved model, its answers are the outcomes. A protocol that approximates one has none.
+    """
+    assert isinstance(fitted.schema, TableSchema)
+    if "approximation" in fitted.settings:
+        X = fitted.schema.table(X)
+        stand_ins = fitted.task.decode(np.zeros(len(X), int))
+        labelled = replace(fitted.labelled(X, stand_ins, sample_weight, groups), target=None)
+    else:
+        labelled = fitted.labelled(X, None if fitted.advisor.approved else y, sample_weight, groups)
+    [cases] = checked_batches([fitted.cases(labelled.data)], policy)
     if cases.lacking:
         refuse_lacking(cases.lacking, policy, followed(fitted, cases, policy))
     return replace(labelled, data=cases)
@@ -166,6 +180,8 @@ def _distilled(
     is_new = all(sketch.digest != own_rows.digest for sketch in fitted.seen_rows)
     seen_rows = fitted.seen_rows + (own_rows,) * is_new
     settings = protocol.settings | {"exported_from": fitted.id}
+    if fitted.advisor.approved is not None:
+        settings["approximation"] = _APPROXIMATION
     return Exported(replace(protocol, settings=settings, seen_rows=seen_rows), losses)
 
 

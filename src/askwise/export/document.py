@@ -62,6 +62,7 @@ class _Document:
             "model_id": self.fitted.id,
             "exported_from": self.fitted.settings.get("exported_from"),
             "guarantee": None if certificate is None else certificate.sentence,
+            "approximation": self.fitted.settings.get("approximation"),
             "per_round": self.protocol.per_round,
             "zones": self._zones(),
             "targets": list(map(self._target, self.task.parts)),

@@ -80,7 +80,9 @@ class Flowchart:
         task = protocol.task
         policy = protocol.policy({})
         outcome = replay(protocol.advisor, [data.data], replace(policy, audit=None))
-        deviation = (decide(outcome.prediction, policy, task) - data.target).reshape(len(data), -1)
+        deviation = np.zeros((len(data), 0))
+        if data.target is not None:
+            deviation = (decide(outcome.prediction, policy, task) - data.target).reshape(len(data), -1)
         self._task = task
         self._losses = deviation**2 if task.is_numeric else deviation != 0  # (cases, targets)
         self._costs = outcome.cost
@@ -126,11 +128,11 @@ class Flowchart:
         if not len(rows):
             return Figures(0.0, 0.0, [])
         weights = self._weights[rows]
-        errors = np.average(self._losses[rows], axis=0, weights=weights)
+        errors = (weights @ self._losses[rows] / weights.sum()).tolist()
         if self._task.is_numeric:
-            errors = np.sqrt(errors) * [part.scale for part in self._task.parts]
+            errors = [part.scale * error**0.5 for part, error in zip(self._task.parts, errors, strict=False)]
         cost = np.average(self._costs[rows], weights=weights)
-        return Figures(round(float(weights.sum()), 12), float(cost), errors.tolist())
+        return Figures(round(float(weights.sum()), 12), float(cost), errors)
 
 
 class _Sheets:

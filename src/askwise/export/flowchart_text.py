@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class Figures(NamedTuple):
     share: float
     cost: float
     errors: list[float]
-    """For each target, the share of wrong classes or the RMSE."""
+    """For each target, the share of wrong classes or the RMSE. It is empty without outcomes."""
 
 
 class Way(NamedTuple):
@@ -86,6 +87,7 @@ class Phrases:
             Line(f"Protocol for {names}", "title"),
             Line(f"The figures are from {cases}. {self._results(figures)}"),
             *self._zones(),
+            *map(Line, filter(None, [self.document["approximation"]])),
         ]
 
     def legend(self) -> list[Line]:
@@ -124,12 +126,15 @@ class Phrases:
         return [Line(" ".join(sentences))]
 
     def _far_values(self) -> list[Line]:
-        columns = self.document["columns"]
-        bounded = [column["name"] for column in columns if None not in column.get("plausible", [None])]
-        if not bounded:
-            return []
+        labels_by_bounds = defaultdict(list)
+        for column in self.document["columns"]:
+            low, high = column.get("plausible", [None, None])
+            if low is not None and high is not None:
+                bounds = f"{spelled(low)} to {spelled(high)} {column.get('unit', '')}".strip()
+                labels_by_bounds[bounds].append(self.words.label(column["name"]))
+        listed = "; ".join(f"{', '.join(labels)} {bounds}" for bounds, labels in labels_by_bounds.items())
         rule = "If a value is out of bounds, check it and its unit. Until then, no zone or guarantee holds."
-        return [Line(f"{rule} The bounds: {'; '.join(map(self.words.bounds, bounded))}.", "note")]
+        return [Line(f"{rule} The bounds: {listed}.", "note")] if listed else []
 
     def _fee(self, fee: Record) -> str:
         how_often = "once in each round that needs it" if fee["each_round"] else "only once"
@@ -179,7 +184,7 @@ class Phrases:
             return "No case came here."
         measure = "RMSE" if self.is_numeric else "error"
         errors = ", ".join(map(amount if self.is_numeric else percent, figures.errors))
-        return f"Mean cost {amount(figures.cost)}, {measure} {errors}."
+        return f"Mean cost {amount(figures.cost)}" + (f", {measure} {errors}." if errors else ".")
 
     def _purchases(self, names: list[str]) -> list[Line]:
         if not names:
@@ -275,12 +280,6 @@ class _Vocabulary:
         label = self.label(column)
         unit = self.columns[column]["unit"]
         return f"{label} in {unit}" if unit and unit not in re.split(r"[\s()]", label) else label
-
-    def bounds(self, column: str) -> str:
-        """A column's plausible values."""
-        low, high = self.columns[column]["plausible"]
-        unit = self.columns[column].get("unit", "")
-        return f"{self.label(column)} {spelled(low)} to {spelled(high)} {unit}".strip()
 
     def item(self, name: str) -> str:
         """An item as it is asked for, with its price and what it depends on."""

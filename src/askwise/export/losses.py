@@ -28,7 +28,7 @@ _MOST_CASES = 5000
 _FOLD_EFFORT = 0.15
 """The share of the model's effort with which it is fitted again, so that all folds cost less than one fit."""
 _FORMATS = {"auroc": "{:.3f}", "rmse": "{:.4g}", "relative_rmse": "{:.3f}"}
-_FORMATS |= dict.fromkeys(("accuracy", "sensitivity", *ZONES), "{:.1%}")
+_FORMATS |= dict.fromkeys(("accuracy", "agreement", "sensitivity", *ZONES), "{:.1%}")
 _LABELS = {"auroc": "AUROC", "rmse": "RMSE", "relative_rmse": "RMSE over SD", "mistakes": "cost of mistakes"}
 
 
@@ -118,7 +118,8 @@ class SizeComparison:
             quality = _quality(self.fitted.task, policy, prediction, truth, weights)
             leaves = None if size is None else leaf_count(self.protocols[number - 1])
             rows.append({"max_leaves": size, "leaves": leaves, **quality, "cost": cost})
-        return pd.DataFrame(rows).astype({"max_leaves": "Int64", "leaves": "Int64"})
+        table = pd.DataFrame(rows).astype({"max_leaves": "Int64", "leaves": "Int64"})
+        return table.rename(columns={"accuracy": "agreement"}) if self.fitted.advisor.approved else table
 
 
 def sizes_around(max_leaves: int) -> list[int]:

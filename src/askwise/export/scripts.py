@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import json
 import re
 from pathlib import Path
@@ -20,7 +21,8 @@ _IMPORT = re.compile(r'^(import .*|\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
 
 def as_module(document: Record) -> str:
     return (
-        f"// The askwise protocol {document['model_id']}. It needs no other file. Use it as:\n"
+        (f"// {document['approximation']}\n" if document["approximation"] else "")
+        + f"// The askwise protocol {document['model_id']}. It needs no other file. Use it as:\n"
         '//   import { advise } from "./this-file.js";\n\n'
         f"export const protocol = {_as_expression(document)};\n\n{_read(_OWN_FILES / 'protocol.js')}"
     )
@@ -50,6 +52,8 @@ def as_page(fitted: Fitted) -> str:
         "static/style.css": _data_address(_read(_PAGE_FILES / "style.css"), "text/css"),
         "static/icon.svg": _data_address(_read(_PAGE_FILES / "icon.svg"), "image/svg+xml"),
     }
+    if document["approximation"]:
+        replacements["<main>"] = f'<main>\n      <p class="card">{html.escape(document["approximation"])}</p>'
     page = _read(_PAGE_FILES / "index.html")
     for old, new in replacements.items():
         page = page.replace(old, new)

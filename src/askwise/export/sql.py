@@ -15,6 +15,7 @@ from sqlglot import Dialect, Dialects, exp
 
 from askwise._utils.arrays import Record
 from askwise.catalog.name_lists import join_names
+from askwise.data.nonanswers import REFUSALS
 from askwise.errors import AskwiseError, suggestion
 from askwise.export.document import branches_of
 from askwise.export.sql_cells import (
@@ -66,6 +67,10 @@ def as_sql(document: Record, options: SqlOptions, taken: list[str]) -> str:
     query = _Query(document, options, confirmed)
     select = exp.select(*query.results(), "cases.*", copy=False)
     is_tested = options.dialect in _TESTED_DIALECTS
+    phrases: Sql = exp.values([(phrase,) for phrase in sorted(REFUSALS)])
+    if not is_tested:
+        phrases = exp.select("phrase").from_(exp.alias_(phrases, "phrases", table=["phrase"]))
+    select.with_("askwise_refusals(phrase)", phrases, copy=False)
     source = "cases"
     if is_tested:
         source = "askwise_cases"
@@ -83,12 +88,14 @@ def as_sql(document: Record, options: SqlOptions, taken: list[str]) -> str:
         for kind in select.find_all(exp.DataType):
             if kind.is_type("double"):
                 kind.replace(exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="DOUBLE PRECISION"))
-    return (
-        f"-- The askwise protocol {document['model_id']}. A null cell {_NULL_MEANINGS[options.null]}.\n"
-        f"-- A case with a far or unreadable value stops with 'check', until its column `{confirmed}`\n"
-        f"-- lists that value's name, as in 'age|weight'. {'That column is optional.' * is_tested}\n"
-        f"{select.sql(options.dialect, pretty=True, copy=False, max_text_width=400)}\n"
-    )
+    remarks = [
+        f"The askwise protocol {document['model_id']}. A null cell {_NULL_MEANINGS[options.null]}.",
+        *filter(None, [document["approximation"]]),
+        "A case with a far or unreadable value stops with 'check'. To confirm values, list their names,",
+        f"as in 'age|weight', in the {'optional' if is_tested else 'required'} column cases.{confirmed}.",
+    ]
+    text = select.sql(options.dialect, pretty=True, copy=False, max_text_width=400)
+    return "".join(f"-- {remark}\n" for remark in remarks) + f"{text}\n"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from sqlglot import exp
 
 from askwise._utils.arrays import Record
 from askwise.data import times
+from askwise.data.nonanswers import REFUSALS
 from askwise.data.spelling import category_key, fold, to_number
 
 Sql = Any
@@ -43,7 +44,7 @@ def sql(template: str, **parts: Sql) -> Sql:
 
 
 def is_in(value: Sql, options: Iterable[object]) -> Sql:
-    literals = list(map(_operand, dict.fromkeys(options)))
+    literals = list(map(_literal, dict.fromkeys(options)))
     return exp.In(this=value, expressions=literals) if literals else sql("1 = 0")
 
 
@@ -65,8 +66,8 @@ def sum_of(first: Sql, *others: Sql) -> Sql:
 
 def case(branches: list[Branch]) -> Sql:
     """The value of the first branch that holds, or null. Only the last may have no conditions."""
-    whens = [exp.If(this=all_of(when), true=_operand(then)) for when, then in branches if when]
-    default = None if not branches or branches[-1][0] else _operand(branches[-1][1])
+    whens = [exp.If(this=all_of(when), true=_literal(then)) for when, then in branches if when]
+    default = None if not branches or branches[-1][0] else _literal(branches[-1][1])
     return exp.Case(ifs=whens, default=default) if whens else default or exp.null()
 
 
@@ -76,8 +77,10 @@ def _parsed(template: str) -> Sql:
 
 
 def _operand(value: Sql) -> Sql:
-    if isinstance(value, exp.Binary):
-        return exp.Paren(this=value)
+    return exp.Paren(this=value) if isinstance(value, exp.Binary) else _literal(value)
+
+
+def _literal(value: Sql) -> Sql:
     if not isinstance(value, float):
         return exp.convert(value)
     digits = repr(value).upper()
@@ -190,7 +193,7 @@ class CellReader:
         branches: list[Branch] = [([is_in(self.text, names)], self.text)]
         branches += [([is_in(key, keys)], name) for name, keys in spellings.items()]
         if column["other"] is not None:
-            is_no_evidence = is_in(key, map(fold, [*column["empty"], *column["declined"]]))
+            is_no_evidence = any_of([is_in(key, map(fold, column["empty"])), self._is_declined(key)])
             branches += [([is_no_evidence], None), ([], str(column["other"]))]
         value = self._add("value", case(branches))
         is_empty = [sql(":value IS NULL", value=value), is_in(key, map(fold, column["empty"]))]
@@ -200,9 +203,10 @@ class CellReader:
         column = self.column
         readers = {"number": self._number, "date": self._date}
         number = self._add("number", readers.get(column["type"], self._duration)())
-        is_declined = self._is_among(column["declined"], number)
+        declined = self._add("declined", case([([self._is_declined(self.key, number)], 1), ([], 0)]))
+        is_declined = sql(":declined = 1", declined=declined)
         is_empty = any_of(
-            [self._is_among(column["empty"], number)]
+            [self._is_among(column["empty"], self.key, number)]
             + [exp.not_(_outside(number, ends), copy=False) for ends in column.get("missing", ())]
         )
         answered = self._add("answered", case([([is_declined], 1), ([is_empty], 0), ([], 1)]))
@@ -215,13 +219,20 @@ class CellReader:
         is_doubtful = case(
             [([is_declined], 0), ([any_of([is_unreadable, _outside(value, ends)])], 1), ([], 0)]
         )
-        return Cell(column, answered, value, sql(":doubt = 1", doubt=is_doubtful))
+        return Cell(column, answered, value, sql(":doubt = 1", doubt=self._add("doubtful", is_doubtful)))
 
-    def _is_among(self, words: list[str], number: Sql) -> Sql:
-        """A code matches by its number too, so that 999.00 is 999."""
-        is_word = is_in(self.key, map(fold, words))
+    def _is_declined(self, key: Sql, number: Sql | None = None) -> Sql:
+        own = [word for word in self.column["declined"] if word not in REFUSALS]
+        is_refusal = sql(":key IN (SELECT phrase FROM askwise_refusals)", key=key)
+        return any_of([is_refusal, self._is_among(own, key, number)]) if own else is_refusal
+
+    def _is_among(self, words: list[str], key: Sql, number: Sql | None) -> Sql:
+        """In a column of numbers a code matches by its value too, so that 999.00 is 999."""
+        is_word = is_in(key, map(fold, words))
         codes = [code for code in map(to_number, words) if code is not None and np.isfinite(code)]
-        return any_of([is_word, is_in(number, codes)]) if codes and "unit" in self.column else is_word
+        return (
+            any_of([is_word, is_in(number, codes)]) if codes and self.column["type"] == "number" else is_word
+        )
 
     def _number(self) -> Sql:
         column = self.column

@@ -21,15 +21,17 @@ from askwise.models._protocol import Node, Protocol
 from askwise.policy.cutoffs import Cutoffs
 from askwise.policy.option_schema import FIELDS, Kind, options_of
 from askwise.policy.options import Policy
+from askwise.policy.step import Advisor
 from askwise.tasks.labelled import LabelledCases
 
 _STANDING_OPTIONS = ("rounds", "per_round", "unavailable", "positive", "error_costs", *options_of(Kind.ZONE))
 """These stay with the protocol as its own options."""
 _KEPT_OPTIONS = (*_STANDING_OPTIONS, *options_of(Kind.RULE), "budget", "catalog", "confirmed")
-_INSTEAD = {
-    "min_items": "mark what every case needs as 'always' in the catalog",
-    "order": "give max_leaves=1 (--max-leaves 1) for one list of items for all cases",
-    "audit": "give it each time that you use the exported .askwise",
+_WAYS_ON = {
+    "min_items": "Set it to 0, and mark what every case needs as 'always' in the catalog.",
+    "order": "Set it to dynamic. With max_leaves=1 (--max-leaves 1), all cases get the same items.",
+    "audit": "Set it to 0, and give it each time that you use the exported .askwise.",
+    "stake": "Leave it out, and export a protocol for each size of stake, with error_costs multiplied by it.",
 }
 _PENALTY = 0.4
 _LEAST_PENALTY = 2e-4
@@ -45,12 +47,9 @@ def refuse_what_cannot_be_kept(policy: Policy) -> None:
     for name, field in FIELDS.items():
         value = getattr(policy, name)
         if name not in _KEPT_OPTIONS and value and value != field.default:
-            unset = f"set it to {field.default or 0}" if name in _INSTEAD else "leave it out"
-            instead = f" Instead, {_INSTEAD[name]}." if name in _INSTEAD else ""
+            way_on = _WAYS_ON.get(name, "Leave it out.")
             raise AskwiseError(
-                f"A protocol follows its flowchart alone, so it cannot keep {name}. "
-                f"To export, {unset}.{instead}",
-                (name,),
+                f"A protocol follows its flowchart alone, so it cannot keep {name}. {way_on}", (name,)
             )
 
 
@@ -140,7 +139,7 @@ def _as_fitted(root: Node, fitted: Fitted, policy: Policy, cutoffs: Cutoffs) -> 
         fitted,
         task=task,
         method=PROTOCOL,
-        advisor=replace(fitted.advisor, model=protocol, static_order=static_order, calibration=None),
+        advisor=Advisor(protocol, static_order, simulator=fitted.simulator),
         settings=fitted.settings | {"method": PROTOCOL, "options": {}},
         certificate=None,
         standing_options={name: options[name] for name in _STANDING_OPTIONS if name in options},

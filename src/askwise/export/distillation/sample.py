@@ -110,7 +110,10 @@ def followed(fitted: Fitted, cases: Cases, policy: Policy) -> Outcome:
 
 
 def _soft_labels(fitted: Fitted, values: Floats, real: LabelledCases) -> tuple[Floats, Floats]:
-    """The mean and variance of a mixture: a real case's outcome, and the prediction from all of its cells."""
+    """The mean and variance of a mixture: a real case's outcome, and the prediction from all of its cells.
+
+    An approved model's own answer takes the place of the prediction.
+    """
     task = fitted.task
     model = fitted.advisor.model
     batches = np.split(values, range(model.batch, len(values), model.batch))
@@ -118,6 +121,10 @@ def _soft_labels(fitted: Fitted, values: Floats, real: LabelledCases) -> tuple[F
     prediction = np.concatenate(predictions, dtype=float)
 
     mean = task.expected_outputs(prediction).copy()
+    if (approved := fitted.advisor.approved) is not None:
+        rows = approved.can_answer(values)
+        prediction[rows] = approved.predict(values[rows])
+        mean[rows] = task.outputs(task.decide(prediction[rows]))
     residual = task.outputs(real.target) - mean[: len(real)]
     mean[: len(real)] += _OUTCOME_SHARE * residual
     if not task.is_numeric:
