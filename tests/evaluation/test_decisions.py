@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from problems import CLINIC_PRICES, clinic, switch
 from reporting import DISEASE, SCREENING, SEVERITY, X, facts_of, switch_model, tree
+from scipy import special
 from sklearn import metrics
 
 import askwise
@@ -96,15 +97,13 @@ def test_an_old_protocol_keeps_its_own_policy_and_an_old_number_its_own_scale(fi
     "policy",
     [
         {},
-        {"rule_out": 0.1, "rule_in": 0.85, "budget": 40},
-        {"error_costs": COSTS},
+        {"rule_out": 0.1, "rule_in": 0.85, "budget": 70},
+        {"error_costs": COSTS, "stake": 0.5, "catalog": {"biopsy": 25}},
         {"rounds": 2, "confidence": 0.9, "unavailable": ["smoker", "pain"]},
     ],
 )
-def test_each_setting_gives_its_figures_when_its_printed_options_are_pasted(
-    fitted, command, tmp_path, policy
-):
-    model, cases, disease = fitted("mixture"), X[:60], DISEASE[:60]
+def test_each_setting_gives_its_figures_when_its_printed_options_are_pasted(command, tmp_path, policy):
+    model, cases, disease = tree(baseline=False), X[:60], DISEASE[:60]
     report = model.evaluate(cases, disease, **policy)
     rows = report.to_dict()["settings"]
     assert len(rows) >= 3 and sum(row["operating_point"] for row in rows) == 1
@@ -116,6 +115,11 @@ def test_each_setting_gives_its_figures_when_its_printed_options_are_pasted(
         assert row["auroc"] == pytest.approx(metrics.roc_auc_score(disease, table.p_yes))
         if "rule_out" in policy:
             assert row["positives_low"] == pytest.approx((table.zone[disease == "yes"] == "low").mean())
+        if "error_costs" in policy:
+            prices = [
+                COSTS[truth].get(said, 0) for truth, said in zip(disease, table.prediction, strict=True)
+            ]
+            assert row["mistakes"] == pytest.approx(0.5 * np.mean(prices))
     assert len({row["options"].get("rule_out") for row in rows}) == (len(rows) if "rule_out" in policy else 1)
 
     model.save(tmp_path / "model")
@@ -165,3 +169,54 @@ def test_priced_mistakes_are_added_to_the_tests_beside_buying_everything_and_not
     assert re.fullmatch(
         r"Tests and mistakes cost .* when buying everything and .* nothing\.", facts["headline"]
     )
+
+
+def test_with_no_options_the_report_is_about_the_policy_that_fit_chose(fitted):
+    model = fitted("mixture")
+    facts, table = facts_of(model, X, DISEASE), model.replay(X)
+    point = facts["operating_point"]
+    assert (point["source"], point["options"]) == ("fit", model.info()["default_policy"]["options"])
+    assert point["cost"] == pytest.approx(table.cost.mean()) and point["options"]
+    assert facts_of(model, X[:90], DISEASE[:90])["operating_point"]["options"] == point["options"]
+    assert {row["curve"] for row in facts["settings"]} == {"mean_cost"}
+
+
+def test_each_cases_mistake_is_multiplied_by_its_stake():
+    cases, y = SCREENING.draw(300, 0)
+    cases = cases.assign(amount=np.random.default_rng(0).choice([1.0, 200.0], 300))
+    policy = {"error_costs": {1: {0: 0.9}, 0: {1: 0.3}}, "stake": "amount"}
+    facts, table = facts_of(SCREENING.model, cases, y, **policy), SCREENING.model.replay(cases, **policy)
+    mistakes = np.array([[0, 0.3], [0.9, 0]])[y, table.prediction] * cases.amount.to_numpy()
+    assert facts["operating_point"]["total"] == pytest.approx((table.cost + mistakes).mean())
+    assert facts["nothing"]["total"] == pytest.approx((0.3 * cases.amount * (y == 0)).mean())
+    assert facts["operating_point"]["total"] < min(facts["nothing"]["total"], facts["practice"]["total"])
+    assert facts["examples"] and SCREENING.model.monitor(cases, y, **policy).alarms == []
+
+
+def approved(cases):
+    return special.expit(2 * cases.biopsy + cases.ultrasound + (cases.sugar - 100) / 10)
+
+
+def test_agreement_with_an_approved_model_needs_no_outcomes_and_stands_beside_them(command, tmp_path):
+    columns = ["sugar", "ultrasound", "biopsy"]
+    model = askwise.Classifier(method="tree", effort=0.05, predictor=approved).fit(clinic(400)[0][columns])
+    cases, disease, _ = clinic(300, seed=1)
+    cases, truth, said = cases[columns], (disease == "yes") * 1, approved(cases) >= 0.5
+    table = model.replay(cases, confidence=0.9)
+    alone, beside = (facts_of(model, cases, y, confidence=0.9) for y in (None, truth))
+    for facts in (alone, beside):
+        assert facts["operating_point"]["agreement"] == pytest.approx((table.prediction == said).mean())
+        assert facts["practice"]["agreement"] == 1 and facts["headline"].startswith("Agreement with the")
+    assert alone["metrics"] == ["agreement"] and "No outcomes were given" in alone["summary"][0]
+    assert beside["operating_point"]["accuracy"] == pytest.approx((table.prediction == truth).mean())
+    assert f"the approved model's own is {(said == truth).mean():.1%}" in beside["summary"][0]
+
+    certified = model.calibrate(clinic(400, seed=2)[0][columns], max_error=0.03)
+    assert beside["operating_point"]["accuracy"] < 0.95
+    assert not facts_of(certified, cases, truth)["guarantee_check"]["contradicted"]
+    assert certified.monitor(cases, truth).alarms == []
+    model.save(tmp_path / "model")
+    cases.to_csv(tmp_path / "cases.csv", index=False)
+    arguments = (tmp_path / "model", tmp_path / "cases.csv", "--predictor", f"{__name__}:approved")
+    code, text, _ = command("evaluate", *arguments, "--confidence", 0.9, "--against", tmp_path / "model")
+    assert code == 0 and text.startswith("Agreement with the") and command("monitor", *arguments)[0] == 0

@@ -51,6 +51,11 @@ def test_a_subgroup_of_a_few_people_is_pooled_and_cannot_be_had_by_subtraction(s
     assert {row["group"]: row["cases"] for row in rows} == expected
 
 
+def test_no_bin_of_the_calibration_is_a_few_peoples_outcome():
+    bins = facts_of(tree(baseline=False), X[:40], DISEASE[:40], **POLICY)["calibration"]["bins"]
+    assert min(row["cases"] for row in bins) >= 5 and sum(row["cases"] for row in bins) == 40
+
+
 def test_one_persons_many_visits_are_still_one_person():
     patient = np.r_[[0] * 20, 1:181]
     sites = np.where(patient == 0, "island", np.where(patient < 100, "north", "south"))

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from pictures import spotted
 
 import askwise
+from askwise.server import create_app
 
 POLICY = {"confidence": 0.9}
 PRICES = pd.DataFrame({"item": ["site", "hormone", "scan", "biopsy"], "cost": [0, 1, 4, 9]})
@@ -219,6 +221,36 @@ def test_the_command_exits_with_a_status_for_a_scheduler(command, tmp_path):
     assert command(*arguments, tmp_path / "changed.csv", "--target", "absent")[0] == 2
     assert "The log changed.csv" in page.read_text() and "confidence=0.9" in page.read_text()
     assert "site, before and after" in page.read_text() and "What could not be checked" in page.read_text()
+
+
+@pytest.mark.slow
+def test_monitor_and_evaluate_read_a_store_with_its_own_policy_and_outcomes_by_id(command, tmp_path):
+    cases, y = patients(40, 1)
+    log = log_of(cases)
+    model().save(tmp_path / "model")
+    with TestClient(create_app(model(), token="key", store=tmp_path / "cases.sqlite", **POLICY)) as client:
+        for number, row in log.iterrows():
+            case = model().case(case_id=f"p{number}").answer(row.dropna().to_dict())
+            reply = client.post("/v1/case", json=case.to_dict(), headers={"Authorization": "Bearer key"})
+            assert reply.status_code == 200
+    outcomes = pd.DataFrame({"id": [f"p{number}" for number in range(40)], "state": y})
+    outcomes[:9:-1].to_csv(tmp_path / "outcomes.csv", index=False)
+    arguments = (
+        tmp_path / "model",
+        tmp_path / "cases.sqlite",
+        "--outcomes",
+        tmp_path / "outcomes.csv",
+        "--json",
+    )
+
+    facts = json.loads(command("monitor", *arguments)[1])
+    assert (facts["alarms"], facts["rows"], facts["outcomes"], facts["options"]) == ([], 40, 30, POLICY)
+    assert facts["log"] == "cases.sqlite" and facts["dates"]
+    point = json.loads(command("evaluate", *arguments)[1])["operating_point"]
+    table = model().replay(cases[10:], **POLICY)
+    assert (point["cost"], point["accuracy"]) == pytest.approx(
+        (table.cost.mean(), (table.prediction == y[10:]).mean())
+    )
 
 
 def test_odd_logs_and_models_get_a_report_or_a_clear_refusal():

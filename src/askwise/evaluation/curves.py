@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -25,7 +25,7 @@ from askwise.policy.options import Policy, suits
 from askwise.policy.paths import Paths
 from askwise.policy.step import Advisor
 
-OWN = ("zones", "mean_cost", "budget", "confidence", "max_std", "min_gain")
+OWN = ("zones", "error_costs", "mean_cost", "budget", "confidence", "max_std", "min_gain")
 """The curves of the model itself. The first of them that a report has is its main one."""
 RIVALS = ("panel", "cascade", "tree")
 _SWEPT = ("budget", *options_of(Kind.RULE))
@@ -37,9 +37,11 @@ _CONFIDENCES = (
 )
 _ZONE_ODDS = 2 ** (np.arange(12, -13, -1) / 4)
 """Zones are made wider or narrower by these factors in the odds of their thresholds."""
+_MISTAKE_FACTORS = (0.25, 0.5, 1, 2, 4)
+"""A policy buys more or less if it is told that mistakes cost this many times what they do."""
 _DEVIATIONS = 25
-_AIMS = 8
-_NEAR_AIMS = (0.6, 0.8, 1.25, 1.6)
+_AIMS = 7
+_NEAR_AIMS = (0.6, 0.8, 0.9, 1.1, 1.25, 1.6)
 """Beside the operating point's own aim, these multiples of it."""
 _BUDGETS = 3
 _REPLAYED = 5
@@ -77,7 +79,17 @@ def options_of_policy(fitted: Fitted, policy: Policy) -> Record:
     if "catalog" in options:
         prices = options["catalog"]
         options["catalog"] = {name: cost for name, cost in prices.items() if cost != usual["catalog"][name]}
+    if policy.error_costs is not None:
+        options["error_costs"] = _by_class(policy.error_costs, fitted.task.labels)
     return options
+
+
+def _by_class(costs: Floats, labels: list[Any]) -> Record:
+    """`error_costs` as a user would write them."""
+    return {
+        str(true): {str(said): cost for said, cost in zip(labels, row, strict=True) if cost or said != true}
+        for true, row in zip(labels, costs.tolist(), strict=True)
+    }
 
 
 class Curves:
@@ -99,7 +111,8 @@ class Curves:
         """Buying everything comes last."""
         is_protocol = self.fitted.advisor.model.is_protocol
         sweeps: list[Callable[[], Iterator[Point]]] = [] if is_protocol else [self._thresholds]
-        sweeps += [] if is_protocol or self.policy.has_zones else [self._mean_costs, self._gains]
+        if not (is_protocol or self.policy.has_zones or self.policy.error_costs is not None):
+            sweeps += [self._mean_costs] if self.policy.in_rounds else [self._mean_costs, self._gains]
         sweeps += [self._budgets]
         sweeps += [self._own_orders] if with_rivals and not is_protocol else []
         sweeps += [self._panels, self._trees] if with_rivals else []
@@ -145,7 +158,8 @@ class Curves:
         for value, options, policy in settings:
             ending = self.cases.ending(policy, baseline, record)
             if last is None or policy.has_zones or not np.array_equal(ending.cost, last.cost):
-                scores = replace(self.scorer, policy=policy)(ending.prediction, ending.cost, ending.held_up)
+                scorer = replace(self.scorer, policy=replace(policy, error_costs=self.policy.error_costs))
+                scores = scorer(ending.prediction, ending.cost, ending.held_up)
                 incomplete = float(np.average(ending.incomplete, weights=self.cases.weights))
                 yield Point(curve, value, scores, options, incomplete)
             last = ending
@@ -212,19 +226,23 @@ class Curves:
         return self._cut_short("min_gain", self._values_of("min_gain", map(_rounded, gains)))
 
     def _thresholds(self, curve: str | None = None, baseline: str | None = None) -> Iterator[Point]:
-        """The rule that stops a case once its prediction is sure enough: zones, `confidence` or `max_std`."""
+        """Stopping once a prediction is sure enough: by zones, `error_costs`, `confidence` or `max_std`."""
         task = self.fitted.task
         if self.policy.has_zones:
             return self._cut_short(curve or "zones", self._zones(dense=baseline is not None), baseline)
+        if self.policy.error_costs is not None:
+            return self._cut_short(curve or "error_costs", self._mistakes(), baseline)
         nothing = np.zeros_like(self.cases.answered)
-        prior = self.cases.predict(baseline, nothing)
+        prior = self.cases.predict(baseline, nothing, self.policy)
         if suits("confidence", task):
             rule = "confidence"
             values = [value for value in _CONFIDENCES if value > task.confidence(prior).max()]
         else:
             rule = "max_std"
             most = task.std(prior).min()
-            least = max(np.quantile(task.std(self.cases.predict(baseline, ~nothing)), 0.1), most / 30)
+            least = max(
+                np.quantile(task.std(self.cases.predict(baseline, ~nothing, self.policy)), 0.1), most / 30
+            )
             values = (
                 [_rounded(value, 3) for value in np.geomspace(most, least, _DEVIATIONS)[1:]] if most else []
             )
@@ -235,8 +253,6 @@ class Curves:
 
     def _zones(self, dense: bool) -> Iterator[tuple[float, Record]]:
         """The operating point with other thresholds. Its budget stays."""
-        budget = self.options.get("budget", self.policy.budget if self.policy.mean_cost is None else math.inf)
-        budget = self.cap if math.isinf(budget) else budget
         for factor in _ZONE_ODDS[:: 1 if dense else 3]:
             options = {}
             for name, sign in (("rule_out", 1), ("rule_in", -1)):
@@ -244,7 +260,20 @@ class Curves:
                     moved = float(special.expit(special.logit(threshold) + sign * math.log(factor)))
                     moved = _rounded(moved) if moved < 0.5 else round(1 - _rounded(1 - moved), 12)
                     options[name] = threshold if factor == 1 else moved
-            yield next(iter(options.values())), options | ({"budget": budget} if budget < math.inf else {})
+            yield next(iter(options.values())), options | self._own_budget(self.cap)
+
+    def _mistakes(self) -> Iterator[tuple[float, Record]]:
+        """The operating point with cheaper or dearer mistakes, which are scored at their true price."""
+        assert self.policy.error_costs is not None
+        for factor in _MISTAKE_FACTORS:
+            costs = _by_class(factor * self.policy.error_costs, self.fitted.task.labels)
+            yield factor, {"error_costs": costs} | self._own_budget(math.inf)
+
+    def _own_budget(self, otherwise: float) -> Record:
+        """The budget that the user or a calibration gave the operating point, and not one for a mean cost."""
+        budget = self.options.get("budget", self.policy.budget if self.policy.mean_cost is None else math.inf)
+        budget = otherwise if math.isinf(budget) else budget
+        return {"budget": budget} if budget < math.inf else {}
 
     # Rivals
 
@@ -305,7 +334,7 @@ class Curves:
             had &= ~blocked
         columns = catalog.columns_of(had)
         prediction = self.cases.recorded_prediction(baseline, had)
-        prediction = self.cases.predict(baseline, columns) if prediction is None else prediction
+        prediction = self.cases.predict(baseline, columns, self.policy) if prediction is None else prediction
         return score_of(self.cases, self.scorer, columns, prediction, catalog.bill(had))
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from askwise.evaluation.report import Report, sentences, wording
 from askwise.evaluation.rivals import FEW_CASES, Comparison, on_curves
 from askwise.guarantees.check import check_guarantee
 from askwise.policy.options import Policy, has_stopping_option
+from askwise.policy.replay import Outcome
 from askwise.schema.images import ImageSchema
 from askwise.schema.table import as_frame
 from askwise.tasks.labelled import LabelledCases
@@ -44,10 +46,10 @@ def evaluate(
     if against is not None:
         practice.check_comparable(fitted, against)
     subgroups = _column(by, "by", fitted, labelled)
-    cases = HeldOut.of(fitted, labelled, rows, cv, _column(case_id, "case_id", fitted, labelled), against)
-    scorer = Scorer.on(
-        cases.labelled, fitted.task, policy, metric, usual=fitted.metric if fitted.stopping else None
+    cases = HeldOut.of(
+        fitted, labelled, policy, rows, cv, _column(case_id, "case_id", fitted, labelled), against
     )
+    scorer = _scorer(cases, policy, metric)
     if not fitted.advisor.model.is_protocol:
         cases.record(
             policy,
@@ -61,8 +63,9 @@ def evaluate(
     compared = None
     if against is not None:
         old_options = _options_of_old(against, policy, options)
-        old_cases = cases.for_model(against, labelled.data)
-        compared = practice.against(cases, scorer, outcome, old_cases, against.quiet_policy(old_options))
+        old_policy = against.quiet_policy(old_options)
+        old_cases = cases.for_model(against, labelled.data, old_policy)
+        compared = practice.against(cases, scorer, outcome, old_cases, old_policy)
         compared["options"] = options_in_force(against, old_options)
     examples, strips = (
         real_examples(cases, outcome, policy) if real_cases else (simulated_examples(cases, policy), [])
@@ -80,12 +83,13 @@ def evaluate(
         "weighted": labelled.weights is not None,
         "grouped": labelled.groups is not None,
         "metrics": scorer.names,
+        "has_outcomes": cases.has_outcomes,
         "rare_class": scorer.has_rare_class,
         "positive": [fitted.task.labels[number] for number in scorer.positives],
         "operating_point": {"source": source, "options": in_force | files}
         | estimates(scorer.of_outcome(outcome)),
         "guarantee": certificate and certificate.sentence,
-        "guarantee_check": certificate and check_guarantee(fitted, policy, outcome, cases.labelled),
+        "guarantee_check": certificate and _tested_guarantee(cases, policy, outcome),
         "practice": practice.todays_practice(cases, scorer, outcome),
         "against": compared,
         "saving": comparison.saving,
@@ -132,6 +136,28 @@ def _column(given: Any, argument: str, fitted: Fitted, labelled: LabelledCases) 
     return frame[find_column(frame, given)]
 
 
+def _scorer(cases: HeldOut, policy: Policy, metric: str | None) -> Scorer:
+    fitted = cases.fitted
+    answers = cases.approved_answers
+    usual = fitted.metric if fitted.stopping else None
+    scorer = Scorer.on(cases.labelled, fitted.task, policy, metric if answers is None else None, usual=usual)
+    scorer = replace(scorer, stakes=cases.stakes(policy))
+    return scorer if answers is None else scorer.with_approved(answers, cases.has_outcomes, metric)
+
+
+def _tested_guarantee(cases: HeldOut, policy: Policy, outcome: Outcome) -> Record | None:
+    """A promise of agreement is tested on the approved model's answers, and any other on true outcomes."""
+    fitted = cases.fitted
+    assert fitted.certificate is not None
+    answers = cases.approved_answers
+    if answers is None or not fitted.certificate.facts.get("agreement"):
+        labelled = cases.labelled if cases.has_outcomes else replace(cases.labelled, target=None)
+        return check_guarantee(fitted, policy, outcome, labelled)
+    rows = np.flatnonzero(~np.isnan(answers))
+    labelled = replace(cases.labelled[rows], target=answers[rows].astype(cases.truth.dtype))
+    return check_guarantee(fitted, policy, outcome[rows], labelled)
+
+
 def _source(fitted: Fitted, options: Mapping[str, Any], policy: Policy) -> str:
     """Where the operating point comes from: "given", "calibrated" or "fit"."""
     if fitted.certificate is not None:
@@ -142,7 +168,7 @@ def _source(fitted: Fitted, options: Mapping[str, Any], policy: Policy) -> str:
 def options_in_force(fitted: Fitted, given: Mapping[str, Any]) -> Record:
     """The options `given` as JSON types, with the aim that `fit` chose where that gives the same policy."""
     policy = fitted.quiet_policy(given)
-    spelt = policy.to_options() | {"catalog": options_of_policy(fitted, policy).get("catalog")}
+    spelt = policy.to_options() | {"catalog": None} | options_of_policy(fitted, policy)
     if given.get("budget") is not None:  # `mean_cost` may have put a budget of its own in the policy.
         spelt["budget"] = float(given["budget"]) if given["budget"] < math.inf else None
     options = {name: spelt[name] for name in given if given[name] is not None and spelt.get(name) is not None}

@@ -1,12 +1,11 @@
 """A few cases, step by step. They are simulated, unless the user asks for real ones."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from askwise._output.results import prediction_fields, receipts
-from askwise._utils.arrays import Floats, Record
+from askwise._utils.arrays import Bools, Floats, Record
 from askwise.evaluation.held_out import HeldOut
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
@@ -27,13 +26,25 @@ def simulated_examples(cases: HeldOut, policy: Policy) -> list[Record]:
     if fitted.advisor.simulator is None:
         return []
     values = fitted.advisor.simulator.draw(np.full_like(cases.cells[:1], np.nan), _SIMULATED)[0]
-    simulated = HeldOut.unlabelled(fitted, Cases(values, ~np.isnan(values)))
+    simulated = HeldOut.unlabelled(
+        fitted, simulated_cases(values, ~np.isnan(values), policy, cases.stakes(policy))
+    )
     policy = replace(policy, audit=None)
     outcome = simulated.replay(policy)
     return [
         {"title": title, "case": None, "truth": None} | _worked(simulated, number, outcome, policy)
         for number, title in _by_bill(outcome).items()
     ]
+
+
+def simulated_cases(values: Floats, answered: Bools, policy: Policy, real_stakes: Floats) -> Cases:
+    """A stake that is a column of the model is simulated too. Any other is spread as the real ones are."""
+    stakes = None
+    if policy.stake_column is not None:
+        stakes = values[:, policy.stake_column].astype(float).clip(0)
+    elif isinstance(policy.stake, str):
+        stakes = np.quantile(real_stakes, np.random.default_rng(0).random(len(values)))
+    return Cases(np.where(answered, values, np.nan), answered, stakes=stakes)
 
 
 def real_examples(cases: HeldOut, outcome: Outcome, policy: Policy) -> tuple[list[Record], list[bytes]]:
@@ -85,9 +96,8 @@ def _predictions(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) 
         known = policy.catalog.columns_of(had[start : start + advisor.model.batch])
         values = case.values.repeat(len(known), axis=0)
         values[~known] = np.nan
-        state: Any = Cases(values, known & case.answered)
-        predictions.append(predict(advisor, state, policy))
-    return case, np.concatenate(predictions)
+        predictions.append(predict(advisor, Cases(values, known & case.answered), policy))
+    return case, np.r_[np.concatenate(predictions)[:-1], outcome.prediction[[number]]]
 
 
 def _worked(cases: HeldOut, number: int, outcome: Outcome, policy: Policy) -> Record:

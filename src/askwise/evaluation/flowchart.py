@@ -42,7 +42,7 @@ def common_paths(cases: HeldOut, outcome: Outcome, policy: Policy) -> Record:
     - "other": they go on in ways that are not drawn. It has their commonest `later` items, and their `cost`.
     """
     path = np.pad(outcome.path, ((0, 0), (0, 1)), constant_values=_STOP)
-    is_free = np.isin(path, np.flatnonzero(policy.catalog.given_free))
+    is_free = np.isin(path, np.flatnonzero(policy.catalog.opening))
     paid = np.take_along_axis(np.where(is_free, _STOP, path), np.argsort(is_free, axis=1, kind="stable"), 1)
     free = np.unique(path[is_free])
     tree = _PathTree(cases, outcome, policy, paid, free)

@@ -23,7 +23,7 @@ from askwise.policy.replay import Outcome, replay
 from askwise.policy.state import is_audited
 from askwise.policy.step import Advisor
 from askwise.policy.stops import CHECK
-from askwise.policy.table_checks import far_counts, refuse_lacking, refuse_mostly_far
+from askwise.policy.table_checks import checked_batches, refuse_lacking
 from askwise.schema.cases import Cases
 from askwise.schema.images import NUMBERS_IN_MEMORY, ImageSchema
 from askwise.tasks.labelled import LabelledCases, take
@@ -48,8 +48,9 @@ class Fold:
         return len(self.source)
 
     def advisor(self, baseline: str | None) -> Advisor:
-        """One of the model's baselines, or with None the model itself."""
-        return self.fitted.advisor if baseline is None else self.fitted.baselines[baseline]
+        """One of the model's baselines, or with None itself. Each ends with an approved model's answer."""
+        own = self.fitted.advisor
+        return own if baseline is None else replace(self.fitted.baselines[baseline], approved=own.approved)
 
     def batches(self, baseline: str | None = None) -> Iterable[Cases]:
         size = self.advisor(baseline).model.batch
@@ -58,12 +59,14 @@ class Fold:
         return self.fitted.schema.batches(self.source, size)
 
 
-def cross_validation(fitted: Fitted, cases: LabelledCases, rows: Ints, count: int) -> tuple[list[Fold], Ints]:
+def _cross_validation(
+    fitted: Fitted, cases: LabelledCases, policy: Policy, rows: Ints, count: int
+) -> tuple[list[Fold], Ints]:
     """For each fold, a model with the same settings fitted on all other rows. Then `rows` in that order."""
-    if isinstance(fitted.schema, ImageSchema) or fitted.advisor.model.is_protocol:
+    if isinstance(fitted.schema, ImageSchema) or fitted.advisor.model.is_protocol or fitted.advisor.approved:
         raise AskwiseError(
-            "cv is for models that were fitted on a table, not for images or an exported protocol. "
-            "Give cases that the model has not seen, and leave cv out.",
+            "cv is for models that were fitted on a table's outcomes, not for images, an exported protocol "
+            "or an approved model. Give cases that the model has not seen, and leave cv out.",
             ("cv",),
         )
     units = "cases" if cases.groups is None else "groups"
@@ -72,7 +75,7 @@ def cross_validation(fitted: Fitted, cases: LabelledCases, rows: Ints, count: in
         raise AskwiseError(
             f"{count} folds need at least {2 * count} {units}, and there are {available}.", ("cv",)
         )
-    table = fitted.cases(cases.data)
+    table = fitted.cases(cases.data, policy)
     fold_of = fitted.task.folds(cases.target, count, np.random.default_rng(0), cases.groups)
     folds = []
     order = []
@@ -126,6 +129,7 @@ class HeldOut:
         cls,
         fitted: Fitted,
         cases: LabelledCases,
+        policy: Policy,
         most: int | None,
         cv: int | None,
         ids: Any,
@@ -141,15 +145,15 @@ class HeldOut:
         table = data if len(read) == len(cases) else take(data, read)
         is_new = np.ones(len(read), bool)
         if against is not None:
-            is_new &= _new_rows(Fold(against, _source(against, table)), "The model to compare with", "")
+            is_new &= _new_rows(Fold(against, _source(against, table, None)), "The model to compare with", "")
         if cv is None:
-            fold = Fold(fitted, _source(fitted, table))
+            fold = Fold(fitted, _source(fitted, table, policy))
             is_new &= _new_rows(fold, "This model", " Or cross-validate with cv=5 (--cv 5).")
             kept = sample_of(np.flatnonzero(is_new), most)
             folds = [fold if len(kept) == len(read) else Fold(fitted, take(fold.source, kept))]
             rows = read[kept]
         else:
-            folds, rows = cross_validation(fitted, cases, sample_of(read[is_new], most), cv)
+            folds, rows = _cross_validation(fitted, cases, policy, sample_of(read[is_new], most), cv)
         labels_of_rows = data.index if isinstance(data, pd.DataFrame) else range(len(cases))
         all_ids = np.array(list(labels_of_rows if ids is None else ids), dtype=object)
         labelled = replace(cases, data=None)[rows]
@@ -160,10 +164,12 @@ class HeldOut:
         rows = np.arange(len(cases))
         return cls(fitted, [Fold(fitted, cases)], rows, LabelledCases(None, None, rows), rows)
 
-    def for_model(self, other: Fitted, data: Any) -> "HeldOut":
+    def for_model(self, other: Fitted, data: Any, policy: Policy) -> "HeldOut":
         """The same cases as another model reads them. `data` is what the user gave."""
         with warnings.catch_warnings(action="ignore", category=AskwiseWarning):  # It has been read before.
-            return replace(self, fitted=other, folds=[Fold(other, _source(other, take(data, self.rows)))])
+            return replace(
+                self, fitted=other, folds=[Fold(other, _source(other, take(data, self.rows), policy))]
+            )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -231,6 +237,29 @@ class HeldOut:
             return np.ones((len(self), len(catalog)), bool)
         return catalog.conditions.hold(self.cells)
 
+    def stakes(self, policy: Policy) -> Floats:
+        """(cases,): by what each case's `error_costs` are multiplied."""
+        if isinstance(policy.stake, str):
+            return np.concatenate([fold.source.stakes for fold in self.folds])
+        return np.full(len(self), 1.0 if policy.stake is None else policy.stake)
+
+    @lazy
+    def approved_answers(self) -> Floats | None:
+        """(cases,): an approved model's from all columns, encoded as outcomes. NaN where it has none."""
+        approved = self.fitted.advisor.approved
+        if approved is None:
+            return None
+        answers = np.full(len(self), np.nan)
+        if (rows := approved.can_answer(self.cells)).any():
+            answers[rows] = self.fitted.task.decide(approved.predict(self.cells[rows]))
+        return answers
+
+    @property
+    def has_outcomes(self) -> bool:
+        """If not, the answers of an approved model stand in for them."""
+        answers = self.approved_answers
+        return answers is None or not np.allclose(answers, self.truth, atol=1e-6)
+
     def budget_cap(self, policy: Policy) -> float:
         """The budget that keeps the sweeps of a wide table or a slow method short. Otherwise infinity."""
         catalog = policy.catalog
@@ -242,7 +271,8 @@ class HeldOut:
         """As `replay`, unless the table has a column that is mostly far, or lacks one that is asked for."""
         if not self.is_table:
             return self.replay(policy)
-        refuse_mostly_far(far_counts(Cases(self.cells, self.answered), policy), self.fitted.schema)
+        for _ in checked_batches(self.batches(), policy):
+            pass
         outcome = self.replay(policy)
         refuse_lacking(self.folds[0].source.lacking, policy, outcome)
         return outcome
@@ -333,7 +363,7 @@ class HeldOut:
         rows = [row_of(fold.advisor(baseline)) for fold in self.folds]
         return np.repeat(rows, [len(fold) for fold in self.folds], axis=0)
 
-    def predict(self, baseline: str | None, columns: Bools) -> Floats:
+    def predict(self, baseline: str | None, columns: Bools, policy: Policy) -> Floats:
         """The predictions from `columns`, (cases, columns), and nothing else."""
         predictions = []
         start = 0
@@ -344,7 +374,15 @@ class HeldOut:
                 values[~columns[start : start + len(batch)]] = np.nan
                 predictions.append(self.fitted.task.constrain(model.predict(values), values))
                 start += len(batch)
-        return np.concatenate(predictions, dtype=float)
+        prediction = np.concatenate(predictions, dtype=float)
+        if (approved := self.fitted.advisor.approved) is not None:
+            values = np.where(columns, self.cells, np.nan)
+            is_final = (columns >= self.answered).all(axis=1) & approved.can_answer(values)
+            if is_final.any():
+                prediction[is_final] = approved.predict(values[is_final])
+                if policy.error_costs is not None:  # As in the step, its decision is then certain.
+                    prediction[is_final] = self.fitted.task.outputs(prediction[is_final].argmax(axis=1))
+        return prediction
 
 
 def _check_count(name: str, value: Any, least: int) -> None:
@@ -371,14 +409,14 @@ def _new_rows(fold: Fold, subject: str, remedy: str) -> Bools:
     return is_new
 
 
-def _source(fitted: Fitted, data: Any) -> Any:
+def _source(fitted: Fitted, data: Any, policy: Policy | None) -> Any:
     schema = fitted.schema
     if (
         isinstance(schema, ImageSchema)
         and len(data) * len(schema.names) * schema.grid.numbers > NUMBERS_IN_MEMORY
     ):
         return data
-    return fitted.cases(data)
+    return fitted.cases(data, policy)
 
 
 def affordable_rows(fitted: Fitted) -> int:

@@ -48,6 +48,8 @@ METRICS = {
     "decided": Metric("share decided", 1, ".1%"),
     "positives_low": Metric("positives ruled out", -1, ".1%"),
     "negatives_high": Metric("negatives ruled in", -1, ".1%"),
+    "agreement": Metric("agreement with the approved model", 1, ".1%"),
+    "approved_rmse": Metric("RMSE from the approved model", -1),
     "mistakes": Metric("cost of mistakes", -1),
     "total": Metric("tests and mistakes", -1),
     "rmse": Metric("RMSE", -1),
@@ -73,6 +75,10 @@ class Scorer:
     positives: list[int]
     """The classes that sensitivity and false alarms are about."""
     has_rare_class: bool = False
+    stakes: Floats | None = None
+    """(cases,): by what each case's `error_costs` are multiplied."""
+    approved: Floats | None = None
+    """(cases,): the answers of an approved model, or NaN where it gives none."""
     decisions: Any = None
     """The classes that were named, where that was not by the rule of `policy`."""
 
@@ -134,7 +140,17 @@ class Scorer:
     def of(self, rows: Bools, factors: Floats | None = None) -> "Scorer":
         """For some of the cases, with each one's weight multiplied by its factor."""
         weights = self.weights[rows] if factors is None else self.weights[rows] * factors[:, None]
-        return replace(self, truth=self.truth[rows], weights=weights)
+        arrays = {name: getattr(self, name) for name in ("truth", "stakes", "approved")}
+        parts: Record = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, weights=weights, **parts)
+
+    def with_approved(self, answers: Floats, has_outcomes: bool, metric: str | None) -> "Scorer":
+        """Agreement leads, unless the policy has its own aim. Without outcomes, no true quality is shown."""
+        name = "agreement" if self.task.labels else "approved_rmse"
+        own_aims = [other for other in self.names if other in ("mistakes", "total", *ZONE_METRICS)]
+        true_quality = [other for other in self.names if other not in own_aims and has_outcomes]
+        scorer = replace(self, approved=answers, names=[*own_aims, name, *true_quality])
+        return scorer if metric is None else scorer._compared_by(metric)
 
     def by_target(self) -> list["Scorer"]:
         """For each target, a scorer of its own block of the prediction."""
@@ -189,6 +205,11 @@ class Scorer:
         scores = self._means(
             {"cost": (cost, None), "mse": (error**2, None), "mae": (error * self.task.scale, None)}
         )
+        if self.approved is not None:
+            distance = np.nan_to_num(self.task.decide(prediction) - self.approved).round(6)
+            scores["approved_rmse"] = self.task.scale * np.sqrt(
+                self.mean(distance**2, ~np.isnan(self.approved))
+            )
         rmse = np.sqrt(scores["mse"])
         return scores | {"relative_rmse": rmse, "rmse": rmse * self.task.scale}
 
@@ -200,8 +221,10 @@ class Scorer:
             "accuracy": (predicted == self.truth, None),
         }
         if policy.error_costs is not None:
-            mistakes = policy.error_costs[self.truth, predicted]
+            mistakes = policy.error_costs[self.truth, predicted] * (1 if self.stakes is None else self.stakes)
             measures |= {"mistakes": (mistakes, None), "total": (cost + mistakes, None)}
+        if self.approved is not None:
+            measures["agreement"] = predicted == self.approved, ~np.isnan(self.approved)
         if self.positives:
             counts_as_positive = np.bincount(self.positives, minlength=self.task.class_count) > 0
             is_positive = counts_as_positive[self.truth]

@@ -52,7 +52,7 @@ def todays_practice(cases: HeldOut, scorer: Scorer, outcome: Outcome) -> Record:
     catalog = policy.catalog
     ordered = _ordered(catalog, cases.answered)
     theirs = score_of(
-        cases, scorer, cases.answered, cases.predict(None, cases.answered), catalog.bill(ordered)
+        cases, scorer, cases.answered, cases.predict(None, cases.answered, policy), catalog.bill(ordered)
     )
     asked = outcome.bought | outcome.missed
     today, wanted = (np.average(items, axis=0, weights=cases.weights) for items in (ordered, asked))

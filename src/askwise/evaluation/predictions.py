@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from askwise._utils.arrays import Bools, Floats, Record
+from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.text import amount
 from askwise.data import spelling
 from askwise.evaluation.held_out import FEWEST_PEOPLE, HeldOut
@@ -53,11 +53,22 @@ def calibration(cases: HeldOut, scorer: Scorer, prediction: Floats) -> Record:
     count = 10 if len(truth) >= 500 else 5
     which = np.minimum((promised * count).astype(int), count - 1)
     bins = []
-    for number in np.unique(which):
-        rows = which == number
+    for rows in _merged(which, groups):
         mean_promised = np.average(promised[rows], weights=weights[rows])
         bins.append(_bin(mean_promised, happened[rows], weights[rows], groups[rows]))
     return {"of": "positive" if scorer.positives else "top", "bins": bins}
+
+
+def _merged(which: Ints, people: Ints) -> list[Bools]:
+    """The members of each bin. One of too few people joins the next, or if it is the last, the one before."""
+    bins: list[Bools] = []
+    waiting = np.zeros(len(which), bool)
+    for number in np.unique(which):
+        waiting = waiting | (which == number)
+        if len(np.unique(people[waiting])) >= FEWEST_PEOPLE:
+            bins.append(waiting)
+            waiting = np.zeros(len(which), bool)
+    return [*bins[:-1], bins[-1] | waiting] if bins else [waiting]
 
 
 def _bin(promised: float, happened: Bools, weights: Floats, groups: Any) -> Record:

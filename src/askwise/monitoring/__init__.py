@@ -128,7 +128,7 @@ def _guarantee(log: Log) -> Record | None:
     if certificate is None:
         return None
     cases = LabelledCases(None, log.truth, log.labelled)
-    if "mean_cost" in certificate.facts or not len(log.labelled):
+    if "mean_cost" in certificate.facts or certificate.facts.get("agreement") or not len(log.labelled):
         cases = LabelledCases(None, None, np.arange(len(log)))
     return check_guarantee(log.fitted, log.policy, log.outcome[cases.rows], cases, RISK)
 
@@ -153,10 +153,13 @@ def _unchecked(log: Log, availability: list[Check], guarantee: Record | None) ->
         yield "The availability of the items: the model does not know how often training lacked them."
     if (~log.outcome.audited).sum() < FEWEST_CASES:
         yield f"The paths and the bill: with fewer than {FEWEST_CASES} cases, too little can be tested."
-    if len(log.labelled) < FEWEST_CASES:
+    if log.fitted.advisor.approved is not None:
+        yield "The error, and agreement with the approved model: use evaluate on complete cases."
+    elif len(log.labelled) < FEWEST_CASES:
         yield f"The error: {f'fewer than {FEWEST_CASES}' if len(log.labelled) else 'no'} outcomes were given."
     if log.fitted.certificate is not None and guarantee is None:
-        yield f"The guarantee: {log.policy.void or 'it needs outcomes.'}"
+        needed = "complete cases" if log.fitted.certificate.facts.get("agreement") else "outcomes"
+        yield f"The guarantee: {log.policy.void or f'it needs {needed}.'}"
 
 
 def _notes(log: Log) -> Iterator[str]:

@@ -197,25 +197,32 @@ class Change:
         answers = self.answers
         schema = answers.log.schema
         values, probabilities = answers.expected
-        if answers.are_categories and not self.has_moved or schema.columns[self.column].type == "category":
-            chart: Record = {"labels": [schema.spell(self.column, value) for value in values]}
-            bar_of_bin, bars = np.arange(len(values)), answers.bins
-        elif schema.columns[self.column].type == "number":
+        expected = probabilities.mean(axis=0)
+        kind = schema.columns[self.column].type
+        chart: Record
+        if kind == "category" or answers.are_categories and not self.has_moved:
+            chart = {"labels": [schema.spell(self.column, value) for value in values]}
+            bars = answers.bins
+        elif kind == "number":
             edges, is_log = _edges(np.r_[values, answers.values])
             chart = {"edges": edges.tolist(), "is_log": is_log}
-            bar_of_bin, bars = (np.searchsorted(edges[1:-1], x, "right") for x in (values, answers.values))
+            bars = np.searchsorted(edges[1:-1], answers.values, "right")
+            # A bin's probability is spread from its lowest value to that of the next.
+            below = np.interp(edges[1:-1], values, expected.cumsum() - expected, right=1.0)
+            expected = np.diff(np.r_[0, below, 1])
         else:
             return None
-        length = len(chart["labels"]) if "labels" in chart else _BARS
 
-        def shares(bars: Ints, weights: Floats | None = None) -> list[float] | None:
-            totals = np.bincount(bars, weights, length)
-            return (totals / totals.sum()).tolist() if len(bars) else None
+        def shares(chosen: Ints) -> list[float] | None:
+            return (
+                (np.bincount(chosen, minlength=len(expected)) / len(chosen)).tolist() if len(chosen) else None
+            )
 
+        after = self.affected
         return chart | {
-            "training": shares(bar_of_bin, probabilities.mean(axis=0)),
-            "before": shares(bars[~self.affected]),
-            "after": shares(bars[self.affected]),
+            "training": expected.tolist(),
+            "before": shares(bars[~after]),
+            "after": shares(bars[after]),
         }
 
 

@@ -71,7 +71,7 @@ class Log:
                 recorded, labels = recorded_labels(schema.outcomes(labels), len(table))
             _, labelled, positions = np.intersect1d(rows, recorded, return_indices=True)
             truth = fitted.task.encode(take(labels, positions)) if len(labelled) else None
-        cases = fitted.cases(table.iloc[rows])
+        cases = fitted.cases(table.iloc[rows], policy)
         return cls(
             fitted, policy, cases, rows, len(table), days, ids[rows], case_id is not None, labelled, truth
         )

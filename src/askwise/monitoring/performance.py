@@ -6,13 +6,13 @@ import numpy as np
 from scipy import special
 
 from askwise.errors import listing
+from askwise.evaluation.examples import simulated_cases
 from askwise.evaluation.held_out import affordable_rows
 from askwise.evaluation.practice import unrecorded_in_training
 from askwise.monitoring.checks import Check, share_variance
 from askwise.monitoring.log import Log
 from askwise.policy.replay import Outcome, replay
 from askwise.policy.thresholds import decide
-from askwise.schema.cases import Cases
 
 _SIMULATED = 2000
 _PATH_TOLERANCE = 0.15
@@ -57,7 +57,8 @@ def simulated(log: Log) -> Outcome:
     values = log.simulator.draw(nothing_known, count)[0].astype(nothing_known.dtype)
     is_missing = np.random.default_rng(0).random((count, len(catalog))) < unrecorded_in_training(fitted)
     answered = catalog.columns_of(~is_missing)
-    cases = Cases(np.where(answered, values, np.nan), answered)
+    stakes = np.ones(1) if log.cases.stakes is None else log.cases.stakes
+    cases = simulated_cases(values, answered, log.policy, stakes)
     return replay(fitted.advisor, [cases], replace(log.policy, audit=None))
 
 
@@ -164,7 +165,7 @@ def _share_with_gaps(outcome: Outcome) -> float:
 
 def error(log: Log) -> list[Check]:
     """One for each target. A number counts as wrong where it falls outside the model's 90% interval."""
-    if not len(log.labelled):
+    if not len(log.labelled) or log.fitted.advisor.approved is not None:
         return []
     task = log.fitted.task
     blocks = task.split(log.outcome.prediction[log.labelled])

@@ -109,6 +109,7 @@ class Report:
         cases = wording.count(facts["rows"], "case")
         about = f"The policy ({wording.policy(facts['operating_point'])}) was replayed on {cases}."
         paragraphs = [facts["headline"], about, *facts["summary"], facts["guarantee"], check, *facts["notes"]]
+        tried = dict.fromkeys(wording.CURVES[point["curve"]] for point in facts["curves"])
         parts = [
             *(wrapped(text) for text in paragraphs if text),
             tables.comparison(facts),
@@ -117,6 +118,7 @@ class Report:
             _items(facts),
             tables.rivals(facts),
             wrapped(" ".join(facts["on_rivals"])),
+            wrapped(f"--report draws these curves, and --json lists their points: {', '.join(tried)}."),
         ]
         return printable("\n\n".join(map(str, filter(None, parts))))
 

@@ -21,6 +21,7 @@ RED = "#c92a2a"
 _STYLES = {
     "mean_cost": (BLUE, "o-"),
     "zones": (BLUE, "o-"),
+    "error_costs": (BLUE, "o-"),
     "confidence": ("#4dabf7", "o-"),
     "max_std": ("#4dabf7", "o-"),
     "min_gain": ("#0f9488", "D-"),
@@ -32,6 +33,7 @@ _STYLES = {
     "tree": ("#a67c00", "v--"),
 }
 """The model's own curves have cool colours, and its rivals warm ones."""
+_LABELLED_BY = {"zones": "its first threshold", "error_costs": "a factor on error_costs"}
 _CALIBRATION_AXES = {
     "interval": ("level of the interval", "share of true values inside"),
     "positive": ("predicted probability", "share that were positive"),
@@ -54,7 +56,7 @@ def quality(facts: Record, new_figure: Callable[..., Figure] = Figure) -> Figure
         ours,
         metric,
         (BLUE, "o-"),
-        f"this model, by {'rule_out' if main == 'zones' else main}",
+        f"this model, by {_LABELLED_BY.get(main, main)}",
         band=True,
     )
     if theirs:

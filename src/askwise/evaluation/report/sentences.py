@@ -12,6 +12,7 @@ from askwise.evaluation.report.wording import CURVES, count, figure, label, name
 from askwise.evaluation.rivals import FEW_CASES
 from askwise.policy.options import Policy
 
+_OF_APPROVED = ("agreement", "approved_rmse")
 _ITEMS_NAMED = 12
 _CHANGES_NAMED = 4
 _CHANGE = 0.02
@@ -34,6 +35,9 @@ def headline(facts: Record) -> str:
         first = (
             f"Tests and mistakes cost {totals} and {amount(facts['nothing']['total'])} when buying nothing."
         )
+    elif metric in _OF_APPROVED:
+        reached = f"{figure(metric, ours[metric])} for {amount(ours['cost'])} a case"
+        first = f"{_capital(label(metric))} is {reached}, against {amount(theirs['cost'])} {where}."
     else:
         reached = f"{figure(metric, ours[metric])} for {amount(ours['cost'])} a case"
         beside = f"{figure(metric, theirs[metric])} for {amount(theirs['cost'])} {where}"
@@ -74,7 +78,12 @@ def _verdict(saving: Record) -> str:
 
 def summary(facts: Record) -> list[str]:
     """A short paragraph for each comparison."""
-    paragraphs = [_on_the_old_model(facts), _on_todays_practice(facts), _on_the_best_rival(facts)]
+    paragraphs = [
+        _on_the_approved_model(facts),
+        _on_the_old_model(facts),
+        _on_todays_practice(facts),
+        _on_the_best_rival(facts),
+    ]
     return [text for sentences in paragraphs if (text := " ".join(sentences))]
 
 
@@ -100,6 +109,25 @@ def _thousands(value: float) -> str:
 
 def _within(ends: str) -> str:
     return f" ({LEVEL:.0%} interval {ends})" if " to " in ends else ""
+
+
+def _on_the_approved_model(facts: Record) -> Iterator[str]:
+    metrics = facts["metrics"]
+    name = next((name for name in metrics if name in _OF_APPROVED), None)
+    if name is None:
+        return
+    ours = facts["operating_point"]
+    yield f"The policy's {label(name)} is {figure(name, ours[name])}{_within(wording.interval(name, ours))}."
+    if not facts["practice"]["buys_everything"]:
+        yield "That model answered from the cells that these rows hold, and might differ on complete cases."
+    if not facts["has_outcomes"]:
+        yield "No outcomes were given, so its answers stand in for the truth throughout."
+        return
+    true = next(other for other in ("accuracy", "rmse") if other in metrics)
+    yield (
+        f"On the true outcomes, the policy's {label(true)} is {figure(true, ours[true])}, and the approved "
+        f"model's own is {figure(true, facts['practice'][true])}."
+    )
 
 
 def _on_the_old_model(facts: Record) -> Iterator[str]:
@@ -194,8 +222,6 @@ def on_rivals(facts: Record, is_ordered: bool) -> list[str]:
         sentences.append("This model holds no fixed panel, so its own static order stands in as the rival.")
     elif is_ordered and saving["cases"]:
         sentences.append("The fixed panel is chosen with no regard to time order.")
-    tried = dict.fromkeys(CURVES[point["curve"]] for point in facts["curves"])
-    sentences.append(f"In Python and with --json, `curves` has every point of these: {', '.join(tried)}.")
     if facts["budget_cap"]:
         sentences.append(
             f"To save time, rules were tried only up to a budget of {amount(facts['budget_cap'])}."

@@ -131,7 +131,10 @@ def _confusion(facts: Record) -> Table | None:
     classes = [str(name)[:30] for name in facts["confusion"]["classes"]]
     counts = facts["confusion"]["counts"]
     rows = [
-        [f"truly {name}", *(f"{cases:,.0f}" for cases in row)]
+        [
+            f"{'truly' if facts['has_outcomes'] else 'approved model:'} {name}",
+            *(f"{cases:,.0f}" for cases in row),
+        ]
         for name, row in zip(classes, counts, strict=True)
     ]
     sentences = ["The counts are weighted."] if facts["weighted"] else []

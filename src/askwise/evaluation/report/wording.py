@@ -15,6 +15,7 @@ from askwise.policy.stops import REASONS
 CURVES = {
     "mean_cost": "aim at a mean cost",
     "zones": "stop in a zone",
+    "error_costs": "weigh mistakes",
     "budget": "stop on budget",
     "confidence": "stop on confidence",
     "max_std": "stop on max_std",
@@ -55,8 +56,8 @@ def difference(name: str, value: float | None) -> str:
         return "n/a"
     style = None if name == "cost" else METRICS[name].style
     if style == ".1%":
-        return f"{100 * value:+.1f}"
-    return f"{value:+.4f}" if style else f"{'+' * (value > 0)}{figure(name, value)}"
+        return f"{100 * value:+z.1f}"
+    return f"{value:+z.4f}" if style else f"{'+' * (value > 0)}{figure(name, value)}"
 
 
 def interval(name: str, row: Record, shown: Callable[[str, float | None], str] = figure) -> str:
@@ -172,7 +173,7 @@ def ending(node: Record) -> str:
     """A node of the tree of paths that is not drawn further."""
     bill = f"The mean bill is {amount(node['cost'])}."
     if node["kind"] == "stop":
-        return f"Stop: {node['prediction']}. {bill}"
+        return f"Stop. Prediction: {node['prediction']}. {bill}"
     later = [f"{item} ({percent(share)})" for item, share in node["later"].items()]
     return f"Other paths, most often with {names(later, len(later))}. {bill}" if later else f"Stop. {bill}"
 
