@@ -66,15 +66,14 @@ class Parameters:
                 raise AskwiseError(f"The method {name_of(self.method)!r} has no option {name!r}. {hint}")
         return defaults | given
 
-    def metric_among(self, metrics: tuple[str, ...]) -> str:
-        """The first of `metrics` is the default."""
+    def metric_among(self, metrics: tuple[str, ...], default: str) -> str:
         if self.metric is not None and self.metric not in metrics:
             raise AskwiseError(
                 f"A policy for this target cannot stop for the metric {self.metric!r:.40}. "
                 f"Choose from {listing(metrics)}.",
                 ("metric",),
             )
-        return self.metric or metrics[0]
+        return self.metric or default
 
     def draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):

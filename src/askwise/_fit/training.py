@@ -53,9 +53,10 @@ class _Plan:
 
 
 def fit(history: History, parameters: Parameters, approved: Approved | None = None) -> Fitted:
-    metrics = history.task.metrics(history.outcomes.target, history.outcomes.weights)
-    if approved is not None and "accuracy" in metrics:
-        metrics = ("accuracy",)  # That is the agreement with the approved model.
+    task = history.task
+    default_metric = task.default_metric(history.outcomes.target, history.outcomes.weights)
+    if approved is not None:
+        default_metric = task.metrics[0]  # For classes, that is the agreement with the approved model.
     method = method_named(parameters.method)
     if history.task.is_several and not method.takes_several:
         raise AskwiseError(
@@ -71,7 +72,7 @@ def fit(history: History, parameters: Parameters, approved: Approved | None = No
         device=find_device(parameters.device, method),
         options=parameters.options_over(method.options | ({} if history.is_table else ImageSchema.OPTIONS)),
         baselines=_baseline_names(parameters) if parameters.baseline and history.is_table else [],
-        metric=parameters.metric_among(metrics),
+        metric=parameters.metric_among(task.metrics, default_metric),
     )
     return _fit(history, plan, approved)
 
@@ -128,7 +129,7 @@ def _fit(history: History, plan: _Plan, approved: Approved | None) -> Fitted:
         model, early = fit_method_with_early(plan.method, replace(learned, rivals=rivals))
         advisor = replace(_advisor(model, problem, simulator), approved=approved)
         stopping = choose_stopping(advisor, early, problem, history.values, plan.metric, shuffled)
-        if plan.ordered and not task.is_numeric and not task.is_several:
+        if plan.ordered and task.labels:
             advisor = replace(advisor, calibration=_step_calibration(plan.method, problem, fold))
         baselines = {name: _advisor(final, problem, simulator) for name, (final, _) in rivals().items()}
     if method_named(plan.method).is_fixed:

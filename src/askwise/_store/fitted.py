@@ -1,4 +1,4 @@
-"""All that a fit leaves behind, which is all that the model file holds."""
+"""All that a fit leaves behind, the policies that it can follow, and its way into a file and back."""
 
 import functools
 import os
@@ -37,8 +37,6 @@ from askwise.schema.images import ImageSchema
 from askwise.schema.table import TableSchema
 from askwise.tasks import Task, task_from_record
 from askwise.tasks.labelled import LabelledCases
-
-# All that a fit leaves behind, which is all that the model file holds.
 
 _SAME = "same"
 """In a record, stands for a baseline that is the model itself."""
@@ -176,7 +174,7 @@ class Fitted:
         """What `mean_cost` gets the best of."""
         if self.stopping is not None:
             return self.stopping.curve.rule.metric
-        return "rmse" if self.task.is_numeric else "accuracy"
+        return self.task.metrics[0]
 
     @lazy
     def aiming(self) -> Aiming:
@@ -381,9 +379,6 @@ def _advisor_record(advisor: Advisor) -> Record:
         "static_order": advisor.static_order,
         "calibration": advisor.calibration and advisor.calibration.to_record(),
     }
-
-
-# Writes a fitted model to a file, and opens one. `file_format` describes the bytes.
 
 
 def write_model(fitted: Fitted, path: str | os.PathLike[str]) -> None:

@@ -1,4 +1,7 @@
-"""The conditions on which items are offered: comparisons of columns with values, all of which must hold."""
+"""The conditions on which items are offered: comparisons of columns with values, all of which must hold.
+
+Their text, such as `age < 70 and pregnant != yes`, is parsed and never run as code.
+"""
 
 import re
 from collections.abc import Sequence
@@ -11,8 +14,6 @@ from askwise._utils.arrays import Bools, Floats, Record
 from askwise.catalog.incidence import Incidence
 from askwise.errors import AskwiseError
 from askwise.schema.cases import Schema
-
-# The conditions on which items are offered: comparisons of columns with values, all of which must hold.
 
 INEQUALITIES = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
@@ -76,8 +77,6 @@ class Conditions:
             unmet[:, number] = ~clause.holds(values)
         return unmet
 
-
-# The text of an `only_if`, such as `age < 70 and pregnant != yes`. It is parsed, never run as code.
 
 _OPERATORS = {
     "==": "in",

@@ -10,7 +10,7 @@ from scipy import special
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise._utils.text import amount
-from askwise.guarantees import bounds, coverage, zones
+from askwise.guarantees import bounds, zones
 from askwise.guarantees.sample import mistakes, percent
 from askwise.policy.options import Policy
 from askwise.policy.replay import Outcome
@@ -64,8 +64,8 @@ def _claims(fitted: Fitted, policy: Policy, outcome: Outcome, truth: Any) -> Ite
             yield _Claim(f"the share of wrong predictions{of_target}", facts["max_error"], wrong)
     if "coverage" in facts:
         limit = 1 - facts["coverage"]
-        outside = ~coverage.covered(prediction, truth, task, policy.cutoffs)
-        name = f"the share of {'intervals' if task.is_numeric else 'sets'} that miss the truth"
+        outside = ~task.holds(prediction, policy.cutoffs.set_at, truth)
+        name = f"the share of {task.range_name.removeprefix('prediction_')}s that miss the truth"
         if facts.get("by_class"):
             for number, label in enumerate(task.labels):
                 yield _Claim(f"{name} in the class {label!r}", limit, outside[:, 0], truth == number)

@@ -21,18 +21,22 @@ from askwise.errors import AskwiseError, listing
 from askwise.guarantees import bounds
 from askwise.guarantees.sample import CalibrationSample, Promise, Subgroup, at_least, percent
 from askwise.policy.cutoffs import Cutoffs
-from askwise.tasks import Task
-from askwise.tasks.classes import prediction_sets
 
 _LARGER = 1.1
 """How much larger the sets may be than those from buying everything."""
 _FEWEST_CHOOSING = 20
 _MOST_CHOOSING = 2000
 _THRESHOLDS_TRIED = 40
-_MARGIN = 1e-5
-"""Keeps a case that ties with the threshold inside, whatever rounding its batch brings."""
 _ENDLESS = 1e20
-"""Only a case that was counted at its worst lies this many standard deviations out."""
+"""Only a case that no interval can hold lies this many standard deviations out."""
+_WORDS = {
+    "interval": ("intervals", "width", "{} wide"),
+    "prediction_set": ("sets", "set_size", "of {} classes"),
+}
+_NO_INTERVAL = (
+    "The intervals would have no end, since too many cases have gaps or lie beyond the bounds that the "
+    "target had in training."
+)
 _BADLY = 0.1
 """A class is badly covered if it falls this far below the goal, and by more than chance."""
 
@@ -52,22 +56,16 @@ def certify(sample: CalibrationSample) -> Promise:
         _limits(sample, outcome.prediction, rows, each) for rows, each in zip(tested, misses, strict=True)
     ]
     if np.max(limits) > _ENDLESS:
-        raise sample.refusal(f"a coverage of {percent(goal.amount)}", "The intervals would have no end.")
+        raise sample.refusal(f"a coverage of {percent(goal.amount)}", _NO_INTERVAL)
     cutoffs = _with_limits(sample, cutoffs, np.max(limits, axis=0))
 
-    inside = covered(outcome.prediction, sample.truth, sample.task, cutoffs)
+    inside = sample.task.holds(outcome.prediction, cutoffs.set_at, sample.truth)
     coverage = float(inside.mean(axis=0).min())
-    size = _mean_size(
-        outcome.prediction[~outcome.incomplete | outcome.incomplete.all()], sample.task, cutoffs
-    )
-    if sample.task.is_numeric:
-        kind = "intervals"
-        observed = f"covered {coverage:.1%} with intervals {amount(size)} wide on average"
-        measured = {"coverage": coverage, "width": size}
-    else:
-        kind = "sets"
-        observed = f"covered {coverage:.1%} with sets of {size:.2f} classes on average"
-        measured = {"coverage": coverage, "set_size": size}
+    is_known = ~outcome.incomplete | outcome.incomplete.all()
+    size = sample.task.mean_width(outcome.prediction[is_known], cutoffs.set_at)
+    kind, figure, words = _WORDS[sample.task.range_name]
+    observed = f"covered {coverage:.1%} with {kind} {words.format(amount(size))} on average"
+    measured = {"coverage": coverage, figure: size}
     truth = "value of each target" if sample.task.is_several else sample.task.name
     claim = f"at least {percent(goal.amount)} of its prediction {kind} hold the true {truth}"
     if goal.by_class:
@@ -81,23 +79,6 @@ def _limits(sample: CalibrationSample, prediction: Floats, rows: Ints, misses: I
     scores = _scores_by_part(sample, prediction[rows], sample.truth[rows])
     pairs = zip(scores, misses, strict=True)
     return [np.sort(part)[-1 - allowed] if allowed >= 0 else 0.0 for part, allowed in pairs]
-
-
-def covered(prediction: Floats, truth: Any, task: Task, cutoffs: Cutoffs) -> Bools:
-    """(cases, targets): whether the set or the interval holds the truth."""
-    inside = []
-    for block, column in zip(task.split(prediction), task.split_target(truth), strict=True):
-        if task.is_numeric:
-            inside.append(_nonconformity(block, column, task) <= _deviations(cutoffs))
-        else:
-            inside.append(prediction_sets(block, cutoffs.set_at)[np.arange(len(column)), column])
-    return np.stack(inside, axis=1)
-
-
-def _deviations(cutoffs: Cutoffs) -> float:
-    """How many standard deviations an interval reaches to each side."""
-    assert isinstance(cutoffs.set_at, float)
-    return cutoffs.set_at
 
 
 def _risk(sample: CalibrationSample) -> float:
@@ -147,7 +128,7 @@ def _cheapest(sample: CalibrationSample, rows: Ints, miss_rates: Floats) -> Cuto
             for part, at in zip(scores, quantiles, strict=True)
         ]
         candidates = [_with_limits(sample, Cutoffs(), one_each) for one_each in np.transpose(limits)]
-        return float(np.mean([_mean_size(prediction, sample.task, cutoffs) for cutoffs in candidates]))
+        return float(np.mean([sample.task.mean_width(prediction, cutoffs.set_at) for cutoffs in candidates]))
 
     indices = sweep.spaced(_THRESHOLDS_TRIED)
     if sample.incomplete_share:
@@ -160,39 +141,18 @@ def _cheapest(sample: CalibrationSample, rows: Ints, miss_rates: Floats) -> Cuto
 
 def _scores_by_part(sample: CalibrationSample, prediction: Floats, truth: Any) -> list[Floats]:
     task = sample.task
-    pairs = zip(task.split(prediction), task.split_target(truth), strict=True)
-    scores = [_nonconformity(block, column, task) for block, column in pairs]
+    pairs = zip(task.blocks(prediction), task.split_target(truth), strict=True)
+    scores = [part.nonconformity(block, column) for (part, block), column in pairs]
     if sample.goal.by_class:
         return [scores[0][truth == number] for number in range(task.class_count)]
     return scores
 
 
-def _nonconformity(prediction: Floats, truth: Any, task: Task) -> Floats:
-    """For one target: |truth - mean| / std, or minus the true class's probability.
-
-    The likeliest class is in every set, so it gets the lowest score, -1.
-    """
-    if task.is_numeric:
-        return np.asarray(np.abs(truth - prediction[:, 0]) / np.maximum(prediction[:, 1], 1e-300))
-    proba = prediction[np.arange(len(truth)), truth]
-    return np.where(proba == prediction.max(axis=1), -1.0, -proba)
-
-
 def _with_limits(sample: CalibrationSample, cutoffs: Cutoffs, limits: Sequence[float]) -> Cutoffs:
-    """`cutoffs` with sets that take in each part's scores up to its limit."""
-    if sample.task.is_numeric:
-        return replace(cutoffs, set_at=float(max(limits)) * (1 + _MARGIN))
-    thresholds = tuple(abs(float(limit)) * (1 - _MARGIN) for limit in limits)
-    return replace(cutoffs, set_at=thresholds if sample.goal.by_class else min(thresholds))
-
-
-def _mean_size(prediction: Floats, task: Task, cutoffs: Cutoffs) -> float:
-    """The number of classes in a set, or the width of an interval in the target's units."""
-    blocks = task.split(prediction)
-    if task.is_numeric:
-        std = np.mean([part.std(block) for part, block in zip(task.parts, blocks, strict=True)])
-        return float(2 * _deviations(cutoffs) * std)
-    return float(np.mean([prediction_sets(block, cutoffs.set_at).sum(axis=1) for block in blocks]))
+    """`cutoffs` with ranges that take in each part's scores up to its limit."""
+    if sample.goal.by_class:
+        return replace(cutoffs, set_at=tuple(sample.task.size_holding(float(limit)) for limit in limits))
+    return replace(cutoffs, set_at=sample.task.size_holding(float(max(limits))))
 
 
 def _badly_covered(sample: CalibrationSample, inside: Bools) -> str:

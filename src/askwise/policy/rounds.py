@@ -1,5 +1,17 @@
 """A round: the items that a case orders together, before it sees any of their results.
 
+A round starts with the step's item. Then the step is taken again on a few imagined results of the items
+chosen so far, and the item with the best mean score joins them. So an item that repeats what the round
+will already tell is passed over, and a shared fee is counted once. The real results play no part.
+
+The round is full once no item is needed after enough of the imagined results:
+
+* In the last round, any one result is enough, since there is no later chance.
+* With r rounds left, it takes a share of 1 - 1/2r of them. An item that is less surely needed can wait.
+* With `per_round` alone, half of them are enough, whichever item each calls for.
+
+At the end, an earlier round lets go of the items that the rest of it makes less surely needed.
+
 While rounds are put together they are held as `places`, (cases, items): each item's place in the order of
 its case's round, or infinity if it is not in it.
 """
@@ -13,20 +25,6 @@ from askwise.catalog.items import Catalog
 from askwise.policy.step import Step, best_items
 from askwise.policy.stops import CONFIDENT, GOING
 
-# Fills a round with the items that tell most together, for their joint price.
-#
-# The round starts with the step's item. Then the step is taken again on a few imagined results of the items
-# chosen so far, and the item with the best mean score joins them. So an item that repeats what the round
-# will already tell is passed over, and a shared fee is counted once. The real results play no part.
-#
-# The round is full once no item is needed after enough of the imagined results:
-#
-# * In the last round, any one result is enough, since there is no later chance.
-# * With r rounds left, it takes a share of 1 - 1/2r of them. An item that is less surely needed can wait.
-# * With `per_round` alone, half of them are enough, whichever item each calls for.
-#
-# At the end, an earlier round lets go of the items that the rest of it makes less surely needed.
-
 _DRAWS = 8
 """How many results are imagined for each case."""
 _GROWTH = 4
@@ -37,7 +35,87 @@ _USEFUL = 0.1
 _TINY = 1e-300
 
 
-def filled(step: Step, cases: Ints) -> Floats:
+@dataclass(frozen=True)
+class Round:
+    items: Ints
+    """(cases, most items), in the order chosen and then -1. An item comes after its prerequisites."""
+    use_round: Bools
+    """(cases, most items): which of them use up a round. Free items and those with a delay of 0 do not."""
+
+    @classmethod
+    def of(cls, items: Ints, prices: Floats, catalog: Catalog) -> "Round":
+        return cls(items, (items >= 0) & (prices > 0) & ~catalog.immediate[items])
+
+    def __getitem__(self, cases: Bools) -> "Round":
+        return Round(self.items[cases], self.use_round[cases])
+
+
+def next_round(step: Step) -> Round:
+    """What each case of `step` gets next. Without `rounds` or `per_round`, that is the step's one item."""
+    policy = step.policy
+    items = step.item[:, None]
+    if policy.in_rounds and policy.per_round != 1:
+        items = _in_order(_places(step), policy.per_round)
+    prices = np.take_along_axis(step.situation.price, items, axis=1)
+    return Round.of(items, prices, policy.catalog)
+
+
+def _places(step: Step) -> Floats:
+    """Every round starts with the step's item. What joins it depends on the kind of that item."""
+    cases = np.flatnonzero(step.stop == GOING)
+    first = step.item[cases]
+    by_protocol = step.follows_protocol & ~step.state.audited[cases]
+    opens_round = step.uses_round[cases, first]
+
+    places = np.full(step.due.shape, np.inf)
+    if len(rows := cases[~opens_round & step.due[cases, first]]):
+        places[rows] = np.where(step.due[rows] & ~step.uses_round[rows], 1, np.inf)
+    places[cases, first] = 0
+    if len(rows := cases[opens_round & ~by_protocol]):
+        places[rows] = _immediate_first(step, rows, _filled(step, rows))
+    if len(rows := cases[by_protocol]):
+        places[rows] = _protocol_round(step, rows)
+    return places
+
+
+def _in_order(places: Floats, most: int | None) -> Ints:
+    longest = np.isfinite(places).sum(axis=1).max(initial=1)
+    items = np.argsort(places, axis=1, kind="stable")[:, : min(longest, most or longest)]
+    return np.where(np.isfinite(np.take_along_axis(places, items, axis=1)), items, -1)
+
+
+def _immediate_first(step: Step, cases: Ints, places: Floats) -> Floats:
+    """If the round would hold an item that needs no round, get that alone: its result may change the rest."""
+    if not step.policy.catalog.has_delays:
+        return places
+    immediate = np.isfinite(places) & (step.situation.affordable & ~step.uses_round)[cases]
+    first = np.where(immediate, places, np.inf).argmin(axis=1)
+    alone = np.where(np.arange(places.shape[1]) == first[:, None], 0.0, np.inf)
+    return np.where(immediate.any(axis=1, keepdims=True), alone, places)
+
+
+def _protocol_round(step: Step, cases: Ints) -> Floats:
+    """A protocol names its own round, which ends at the first item that does not fit the budget."""
+    catalog = step.policy.catalog
+    situation = step.situation[cases]
+    assert step.assessment.wanted is not None
+    waiting = step.assessment.wanted[cases] & situation.remaining
+    places = np.full(waiting.shape, np.inf)
+    rows = np.arange(len(cases))
+    room = situation.limit.copy()
+    item = step.item[cases]
+    for place in range(waiting.sum(axis=1).max()):
+        in_round = np.isfinite(places)
+        price = catalog.prices(situation.bought | in_round, in_round)[rows, item]
+        room -= np.where(catalog.always[item], 0.0, price)
+        taken = waiting.any(axis=1) & ((room >= 0) | (place == 0))
+        places[rows[taken], item[taken]] = place
+        waiting[rows, item] = False
+        item = best_items(step.score[cases], waiting)
+    return places
+
+
+def _filled(step: Step, cases: Ints) -> Floats:
     """(cases, items): each item's place in the round, or infinity.
 
     Cases in the same state get the same round, so one stands for all. In a first round that is most.
@@ -250,86 +328,3 @@ def _rates(step: Step) -> Floats:
     taken = (going, step.item[going])
     rates[taken] = np.maximum(rates[taken], step.assessment.worth[going])
     return rates
-
-
-# A round: the items that a case orders together, before it sees any of their results.
-
-
-@dataclass(frozen=True)
-class Round:
-    items: Ints
-    """(cases, most items), in the order chosen and then -1. An item comes after its prerequisites."""
-    use_round: Bools
-    """(cases, most items): which of them use up a round. Free items and those with a delay of 0 do not."""
-
-    @classmethod
-    def of(cls, items: Ints, prices: Floats, catalog: Catalog) -> "Round":
-        return cls(items, (items >= 0) & (prices > 0) & ~catalog.immediate[items])
-
-    def __getitem__(self, cases: Bools) -> "Round":
-        return Round(self.items[cases], self.use_round[cases])
-
-
-def next_round(step: Step) -> Round:
-    """What each case of `step` gets next. Without `rounds` or `per_round`, that is the step's one item."""
-    policy = step.policy
-    items = step.item[:, None]
-    if policy.in_rounds and policy.per_round != 1:
-        items = _in_order(_places(step), policy.per_round)
-    prices = np.take_along_axis(step.situation.price, items, axis=1)
-    return Round.of(items, prices, policy.catalog)
-
-
-def _places(step: Step) -> Floats:
-    """Every round starts with the step's item. What joins it depends on the kind of that item."""
-    cases = np.flatnonzero(step.stop == GOING)
-    first = step.item[cases]
-    by_protocol = step.follows_protocol & ~step.state.audited[cases]
-    opens_round = step.uses_round[cases, first]
-
-    places = np.full(step.due.shape, np.inf)
-    if len(rows := cases[~opens_round & step.due[cases, first]]):
-        places[rows] = np.where(step.due[rows] & ~step.uses_round[rows], 1, np.inf)
-    places[cases, first] = 0
-    if len(rows := cases[opens_round & ~by_protocol]):
-        places[rows] = _immediate_first(step, rows, filled(step, rows))
-    if len(rows := cases[by_protocol]):
-        places[rows] = _protocol_round(step, rows)
-    return places
-
-
-def _in_order(places: Floats, most: int | None) -> Ints:
-    longest = np.isfinite(places).sum(axis=1).max(initial=1)
-    items = np.argsort(places, axis=1, kind="stable")[:, : min(longest, most or longest)]
-    return np.where(np.isfinite(np.take_along_axis(places, items, axis=1)), items, -1)
-
-
-def _immediate_first(step: Step, cases: Ints, places: Floats) -> Floats:
-    """If the round would hold an item that needs no round, get that alone: its result may change the rest."""
-    if not step.policy.catalog.has_delays:
-        return places
-    immediate = np.isfinite(places) & (step.situation.affordable & ~step.uses_round)[cases]
-    first = np.where(immediate, places, np.inf).argmin(axis=1)
-    alone = np.where(np.arange(places.shape[1]) == first[:, None], 0.0, np.inf)
-    return np.where(immediate.any(axis=1, keepdims=True), alone, places)
-
-
-def _protocol_round(step: Step, cases: Ints) -> Floats:
-    """A protocol names its own round, which ends at the first item that does not fit the budget."""
-    catalog = step.policy.catalog
-    situation = step.situation[cases]
-    assert step.assessment.wanted is not None
-    waiting = step.assessment.wanted[cases] & situation.remaining
-    places = np.full(waiting.shape, np.inf)
-    rows = np.arange(len(cases))
-    room = situation.limit.copy()
-    item = step.item[cases]
-    for place in range(waiting.sum(axis=1).max()):
-        in_round = np.isfinite(places)
-        price = catalog.prices(situation.bought | in_round, in_round)[rows, item]
-        room -= np.where(catalog.always[item], 0.0, price)
-        taken = waiting.any(axis=1) & ((room >= 0) | (place == 0))
-        places[rows[taken], item[taken]] = place
-        waiting[rows, item] = False
-        item = best_items(step.score[cases], waiting)
-    return places

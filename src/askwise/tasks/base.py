@@ -26,6 +26,9 @@ from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.text import amount
 from askwise.errors import AskwiseError
 
+MARGIN = 1e-5
+"""Keeps a case that ties with a threshold inside its range, whatever rounding its batch brings."""
+
 
 class Task(ABC):
     """What a model predicts."""
@@ -140,9 +143,13 @@ class Task(ABC):
 
     # Quality
 
+    @property
     @abstractmethod
-    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
-        """The metrics that a policy can stop for. The first is the default for these outcomes."""
+    def metrics(self) -> tuple[str, ...]:
+        """The metrics that a policy can stop for."""
+
+    def default_metric(self, target: Any, weights: Floats | None) -> str:
+        return self.metrics[0]
 
     @abstractmethod
     def quality(
@@ -204,6 +211,23 @@ class Task(ABC):
         `size` is `Cutoffs.set_at`.
         """
         raise TypeError("Each of several targets has its own ranges.")
+
+    def nonconformity(self, prediction: Floats, target: Any) -> Floats:
+        """For a single target, (cases,): how far a range must reach to hold the truth. See `size_holding`."""
+        raise TypeError("Each of several targets has its own ranges.")
+
+    def size_holding(self, nonconformity: Any) -> Any:
+        """The `size` of the ranges that just hold a truth of this nonconformity."""
+        return self.parts[0].size_holding(nonconformity)
+
+    def holds(self, prediction: Floats, size: Any, target: Any) -> Bools:
+        """(cases, targets): whether each range holds the truth."""
+        pairs = zip(self.blocks(prediction), self.split_target(target), strict=True)
+        return np.hstack([part.holds(block, size, column) for (part, block), column in pairs])
+
+    def mean_width(self, prediction: Floats, size: Any) -> float:
+        """The mean number of classes in a set, or the mean width of an interval in the target's unit."""
+        return float(np.mean([part.mean_width(block, size) for part, block in self.blocks(prediction)]))
 
     @abstractmethod
     def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from askwise.errors import AskwiseError, listing, suggestion
 from askwise.schema.columns import Boolean, Category
 from askwise.schema.inference import count_cells
 from askwise.schema.target_cells import class_spellings
-from askwise.tasks.base import Task, as_series, check_filled
+from askwise.tasks.base import MARGIN, Task, as_series, check_filled
 
 _LEAST_PROBABILITY = 1e-12
 _RARE = 0.4
@@ -116,9 +116,12 @@ class ClassTask(Task):
     def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
         return class_folds(target, count, rng, groups)
 
-    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
-        is_rare = has_rare_class(self.prior(target, weights))
-        return ("auroc", "accuracy") if is_rare else ("accuracy", "auroc")
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("accuracy", "auroc")
+
+    def default_metric(self, target: Any, weights: Floats | None) -> str:
+        return "auroc" if has_rare_class(self.prior(target, weights)) else "accuracy"
 
     def quality(
         self, metric: str, prediction: Floats, outputs: Floats, weights: Floats, belief: Floats | None = None
@@ -158,6 +161,20 @@ class ClassTask(Task):
 
     def ranges(self, prediction: Floats, size: Any) -> list[list[Any]]:
         return [list(compress(self.labels, members)) for members in prediction_sets(prediction, size)]
+
+    def nonconformity(self, prediction: Floats, target: Any) -> Floats:
+        """Minus the true class's probability. The likeliest class is in every set, so it gets -1."""
+        proba = prediction[np.arange(len(target)), target]
+        return np.where(proba == prediction.max(axis=1), -1.0, -proba)
+
+    def size_holding(self, nonconformity: Any) -> Any:
+        return abs(nonconformity) * (1 - MARGIN)
+
+    def holds(self, prediction: Floats, size: Any, target: Any) -> Bools:
+        return np.take_along_axis(prediction_sets(prediction, size), target[:, None], axis=1)
+
+    def mean_width(self, prediction: Floats, size: Any) -> float:
+        return float(prediction_sets(prediction, size).sum(axis=1).mean())
 
     def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
         return {"prediction_set": [join_names(map(str, labels)) for labels in self.ranges(prediction, size)]}

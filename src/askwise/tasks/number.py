@@ -13,7 +13,7 @@ from askwise._utils.splits import number_folds
 from askwise.errors import AskwiseError
 from askwise.schema.bins import bins_of, edges_of
 from askwise.schema.target_cells import quantities
-from askwise.tasks.base import Task, as_series, check_filled
+from askwise.tasks.base import MARGIN, Task, as_series, check_filled
 from askwise.tasks.keyed_sum import KeyedSum
 
 _STRATA = 5
@@ -93,7 +93,8 @@ class NumberTask(Task):
     def folds(self, target: Any, count: int, rng: np.random.Generator, groups: Ints | None = None) -> Ints:
         return number_folds(target, count, rng, groups)
 
-    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
+    @property
+    def metrics(self) -> tuple[str, ...]:
         return ("rmse", "mae")
 
     def quality(
@@ -134,6 +135,23 @@ class NumberTask(Task):
 
     def ranges(self, prediction: Floats, size: Any) -> list[list[Any]]:
         return np.column_stack(list(self.range_columns(prediction, size).values())).tolist()
+
+    def nonconformity(self, prediction: Floats, target: Any) -> Floats:
+        """The error in standard deviations. No interval holds a truth beyond the floor or the ceiling."""
+        numbers = self.decode(target)
+        is_possible = np.clip(numbers, self.floor, self.ceiling) == numbers
+        errors = np.abs(target - prediction[:, 0]) / np.maximum(prediction[:, 1], 1e-300)
+        return np.where(is_possible, errors, 1e300)
+
+    def size_holding(self, nonconformity: Any) -> Any:
+        return nonconformity * (1 + MARGIN)
+
+    def holds(self, prediction: Floats, size: Any, target: Any) -> Bools:
+        return (self.nonconformity(prediction, target) <= size)[:, None]
+
+    def mean_width(self, prediction: Floats, size: Any) -> float:
+        ends = self.range_columns(prediction, size)
+        return float(np.mean(ends["upper"] - ends["lower"]))
 
     def range_columns(self, prediction: Floats, size: Any) -> dict[str, Any]:
         """An interval reaches `size` standard deviations to each side, but not past what is possible."""

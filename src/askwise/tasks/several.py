@@ -93,7 +93,8 @@ class SeveralTasks(Task):
         blocks = [part.constrain(block, values) for part, block in self.blocks(prediction)]
         return np.concatenate(blocks, axis=-1)
 
-    def metrics(self, target: Any, weights: Floats | None) -> tuple[str, ...]:
+    @property
+    def metrics(self) -> tuple[str, ...]:
         return ("relative_rmse",) if self.is_numeric else ("accuracy",)
 
     def quality(
