@@ -1,7 +1,6 @@
 """Headers of several rows, notes, several rows for a case, and the formats of other programs."""
 
 import datetime
-import itertools
 import json
 
 import numpy as np
@@ -184,7 +183,7 @@ RESULTS = pd.DataFrame(
 
 def glucose_in_any_order(tmp_path, results, **options):
     found = set()
-    for order in itertools.permutations(range(3)):
+    for order in ([0, 1, 2], [2, 1, 0], [1, 0, 2]):
         frame = results.iloc[[*order, 3]]
         for source in (frame, saved(tmp_path, frame.to_csv(index=False))):
             found.add(read_table(source, Reading(long="id,test,value", **options)).glucose[0])

@@ -46,13 +46,15 @@ def people(count):
         ("serial", np.arange(ROWS)),
         ("serial", np.random.default_rng(0).permutation(ROWS) + 5000),
         ("serial", 4_000_000 + np.arange(ROWS) ** 2),
+        ("serial", 37 * np.arange(ROWS)),
+        ("serial", np.random.default_rng(0).permutation(np.r_[1000:1150, 90000:90150])),
         ("serial", [f"P{number}" for number in range(ROWS)]),
         ("PatientID", np.arange(ROWS) // 6 * 7919),
         ("who", np.repeat(people(100), 3)),
         ("who", np.repeat(people(30), 10)),
         ("surname", np.repeat([name.split()[1] + str(at) for at, name in enumerate(people(30))], 10)),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_identifier_is_left_out(name, cells):
     X, y = ward()

@@ -81,9 +81,9 @@ def test_a_cell_that_its_condition_rules_out_is_never_filled():
 
     class Recording(method_named("tree")):
         @classmethod
-        def fit(cls, problem):
+        def fit_with_early(cls, problem):
             problems.append(problem)
-            return super().fit(problem)
+            return super().fit_with_early(problem)
 
     X, outcome = survey()
     # These gaps go with the outcome, so both columns get draws.
@@ -114,7 +114,7 @@ def test_a_table_of_only_empty_cells():
     X, outcome = survey(60)
     with pytest.raises(askwise.AskwiseError, match="Every cell of the table is empty"):
         askwise.Classifier(method="tree").fit(X.mask(X.notna()), outcome)
-    model = askwise.Classifier(method="tree").fit(X, outcome)
+    model = askwise.Classifier(method="tree", effort=0.05).fit(X, outcome)
     empty = X.mask(X.notna())
     assert model.replay(empty, budget=3)["cost"].sum() == 0
     assert model.evaluate(empty, outcome, budget=3).to_dict()["operating_point"]["cost"] == 0

@@ -119,10 +119,12 @@ def without_identifiers(
     Where the cases have no groups, an identifier that recurs gives them theirs.
     """
     frame = cases.data.set_axis(schema.header, axis=1)
+    by_outcome = cases.target is not None and _is_sorted(cases.target)
     found = [
         source
         for source, numbers in schema.sources.items()
-        if source not in named and _is_identifier(source, schema.columns[numbers[0]], frame[source])
+        if source not in named
+        and _is_identifier(source, schema.columns[numbers[0]], frame[source], by_outcome)
     ]
     kept = [number for number, name in enumerate(schema.names) if schema.source_of(name) not in found]
     if not found or (not kept and all(isinstance(column, Number) for column in schema.columns)):
@@ -152,10 +154,11 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
-def _is_identifier(name: str, column: Column, cells: pd.Series) -> bool:
+def _is_identifier(name: str, column: Column, cells: pd.Series, by_outcome: bool) -> bool:
+    """`by_outcome` says that the rows are sorted by their outcome."""
     if type(column) is Column:
         return column.empty != 1
-    is_counted = isinstance(column, Number) and column.integer and not column.unit
+    is_counted = isinstance(column, Number) and column.integer and not column.unit and column.name == name
     is_listed = isinstance(column, Category) and column.levels > 2
     if not (is_counted or is_listed or column.name != name):
         return False
@@ -168,8 +171,8 @@ def _is_identifier(name: str, column: Column, cells: pd.Series) -> bool:
         _FEWEST_ROWS, counts.sum() * (0.5 if words.endswith("id") else 0.98)
     ):
         return True
-    if isinstance(column, Number):
-        return _counts_rows(column, cells, distinct)
+    if is_counted and isinstance(column, Number):
+        return _counts_rows(column, cells, distinct, by_outcome)
     full_names = sum(_is_full_name(str(cell)) for cell in counts.index)
     return distinct >= _FEWEST_ROWS and full_names >= 0.9 * distinct and counts.median() <= _FEWEST_ROWS
 
@@ -179,16 +182,29 @@ def _is_full_name(text: str) -> bool:
     return "@" in text or (1 < len(words) < 5 and words[0][0].isupper() and words[-1][0].isupper())
 
 
-def _counts_rows(column: Number, cells: pd.Series, distinct: int) -> bool:
-    """Whether whole numbers lie too close together to be all different by chance, or rise in small steps."""
-    rows = int(cells.count())
-    width = column.max - column.min + 1
-    if distinct < max(_FEWEST_ROWS, 0.98 * rows):
+def _is_sorted(target: Any) -> bool:
+    steps = np.diff(target, axis=0)
+    return bool(
+        (steps >= 0).all()
+        or (steps <= 0).all()
+        or np.count_nonzero(steps) < min(len(np.unique(target)), _FEWEST_ROWS / 2)
+    )
+
+
+def _counts_rows(column: Number, cells: pd.Series, distinct: int, by_outcome: bool) -> bool:
+    """Whether whole numbers lie too close together to all differ by chance, or number the rows."""
+    values = column.read_all(cells)[0]
+    values = values[~np.isnan(values)]
+    rows = len(values)
+    if distinct < max(_FEWEST_ROWS, 0.98 * rows) or column.min == column.max:
         return False
-    repeats_by_chance = rows**2 / (2 * width)
+    width = column.max - column.min + 1
+    usual_step = min(width / rows, np.median(np.diff(np.unique(values))) / np.log(2))
+    repeats_by_chance = rows / (2 * usual_step)
     if repeats_by_chance >= _FEWEST_ERRORS_BY_CHANCE + 3 * (rows - distinct):
         return True
-    return width < max(10 * rows, column.min / 10) and cells.dropna().is_monotonic_increasing
+    # A table may be sorted by a real column too, such as an income, whose values are spread widely.
+    return bool((np.diff(values) >= 0).all()) and (by_outcome or width < max(10 * rows, column.min / 10))
 
 
 def warn_of_unused(schema: TableSchema) -> None:

@@ -4,9 +4,13 @@ In a history, that a test was ordered often predicts the outcome, or gives away 
 led to it. Once askwise orders the tests that signal is gone, so a model that leaned on it would be wrong.
 Such a column's gaps are therefore filled with draws from what was recorded in cases like them.
 
+A column is *gated* if it was recorded only, or mostly, after certain answers to others: a second test is
+ordered when the first is high, and every log of a policy is like that. Only answers count as gates, so that
+two tests are ordered together does not make one the gate of the other.
+
 The draws depend on the target, so that the column keeps its worth. But what a gated column says of the
 target where it was usually recorded need not hold elsewhere. That link is therefore fitted apart for each
-regime of `gating`, and where the column was never recorded there is none.
+regime, and where the column was never recorded there is none.
 """
 
 import warnings
@@ -21,12 +25,6 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.schema.bins import bins_of, edges_of
 from askwise.tasks import Task
 
-# Finds the columns that were recorded only, or mostly, after certain answers to other columns.
-#
-# A second test is ordered when the first is high, and smokers alone are asked how much they smoke. Every
-# log of a policy is gated in this way too. Only answers count as gates: that two tests are ordered together
-# does not make one the gate of the other.
-
 USUALLY, SELDOM, NEVER = REGIMES = range(3)
 """How often a column was recorded in cases like a given one."""
 
@@ -40,6 +38,13 @@ _MOST_LEAVES = 8
 _FEWEST_ROWS = 20
 _MOST_ROWS = 5000
 _MOST_CELLS = 500_000
+_TARGET_SIGNIFICANCE = 0.002
+_PREDICTORS = 12
+_MOST_DONORS = 5000
+_DRAWN_BINS = 10
+_MOST_BINS = 50
+_OUTCOME_SCALE = 2
+"""A larger feature is penalised less, and the link to the target is the one that must not shrink."""
 
 
 @dataclass(frozen=True)
@@ -138,17 +143,6 @@ def _regimes(answers: Floats, recorded: Bools, rows: Ints) -> Ints:
     return np.select([share < _NEVER_BELOW, share < _SELDOM_BELOW], [NEVER, SELDOM], USUALLY)
 
 
-# Keeps a model from learning anything from whether a cell was recorded.
-
-_TARGET_SIGNIFICANCE = 0.002
-_PREDICTORS = 12
-_MOST_DONORS = 5000
-_DRAWN_BINS = 10
-_MOST_BINS = 50
-_OUTCOME_SCALE = 2
-"""A larger feature is penalised less, and the link to the target is the one that must not shrink."""
-
-
 def fill_gaps(
     values: Floats,
     levels: Ints,
@@ -179,8 +173,8 @@ def fill_gaps(
         donors = rng.permutation(np.flatnonzero(recorded[:, column]))[:_MOST_DONORS]
         empty = np.flatnonzero(gaps[:, column])
         own_scores = scores[donors, column]
-        likeness = np.abs(scores[donors].T @ (own_scores - own_scores.mean()))
-        predictors = np.union1d(_best(ready, likeness), _best(ready, relevance))
+        correlation = np.abs(scores[donors].T @ (own_scores - own_scores.mean()))
+        predictors = np.union1d(_best(ready, correlation), _best(ready, relevance))
         link = _by_regime(outcome, gating[int(column)].regime) if column in gating else outcome
         features = np.c_[scores[:, predictors], _OUTCOME_SCALE * link]
         filled[empty, column] = _draw(
@@ -242,7 +236,7 @@ def _draw(recorded: Floats, levels: int, donors: Floats, gaps: Floats, rng: np.r
     if not 1 < len(counts) <= min(_MOST_BINS, len(recorded) // 4):
         return rng.choice(recorded, len(gaps))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        chances = LogisticRegression(C=0.1, max_iter=40).fit(donors, bins).predict_proba(gaps)
-    drawn = (chances.cumsum(axis=1)[:, :-1] < rng.random((len(gaps), 1))).sum(axis=1)
+        probabilities = LogisticRegression(C=0.1, max_iter=40).fit(donors, bins).predict_proba(gaps)
+    drawn = (probabilities.cumsum(axis=1)[:, :-1] < rng.random((len(gaps), 1))).sum(axis=1)
     last_in_bin = counts.cumsum()[drawn] - 1
     return np.sort(recorded)[last_in_bin - rng.integers(counts[drawn])]

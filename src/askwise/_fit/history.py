@@ -82,18 +82,13 @@ def read_history(
         labels = cases.labels
     reading = Reading() if on_images else Reading(**Origin.of(cases).options)
     labels = as_labels(labels)
-    if not _are_decisions(parameters):
+    if parameters.predictor is None:  # An approved model's answers hold no codes.
         labels = target_cells.without_codes(labels, codebook, reading)
     outcomes = LabelledCases.unencoded(cases, labels, sample_weight, groups)
     task = _task_of(outcomes, parameters, numeric)
     if on_images:
         return _read_images(task, replace(outcomes, target=task.encode(outcomes.target)), parameters)
     return _read_table(codebook, task, outcomes, parameters)
-
-
-def _are_decisions(parameters: Parameters) -> bool:
-    """Whether the outcomes are an approved model's answers, which follow from the columns."""
-    return getattr(parameters, "predictor", None) is not None
 
 
 def _task_of(outcomes: LabelledCases, parameters: Parameters, numeric: bool) -> Task:
@@ -127,7 +122,7 @@ def infer_schema(
 def _read_table(codebook: Codebook, task: Task, outcomes: LabelledCases, parameters: Parameters) -> History:
     if parameters.patch is not None:
         raise AskwiseError("patch is for images, and this is a table. Leave it out.")
-    schema, outcomes = infer_schema(outcomes, task, codebook, literal=_are_decisions(parameters))
+    schema, outcomes = infer_schema(outcomes, task, codebook, literal=parameters.predictor is not None)
     if parameters.catalog is None:
         schema, outcomes = without_identifiers(outcomes, schema, named=codebook)
         catalog = Catalog.of_schema(schema)
@@ -137,7 +132,7 @@ def _read_table(codebook: Codebook, task: Task, outcomes: LabelledCases, paramet
     cases = schema.encode(outcomes.data)
     catalog = catalog.with_empty_columns(np.flatnonzero(np.isnan(cases.values).all(axis=0)))
     warn_of_unused(schema)
-    if not _are_decisions(parameters):
+    if parameters.predictor is None:
         warn_of_leaks(schema, cases, task, outcomes.target)
     history = History(schema, catalog, cases.values, task, outcomes)
     if not parameters.ordered:

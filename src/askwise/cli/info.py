@@ -9,7 +9,7 @@ import typer
 
 from askwise._utils.text import amount
 from askwise.cli.fit import Categorical, CodebookPath, Ignored, TaskName, check_task
-from askwise.cli.options import AsJson, with_reading
+from askwise.cli.options import AsJson, PredictorName, with_reading
 from askwise.cli.printing import say, say_table
 from askwise.errors import AskwiseError, listing
 
@@ -34,6 +34,7 @@ def info(
     task: TaskName = None,
     ignore: Ignored = None,
     categorical: Categorical = None,
+    predictor: PredictorName = None,
 ) -> None:
     """Describe a model, or show how `fit` would read a table."""
     from askwise._output.description import describe
@@ -44,7 +45,7 @@ def info(
 
     check_task(task)
     try:
-        facts = describe(read_model(file))
+        facts = describe(read_model(file, predictor=predictor))
         show = _say_model
     except AskwiseError:
         if is_images(file):

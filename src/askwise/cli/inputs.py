@@ -148,6 +148,8 @@ def labelled(
     try:
         columns = [find_column(frame, name) for name in names]
     except AskwiseError as error:
+        if fitted.advisor.approved is not None and not (target or outcomes):
+            return frame, None  # The approved model's answers stand in.
         raise AskwiseError(
             f"{error} Name the column of outcomes with --target, or their file with --outcomes."
         ) from None

@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 
-import charset_normalizer
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -206,7 +204,7 @@ class TextFile:
         cells = pc.utf8_trim_whitespace(cells)
         empty = pc.is_in(cells, pa.array(["", "NA"] if self._empties_bare_na else [""], cells.type))
         cells = pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
-        return pc.replace_substring(cells, _QUOTED_NA, "NA") if self._empties_bare_na else cells
+        return pc.utf8_rtrim(cells, "\0")  # Fixed-width exports pad with it too.
 
 
 @contextmanager
@@ -252,6 +250,8 @@ def _open_bytes(path: Path) -> io.BufferedReader:
 
 
 def _encoding_of(path: Path) -> str:
+    import charset_normalizer
+
     with _open_bytes(path) as file:
         head = file.read(_HEAD_BYTES)
         rest_of_line = file.readline(_HEAD_BYTES)
@@ -293,7 +293,11 @@ def _separator(lines: list[str], path: Path) -> str:
     count = max(8, 20_000 // max(1, *map(len, lines)))
     sample = "".join(lines[:count]).replace("\0", "")
     others = [mark for mark in _SEPARATORS[1:] if mark in sample]
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", *others]) if others else None
+    if not others:
+        return ","
+    import clevercsv  # It takes 0.3 s to load.
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", *others])
     return (dialect and dialect.delimiter) or ","
 
 

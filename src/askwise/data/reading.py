@@ -201,7 +201,10 @@ class MissingCodes:
         if key in self._keys:
             return True
         number = to_number(key)
-        return number is not None and any(low <= number <= high for low, high in self._ranges)
+        return number is not None and self.holds_number(number)
+
+    def holds_number(self, number: float) -> bool:
+        return any(low <= number <= high for low, high in self._ranges)
 
     def among(self, numbers: Floats) -> Bools:
         found = np.zeros(len(numbers), bool)

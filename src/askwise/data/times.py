@@ -9,7 +9,7 @@ import zoneinfo
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,8 @@ def last_year_of(texts: Iterable[str]) -> int:
     They are in the past, unless they run on through the present, as dates of expiry do.
     """
     # Read as years of the 11th century, those of two digits stand out.
-    days = (to_days(text, first, 1099) for text in set(texts) for first in (True, False))
+    short = {text for text in texts if not re.search(r"\d{4}", text[:12])}
+    days = (to_days(text, first, 1099) for text in short for first in (True, False))
     years = {year % 100 for day in days if day is not None and (year := int(from_days(day)[:4])) <= 1099}
 
     def spread(last_year: int) -> int:
@@ -167,13 +168,14 @@ def _moment(text: str, day_first: bool, last_year: int) -> datetime | None:
         text = re.sub(pattern, replacement, text)
     start, _, last = text.rpartition(" ")
     place = _places().get(last) if re.search("[A-Z]/", last) else None
-    # A part that the text lacks comes from the default, so a whole date is the same under two defaults.
-    moment, again = (
-        _parser(last_year).parse(start if place else text, default, dayfirst=day_first, tzinfos=_zone)
-        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
-    )
+    parse = partial(_parser(last_year).parse, start if place else text, dayfirst=day_first, tzinfos=_zone)
+    moment = parse(datetime(2000, 1, 1))
+    # A part that the text lacks comes from the default, so a whole date is the same under another default.
+    may_lack_a_part = moment.day == 1 or moment.year == 2000
+    if may_lack_a_part and moment != parse(datetime(2004, 1, 3)):
+        return None
     is_swapped = short and moment.day != int(short["first" if day_first else "second"])
-    if moment != again or is_swapped or moment.year < 1000:
+    if is_swapped or moment.year < 1000:
         return None
     return moment.replace(tzinfo=zoneinfo.ZoneInfo(place)) if place else moment
 

@@ -1,13 +1,18 @@
 """Tables in xlsx workbooks, with each cell as a person sees it."""
 
+import fnmatch
 import re
 import warnings
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pandas as pd
 
@@ -121,6 +126,8 @@ def _is_filled(row: Sequence[str]) -> bool:
 
 def _read_sheet(path: Path, title: str | None, expect: Sequence[str]) -> Sheet:
     """The sheet with that title, or else the one whose header has the most expected names."""
+    if title is None:
+        _check_width(path)
     with _opened(path, read_only=True) as book:
         title = _choose(book.worksheets, title, expect, path)
     # Loaded whole and with its formulas, since openpyxl's faster mode shows no merged ranges.
@@ -145,6 +152,18 @@ def _read_sheet(path: Path, title: str | None, expect: Sequence[str]) -> Sheet:
     return Sheet(rows, merged)
 
 
+def _check_width(path: Path) -> None:
+    """From the first rows of the XML, since openpyxl goes through all of a sheet that omits its size."""
+    with suppress(zipfile.BadZipFile, zlib.error, ElementTree.ParseError), zipfile.ZipFile(path) as archive:
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                rows = (
+                    element for _, element in ElementTree.iterparse(sheet) if element.tag.endswith("}row")
+                )
+                for row in islice(rows, DEPTH):
+                    limits.check_columns(sum(len(cell) > 0 for cell in row), path)
+
+
 @contextmanager
 def _opened(path: Path, **options: bool) -> Iterator[Any]:
     import openpyxl
@@ -167,7 +186,7 @@ def _choose(pages: list[Any], title: str | None, expect: Sequence[str], path: Pa
         if (number := Names(titles).find(title)) is None:
             raise AskwiseError(f"{path} has no sheet {title!r}. {suggestion(title, titles)}")
         pages = [pages[number]]
-    merits = {page.title: merit for page in pages if (merit := _merit(page, expect, path))}
+    merits = {page.title: merit for page in pages if (merit := _merit(page, expect))}
     best = [title for title, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
         raise AskwiseError(
@@ -176,13 +195,10 @@ def _choose(pages: list[Any], title: str | None, expect: Sequence[str], path: Pa
     return best[0] if best else pages[0].title
 
 
-def _merit(page: Any, expect: Sequence[str], path: Path) -> tuple[int, bool, bool] | None:
+def _merit(page: Any, expect: Sequence[str]) -> tuple[int, bool, bool] | None:
     """How many expected names a sheet has, whether it has several columns, and whether it is visible."""
     page.reset_dimensions()  # Those that a file states may be wrong.
-    rows = []
-    for row in page.iter_rows(max_row=DEPTH, values_only=True):
-        rows.append([cell_text(cell) for cell in row])
-        limits.check_columns(sum(map(bool, rows[-1])), path)
+    rows = [[cell_text(cell) for cell in row] for row in page.iter_rows(max_row=DEPTH, values_only=True)]
     if not any(map(any, rows)):
         return None
     top, matches = find_header(rows, expect)

@@ -54,9 +54,11 @@ def plausible_ends(values: Floats, share: float, step: float = 0.0) -> tuple[flo
     middle = float(np.median(values))
     low, high = around(least, greatest, step)
     rarity = max(1.0, 2 / (share * (len(values) + 1)))
+    is_skewed = greatest - middle > 2 * (middle - least)
+    if is_skewed:  # Ties can hide how heavy its tail is, as they do among counts.
+        high = greatest + (high - greatest) * rarity**0.25
     high = max(high, middle + _reach(values - middle, rarity))
     low = min(low, middle - _reach(middle - values[::-1], rarity))
-    is_skewed = greatest - middle > 2 * (middle - least)
     # The fewer the values, the less their being positive shows. Counts never cross zero.
     may_cross_zero = 0 < least < middle * min(0.4, 4 / np.sqrt(len(values))) and not step
     if least < 0 or (not is_skewed and (low > least / 4 or may_cross_zero)):

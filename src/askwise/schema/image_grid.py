@@ -12,8 +12,6 @@ from askwise._utils.arrays import Floats, Ints
 from askwise.data.images import Pixels, Span, Survey
 from askwise.errors import AskwiseError
 
-# Cutting images into patches, so that no patch holds anything of another.
-
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -100,8 +98,6 @@ def _filters(length: int, cells: int, patch: int) -> sparse.csr_array:
         weights[number, :, cell] = triangle / triangle.sum(axis=1, keepdims=True)
     return sparse.csr_array(weights.reshape(-1, length))
 
-
-# Choosing the grid of patches, from the images and from what the user asks for.
 
 MOST_PATCHES = 10_000
 LONGEST_SIDE = 2048

@@ -71,10 +71,6 @@ def quantities(cells: pd.Series, name: str) -> Floats:
         raise AskwiseError(f"{error} If the target is classes, use classification.") from None
 
 
-def warn_of_codes(values: Floats, name: str) -> None:
-    """Nothing is left to warn of."""
-
-
 def class_spellings(cells: pd.Series, name: str) -> list[Any]:
     """The usual spelling of each class."""
     return usual_spellings(name, count_cells(cells))
@@ -99,15 +95,15 @@ def without_codes(y: Any, codebook: Codebook, reading: Reading, real: Collection
             y.isetitem(position, without_codes(y.iloc[:, position], codebook, reading, real))
     if not isinstance(y, pd.Series):
         return y
-    entry = codebook.entry(y.name)
-    y = MissingCodes([*entry.no_evidence, *reading.missing_in(y.name)]).emptied(y)
+    name = "y" if y.name is None else str(y.name)
+    entry = codebook.entry(name)
+    y = MissingCodes([*entry.no_evidence, *reading.missing_in(name)]).emptied(y)
     if entry.range:
-        ends = Number("", range=entry.range)
-        return y.mask(ends.is_impossible(_amounts(y)))
-    if entry.choices:
-        return y
-    codes = [code for code in _codes(y, refuses=real is None) if category_key(code) not in (real or ())]
-    sentinels.warn_of({str(y.name or "y"): codes})
+        return y.mask(Number(name, range=entry.range).is_impossible(_amounts(y)))
+    kept = {*(real or ()), *map(category_key, [*entry.choices, *entry.codes])}
+    found = _codes(y.rename(name), refuses=real is None and not entry.choices)
+    codes = [code for code in found if category_key(code) not in kept]
+    sentinels.warn_of({name: codes})
     return MissingCodes(codes).emptied(y)
 
 
@@ -135,7 +131,7 @@ def check_slips(cells: pd.Series, rows: Ints) -> None:
 
 def _codes(cells: pd.Series, refuses: bool) -> list[str]:
     is_declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    found = [] if is_declared else sentinels.among_numbers(str(cells.name or "y"), _amounts(cells), refuses)
+    found = [] if is_declared else sentinels.among_numbers(str(cells.name), _amounts(cells), refuses)
     if numbers_in(cells) is None and not looks_numeric(cells):
         labels = list(count_cells(cells))
         found += [str(label) for label in labels if category_key(label) in _NO_CLASS]

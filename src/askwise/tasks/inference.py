@@ -50,7 +50,7 @@ def unnamed_task(classes: int) -> Task:
 def task_from_record(record: Record) -> Task:
     if "parts" in record:
         return SeveralTasks([task_from_record(part) for part in record["parts"]], record["weights"])
-    if record.get("dtype") is None:
+    if "labels" not in record:
         return NumberTask.from_record(record)
     return ClassTask(record["name"], np.array(record["labels"], dtype=record["dtype"]))
 

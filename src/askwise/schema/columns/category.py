@@ -92,7 +92,7 @@ class Category(Column):
         for category, position in self._exact.items() if self.codes else ():
             if step := scales.numbered(category):
                 aliases[category_key(step.label)] = position
-        unseen = scales.unseen_steps(self.categories)
+        unseen = scales.unseen_steps(self.categories) if self.ordered else {}
         return {word: float(position) for word, position in unseen.items()} | aliases | keys
 
     def _read(self, value: Any) -> float | None:

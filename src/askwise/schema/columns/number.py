@@ -47,13 +47,17 @@ class Number(Column):
     type: ClassVar[str] = "number"
 
     def with_ends(self, values: Floats, share: float) -> Self:
+        if self.min == self.max:  # Nothing was learned from it, so no value can mislead.
+            return self
         possible = values[~self.is_impossible(values)]
         possible = possible[~sentinels.slips(possible)]
         return replace(self, ends=rounded(plausible_ends(possible, share, step=float(self.integer))))
 
     def read_plain(self, value: Any) -> float | None:
         is_plain = type(value) in (float, int) and abs(value) <= limits.MAGNITUDE
-        return value if is_plain and not (self.missing or self.declined or self.range) else None
+        if not is_plain or self.declined or (self.range and self.is_impossible(value)):
+            return None
+        return None if self.missing and self._missing_codes.holds_number(value) else value
 
     def read_all(self, cells: pd.Series, first_row: int = 0) -> tuple[Floats, Bools]:
         may_group = self.decimal == "," and self._has_thousands and is_text(cells)
