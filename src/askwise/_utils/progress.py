@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import length_hint
 from typing import TypeVar
 
 from rich.console import Console
@@ -30,7 +31,10 @@ def track(steps: Iterable[T], description: str, total: int | None = None) -> Ite
         yield from steps
         return
     with _bar() as bar:
-        yield from bar.track(steps, total=total, description=description)
+        task = bar.add_task(description, total=total or length_hint(steps) or None)
+        for step in steps:
+            yield step
+            bar.advance(task)
 
 
 @contextmanager

@@ -45,4 +45,11 @@ class Incidence:
 
     def cells(self, sets: Ints) -> tuple[Ints, Ints]:
         """Every member of each of `sets`, as the position in `sets` and the member."""
-        return (np.arange(len(sets)), sets) if self._is_identity else self.matrix[sets].tocoo().coords
+        if self._is_identity:
+            return np.arange(len(sets)), sets
+        # Indexing the sparse matrix would do this too, at thirty times the cost for a single case.
+        starts = self.matrix.indptr[sets]
+        counts = self.matrix.indptr[sets + 1] - starts
+        positions = np.arange(len(sets)).repeat(counts)
+        offsets = (starts - counts.cumsum() + counts)[positions]
+        return positions, self.matrix.indices[offsets + np.arange(len(positions))]
