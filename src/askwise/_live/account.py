@@ -376,7 +376,7 @@ class Account:
     # What the case had before its first event
 
     def _start(self, given: Any) -> None:
-        if not isinstance(given, Mapping) or not given.keys() <= set(START):
+        if not isinstance(given, dict) or given.keys() - START:
             raise AskwiseError(f"A start is an object that may hold {listing(START)}.", ("start",))
         catalog = self.catalog
         self.written = as_mapping(given.get("known"))
@@ -439,7 +439,7 @@ def start_of(*arguments: Any) -> Record:
 
 
 def kind_of(event: Any) -> str:
-    kinds = [kind for kind in event if kind in EVENTS] if isinstance(event, Mapping) else []
+    kinds = [kind for kind in event if kind in EVENTS] if isinstance(event, dict) else []
     if len(kinds) != 1 or (len(event) > 1 and not event.keys() <= {kinds[0], *EVENTS[kinds[0]]}):
         raise AskwiseError(
             f'An event has one of the keys {listing(EVENTS)}, as in {{"order": ["scan"]}}.', ("events",)
@@ -449,7 +449,7 @@ def kind_of(event: Any) -> str:
 
 def as_mapping(values: Any, field: str = "known") -> Mapping[Any, Any]:
     """One case's values by column, from a mapping, a Series or a table of one row."""
-    if values is None or isinstance(values, Mapping):
+    if values is None or isinstance(values, dict | Mapping):
         return values or {}
     if hasattr(values, "to_dict") and getattr(values, "ndim", 0) == 1:
         return dict(values.to_dict())

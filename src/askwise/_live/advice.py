@@ -1,6 +1,5 @@
 """What a user is told about one case."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from askwise.data.spelling import is_null
 
 _ALWAYS_SHOWN = ("item", "question", "stop")
 _BY_TARGET = ("prediction", "proba", "std", "prediction_set", "interval", "reasons")
+_LISTS_OF_TEXT = frozenset({"columns", "bought", "items", "fees", "warnings", "pending"})
 _NESTED = (dict, list)
 _NOT_IN_REPR = ("ranking", "columns", "fees", "model_id")
 _NOT_IN_REPR_IF_EMPTY = ("warnings", "pending", "withheld")
@@ -131,7 +131,9 @@ class Advice:
         for name, value in vars(self).items():
             if name == "ranking":  # It is long and flat, so it is spared the recursion.
                 fields[name] = list(map(dict, value))
-            elif isinstance(value, _NESTED):
+            elif name in _LISTS_OF_TEXT:
+                fields[name] = list(value)
+            elif type(value) in _NESTED:
                 fields[name] = as_json_types(value)
             elif value is not None or name in _ALWAYS_SHOWN:
                 fields[name] = value
@@ -158,11 +160,11 @@ def by_target(advice: Advice) -> dict[str | None, dict[str, Any]]:
 
 def as_json_types(value: Any) -> Any:
     """A copy that holds only what JSON can. A date or a duration becomes its text, and NaN becomes None."""
-    if isinstance(value, str | int) or (type(value) is float and value == value):
+    if isinstance(value, (str, int)) or (type(value) is float and value == value):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return list(map(as_json_types, value))
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {str(key): as_json_types(entry) for key, entry in value.items()}
     if isinstance(value, float | np.floating):
         return None if value != value else float(str(value))  # The text keeps a float32's 5.7 at 5.7.

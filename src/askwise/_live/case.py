@@ -97,7 +97,7 @@ class Case:
             Whether the one-time fees behind these values count as paid, so that no later item brings them.
         """
         fees = {"with_fees": True} if with_fees else {}
-        return self._then({"know": as_mapping(values, "know"), **fees})
+        return self._then({"know": dict(as_mapping(values, "know")), **fees})
 
     def unavailable(self, *items: str) -> Self:
         """Say that items cannot be had. They are not billed after all, and are not offered again.

@@ -1,5 +1,6 @@
 """The service as a process of its own, under uvicorn."""
 
+import gc
 import ipaddress
 import json
 import os
@@ -34,7 +35,7 @@ def run(
         _refuse_if_exposed(host, settings, allow_no_token)
     port = _free_port(host, port)
     with tempfile.TemporaryDirectory(prefix="askwise-") as folder:
-        app = create_app(model, **settings)
+        app = _loaded_app(model=model, **settings)
         if workers > 1:
             os.environ[_SETTINGS] = json.dumps({"model": model, **settings}, default=os.fspath)
             os.environ[prometheus.FOLDER_VARIABLE] = folder
@@ -57,7 +58,14 @@ def run(
 
 
 def worker_app() -> FastAPI:
-    return create_app(**json.loads(os.environ[_SETTINGS]))
+    return _loaded_app(**json.loads(os.environ[_SETTINGS]))
+
+
+def _loaded_app(**settings: Any) -> FastAPI:
+    """The libraries and the model stay for good, so the garbage collector need not pause to look at them."""
+    app = create_app(**settings)
+    gc.freeze()
+    return app
 
 
 def _refuse_if_exposed(host: str, settings: dict[str, Any], allow_no_token: bool) -> None:
