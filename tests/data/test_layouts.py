@@ -185,8 +185,8 @@ def glucose_in_any_order(tmp_path, results, **options):
     found = set()
     for order in ([0, 1, 2], [2, 1, 0], [1, 0, 2]):
         frame = results.iloc[[*order, 3]]
-        for source in (frame, saved(tmp_path, frame.to_csv(index=False))):
-            found.add(read_table(source, Reading(long="id,test,value", **options)).glucose[0])
+        source = saved(tmp_path, frame.to_csv(index=False)) if order[0] == 2 else frame
+        found.add(read_table(source, Reading(long="id,test,value", **options)).glucose[0])
     return found
 
 

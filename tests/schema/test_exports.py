@@ -224,11 +224,12 @@ def test_doses_with_a_spare_zero_are_numbers_with_a_warning(column):
         ["0", "1", "2", "3+"],
     ],
 )
-@pytest.mark.parametrize("aside", ["Don’t know", "Prefer not to say", "N/A", "Weiß nicht"])
-def test_a_scale_keeps_its_order_beside_an_answer_that_says_nothing(column, steps, aside):
-    schema, values = column([aside, *reversed(steps)])
-    same(values, [NAN, *reversed(range(len(steps)))])
-    assert columns_of(schema)["x"]["ordered"] and schema.case({"x": aside}).answered[0, 1]
+def test_a_scale_keeps_its_order_beside_answers_that_say_nothing(column, steps):
+    asides = ["Don’t know", "Prefer not to say", "N/A", "Weiß nicht"]
+    schema, values = column([*asides, *reversed(steps)])
+    same(values, [NAN] * len(asides) + [*reversed(range(len(steps)))])
+    assert columns_of(schema)["x"]["ordered"]
+    assert all(schema.case({"x": aside}).answered[0, 1] for aside in asides)
 
 
 @pytest.mark.parametrize(

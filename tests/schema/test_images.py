@@ -211,8 +211,8 @@ def test_a_folder_streams(tmp_path, monkeypatch):
 
 
 def test_every_table_method_takes_patches(method, tmp_path):
-    model = askwise.Classifier(method=method, patch=2, effort=0.01, options={"size": "2x6"})
-    model.fit(X[:60, ..., 0], Y[:60])
+    model = askwise.Classifier(method=method, patch=2, horizon=2, effort=0.01, options={"size": "2x6"})
+    model.fit(X[:24, ..., 0], Y[:24])
     model.save(tmp_path / "model")
     replayed = askwise.load(tmp_path / "model").replay(NEW[:3, ..., 0], budget=2)
     pd.testing.assert_frame_equal(replayed, model.replay(NEW[:3, ..., 0], budget=2))

@@ -13,6 +13,8 @@ from askwise.data.images import Pixels, Span, Survey
 from askwise.errors import AskwiseError
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+MOST_PATCHES = 10_000
+LONGEST_SIDE = 2048
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,6 @@ def _filters(length: int, cells: int, patch: int) -> sparse.csr_array:
         triangle = np.maximum(1 - np.abs(offsets) / max(stride, 1), 0)
         weights[number, :, cell] = triangle / triangle.sum(axis=1, keepdims=True)
     return sparse.csr_array(weights.reshape(-1, length))
-
-
-MOST_PATCHES = 10_000
-LONGEST_SIDE = 2048
 
 
 def grid_for(survey: Survey, size: tuple[int, int] | None, patch: int | None, preferred: int | None) -> Grid:
