@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
 from askwise.data.placeholders import without_unopened_forms
 from askwise.data.spelling import misspelling
@@ -32,6 +31,8 @@ def as_frame(X: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
         return as_frame(_from_polars(X))
     if hasattr(X, "to_pandas"):
         return as_frame(X.to_pandas())
+    from sklearn.utils import check_array  # Reading a file must not wait a second for scikit-learn.
+
     mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
     array = check_array(np.array(X, dtype=object) if mixed else X, dtype=None, ensure_all_finite=False)
     names = pd.Index([f"x{number}" for number in range(array.shape[1])], name=BY_POSITION)

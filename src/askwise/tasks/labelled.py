@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
 
 from askwise._utils.arrays import Floats, Ints
 from askwise.data.row_kinds import without_totals
@@ -189,6 +188,8 @@ def as_labels(labels: Any) -> Any:
         return labels
     if isinstance(labels, pd.DataFrame):
         return labels.iloc[:, 0] if labels.shape[1] == 1 else labels
+    from sklearn.utils import column_or_1d
+
     return np.asarray(labels) if has_several(labels) else column_or_1d(labels, warn=True)
 
 
