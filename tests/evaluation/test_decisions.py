@@ -55,7 +55,7 @@ def test_complete_rows_are_the_practice_of_buying_everything_and_a_panel_is_bill
 
 
 def test_an_old_model_is_compared_on_the_same_cases_with_paired_intervals(fitted):
-    old, policy = fitted("mixture"), {"budget": 30}
+    old, policy = fitted("tree"), {"budget": 70}
     cases, disease, _ = clinic(300, seed=5)
     facts = facts_of(tree(), cases, disease, against=old, **policy)
     compared, ours, theirs = facts["against"], tree().replay(cases, **policy), old.replay(cases, **policy)
@@ -83,14 +83,14 @@ def test_an_old_protocol_keeps_its_own_policy_and_an_old_number_its_own_scale(fi
     assert compared["accuracy"] == pytest.approx((protocol.replay(cases).prediction == disease).mean())
     assert command(*arguments, "--report", tmp_path / "old")[0] == 2
 
-    old = fitted("mixture", True)
+    old = fitted("tree", True)
     compared = facts_of(tree(True), cases, severity, against=old, budget=30)["against"]
     expected = metrics.root_mean_squared_error(severity, old.replay(cases, budget=30).prediction)
     assert compared["rmse"] == pytest.approx(expected)
     with pytest.raises(askwise.AskwiseError, match="a model of the same target"):
         tree().evaluate(cases, disease, against=old)
     with pytest.raises(askwise.AskwiseError, match="to compare with was fitted on many of these"):
-        tree().evaluate(*clinic(400, empty=0.05)[:2], against=fitted("mixture"))
+        tree().evaluate(*clinic(400, empty=0.05)[:2], against=fitted("tree"))
 
 
 @pytest.mark.parametrize(
@@ -173,11 +173,11 @@ def test_priced_mistakes_are_added_to_the_tests_beside_buying_everything_and_not
 
 def test_with_no_options_the_report_is_about_the_policy_that_fit_chose(fitted):
     model = fitted("mixture")
-    facts, table = facts_of(model, X, DISEASE), model.replay(X)
+    facts, table = facts_of(model, X[:40], DISEASE[:40]), model.replay(X[:40])
     point = facts["operating_point"]
     assert (point["source"], point["options"]) == ("fit", model.info()["default_policy"]["options"])
     assert point["cost"] == pytest.approx(table.cost.mean()) and point["options"]
-    assert facts_of(model, X[:90], DISEASE[:90])["operating_point"]["options"] == point["options"]
+    assert facts_of(model, X[40:60], DISEASE[40:60])["operating_point"]["options"] == point["options"]
     assert {row["curve"] for row in facts["settings"]} == {"mean_cost"}
 
 

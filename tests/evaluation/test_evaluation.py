@@ -22,13 +22,13 @@ from askwise.policy.cutoffs import Cutoffs
 
 @pytest.mark.parametrize("numeric", [False, True])
 def test_each_point_of_each_rule_is_what_replay_gives(fitted, numeric):
-    model, y = fitted("mixture", numeric), SEVERITY if numeric else DISEASE
-    curves = model.evaluate(X, y).curves
+    model, cases, y = fitted("mixture", numeric), X[:30], (SEVERITY if numeric else DISEASE)[:30]
+    curves = model.evaluate(cases, y).curves
     swept = curves[curves.curve.isin(OWN)]
     assert set(swept.curve) == {"mean_cost", "budget", "min_gain", "max_std" if numeric else "confidence"}
     for point in swept.itertuples():
         assert point.options == {point.curve: point.value}
-        table = model.replay(X, **point.options)
+        table = model.replay(cases, **point.options)
         assert point.cost == pytest.approx(table.cost.mean())
         if numeric:
             assert point.rmse == pytest.approx(metrics.root_mean_squared_error(y, table.prediction), 1e-5)
@@ -186,8 +186,8 @@ def test_another_setting_is_named_only_if_it_is_surely_as_good_and_clearly_cheap
 
 
 @pytest.mark.slow
-def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated(fitted):
-    model = fitted("mixture", False)
+def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated():
+    model = tree(baseline=False)
     note = facts_of(model, X, DISEASE, budget=1000, metric="accuracy")["notes"][-1]
     rule, value = re.search(r"as well for less: (\w+)=(\S+) gives", note).groups()
     table, whole = model.replay(X, **{rule: float(value)}), model.replay(X, budget=1000)

@@ -118,6 +118,6 @@ def test_images_are_shown_as_strips_and_give_the_same_figures_when_streamed(monk
     model = askwise.Classifier(method="tree", patch=8).fit(images[:100], labels[:100])
     report = model.evaluate(images[100:], labels[100:], budget=3, real_cases=True)
     assert report._repr_html_().count("data:image/png") == len(report.to_dict()["examples"]) > 0
-    assert "data:image/png" not in model.evaluate(images[100:], labels[100:], budget=3)._repr_html_()
+    assert model.evaluate(images[100:], labels[100:], budget=3).to_dict()["examples"] == []
     monkeypatch.setattr("askwise.evaluation.held_out.NUMBERS_IN_MEMORY", 1)
     assert model.evaluate(images[100:], labels[100:], budget=3, real_cases=True).to_dict() == report.to_dict()

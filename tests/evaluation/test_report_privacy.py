@@ -20,14 +20,17 @@ def test_no_real_answer_is_in_the_page_the_terminal_or_the_figures():
         (None, None)
     }
     assert "7771" not in json.dumps([facts["examples"], facts["flow"]]).replace("0.7771", "")
-    assert "Simulated cases" in report._repr_html_() and "in truth" not in report._repr_html_()
+    page = report._repr_html_()
+    assert "Simulated cases" in page and "in truth" not in page
     assert np.float64(marked.biopsy[1]).tobytes() not in pickle.dumps(report)
     assert (
         facts_of(tree(), marked[::-1][:100], DISEASE[::-1][:100], **POLICY)["examples"] == facts["examples"]
     )
 
     real = tree().evaluate(marked, DISEASE, real_cases=True, **POLICY)
-    assert "7771" in json.dumps(real.to_dict()["examples"]) and "Treat it like the data" in real._repr_html_()
+    assert "7771" in json.dumps(real.to_dict()["examples"]) and "Treat it like the data" in " ".join(
+        str(real).split()
+    )
 
 
 def test_a_simulated_case_is_one_that_the_policy_would_treat_so():

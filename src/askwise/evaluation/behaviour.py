@@ -3,7 +3,9 @@
 `weights` has one entry for each case, with a mean of 1.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -83,14 +85,20 @@ def items(outcome: Outcome, catalog: Catalog, weights: Floats) -> list[Record]:
     return sorted(rows, key=lambda row: (-row["bought"], row["mean_step"] or np.inf))
 
 
-def by_rounds(cases: HeldOut, scorer: Scorer, policy: Policy, outcome: Outcome) -> list[Record] | None:
+def by_rounds(
+    cases: HeldOut, scorer: Scorer, options: Mapping[str, Any], outcome: Outcome
+) -> list[Record] | None:
     """The operating point under each limit on the number of rounds. None where rounds play no part."""
+    policy = scorer.policy
     if not policy.in_rounds and not policy.catalog.has_delays:
         return None
     rows = []
     for limit in [*sorted({*_ROUND_LIMITS, policy.rounds or 1}), None]:
         is_operating_point = limit == policy.rounds
-        limited = outcome if is_operating_point else cases.replay(replace(policy, rounds=limit))
+        other = replace(policy, rounds=limit)
+        if policy.mean_cost is not None:  # Its threshold depends on the rounds.
+            other = cases.fitted.quiet_policy({**options, "rounds": limit})
+        limited = outcome if is_operating_point else cases.replay(other)
         rows.append(
             {
                 "limit": limit,

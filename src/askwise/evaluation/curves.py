@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -179,31 +180,36 @@ class Curves:
         return [(value, {rule: value} | cap) for value in dict.fromkeys(values)]
 
     def _mean_costs(self) -> Iterator[Point]:
-        """Aims on both sides of the operating point's, which are denser where they are cheap."""
-        kept = self.fitted.quiet_policy({name: self.options[name] for name in self.options.keys() - _SWEPT})
-        curve = self.fitted.aiming.curve(replace(kept, budget=math.inf))
-        least, most = (0.0, self.most) if curve is None else curve.costs[[0, -1]]
-        aims = {
-            _rounded(aim) for aim in self._spaced(max(least, self.prices.min()), min(most, self.most), _AIMS)
-        }
-        if own := (self.fitted.default_options | self.options).get("mean_cost"):
-            near = {own, *(_rounded(own * factor) for factor in _NEAR_AIMS if least < own * factor < most)}
-            aims = near | {aim for aim in aims if not min(near) / 1.15 < aim < max(near) * 1.15}
-        added = [(aim, {"mean_cost": aim}) for aim in sorted(aims)]
-        settings = self._settings(added, None)
-        ruled = [setting.policy for setting in settings if setting.policy.rule is not None]
-        if len(ruled) >= _REPLAYED:  # An aim that no threshold meets becomes a budget, which is slow to try.
-            settings = [setting for setting in settings if setting.policy.budget >= ruled[-1].budget]
-        record = self.cases.record(ruled[-1], ruled[-1].budget) if ruled and math.isinf(self.cap) else None
-        if ruled and record is None and not (ruled[-1].in_rounds or ruled[-1].error_costs is not None):
-            # The paths of a wide table go only as far as the dearest aim, so they cannot tell of more.
-            record = self.cases.paths(ruled[-1])
-            settings = [
-                setting
-                for setting in settings
-                if setting.policy.rule or setting.policy.budget < ruled[-1].budget
-            ]
+        """A budget that was given beside `mean_cost` stays."""
+        budget = self._own_budget(math.inf) if "mean_cost" in self.options else {}
+        settings = self._settings([(aim, {"mean_cost": aim} | budget) for aim in self._aims(budget)], None)
+        ruled = [setting for setting in settings if setting.policy.rule is not None]
+        if not ruled or self.policy.in_rounds:
+            return self._measured("mean_cost", settings, None, None)
+        dearest = ruled[-1].policy
+        # An aim that no threshold meets has become a plain budget, which needs a replay of its own.
+        as_budgets = [setting for setting in settings if setting.policy.budget < dearest.budget]
+        if math.isinf(self.cap):
+            record = self.cases.record(dearest, dearest.budget)
+            ruled = [setting for setting in settings if setting.policy.budget == dearest.budget]
+        else:
+            record = self.cases.paths(dearest)  # On a wide table, only as far as that takes them.
+        settings = ruled if len(ruled) >= _REPLAYED else sorted([*ruled, *as_budgets], key=itemgetter(0))
         return self._measured("mean_cost", settings, None, record)
+
+    def _aims(self, budget: Record) -> list[float]:
+        """They are denser where they are cheap, and near the operating point's own."""
+        kept = {name: value for name, value in self.options.items() if name not in _SWEPT}
+        curve = self.fitted.aiming.curve(self.fitted.quiet_policy(kept | budget))
+        least, most = (0.0, self.most) if curve is None else curve.costs[[0, -1]]
+        spaced = self._spaced(max(least, self.prices.min()), min(most, self.most), _AIMS)
+        own = (self.fitted.default_options | self.options).get("mean_cost")
+        if not own:
+            return sorted(set(map(_rounded, spaced)))
+        near = {own, *(_rounded(own * factor) for factor in _NEAR_AIMS if least < own * factor < most)}
+        return sorted(
+            near | {_rounded(aim) for aim in spaced if not min(near) / 1.15 < aim < max(near) * 1.15}
+        )
 
     def _spaced(self, least: float, most: float, count: int) -> Floats:
         """Evenly in the cube root. Where all items cost the same, in whole items."""

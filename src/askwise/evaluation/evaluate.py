@@ -46,15 +46,13 @@ def evaluate(
     if against is not None:
         practice.check_comparable(fitted, against)
     subgroups = _column(by, "by", fitted, labelled)
-    cases = HeldOut.of(
-        fitted, labelled, policy, rows, cv, _column(case_id, "case_id", fitted, labelled), against
-    )
+    ids = _column(case_id, "case_id", fitted, labelled)
+    cases = HeldOut.of(fitted, labelled, policy, rows, cv, ids, against)
     scorer = _scorer(cases, policy, metric)
     if not fitted.advisor.model.is_protocol:
-        cases.record(
-            policy,
-            policy.budget if policy.has_zones and policy.budget < math.inf else cases.budget_cap(policy),
-        )
+        # The record that the curves need serves the operating point too.
+        keeps_budget = policy.has_zones and policy.budget < math.inf
+        cases.record(policy, policy.budget if keeps_budget else cases.budget_cap(policy))
     outcome = cases.checked_replay(policy)
     in_force = options_in_force(fitted, options)
     comparison = Comparison.of(cases, scorer, in_force, outcome)
@@ -107,7 +105,7 @@ def evaluate(
         "bill": behaviour.bills(outcome, cases.weights),
         "stops": behaviour.stops(outcome, cases.weights),
         "items": behaviour.items(outcome, policy.catalog, cases.weights),
-        "rounds": behaviour.by_rounds(cases, scorer, policy, outcome),
+        "rounds": behaviour.by_rounds(cases, scorer, options, outcome),
         "audit": behaviour.audit(cases, policy, outcome),
         "flow": common_paths(cases, outcome, policy),
         "examples": examples,

@@ -55,7 +55,7 @@ class Fold:
     def batches(self, baseline: str | None = None) -> Iterable[Cases]:
         size = self.advisor(baseline).model.batch
         if isinstance(self.source, Cases):
-            return (self.source[start : start + size] for start in range(0, len(self), size))
+            return [self.source[start : start + size] for start in range(0, len(self), size)]
         return self.fitted.schema.batches(self.source, size)
 
 

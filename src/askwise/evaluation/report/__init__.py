@@ -2,6 +2,7 @@
 
 import copy
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -133,7 +134,9 @@ def _settings(facts: Record) -> str:
         for row in facts["settings"]
     ]
     lines = [f"{start}  {end}" for start, end in zip(figures, ["options", *options], strict=True)]
-    return "\n".join(["Settings to choose from:", *lines, f"  {tables.settings_caption(facts)}"])
+    return "\n".join(
+        ["Settings to choose from:", *lines, textwrap.indent(wrapped(tables.settings_caption(facts)), "  ")]
+    )
 
 
 def _items(facts: Record) -> Table:

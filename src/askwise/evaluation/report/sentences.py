@@ -94,6 +94,7 @@ def _effect(facts: Record, theirs: Record, name: str) -> str:
     saving, *ends = (sign * theirs[f"saving_per_1000{end}"] for end in ("", "_low", "_high"))
     money = _thousands(saving) + _within(" to ".join(dict.fromkeys(map(_thousands, sorted(ends)))))
     spends = f"saves {money}" if sign > 0 else f"spends a further {money}"
+    spends += " on tests" if "total" in facts["metrics"] else ""
     change = wording.difference(metric, theirs["difference"][metric])
     points = " points" if figure(metric, 0.0).endswith("%") else ""
     ends_of_change = wording.interval(metric, theirs["difference"], wording.difference)
@@ -164,11 +165,7 @@ def _on_todays_practice(facts: Record) -> Iterator[str]:
             f"That is not in its bill, and would add {amount(practice['unbilled'])} a case."
         )
         if gaps["reliable"]:
-            metric = facts["metrics"][0]
-            yield (
-                f"Cases that lack nothing suggest a live bill of {amount(gaps['weighted']['cost'])}, with "
-                f"{label(metric)} {figure(metric, gaps['weighted'][metric])}."
-            )
+            yield f"Weighting the cases that lack nothing gives a live bill of {amount(gaps['weighted']['cost'])}."
 
 
 def _on_the_best_rival(facts: Record) -> Iterator[str]:
