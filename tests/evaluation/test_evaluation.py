@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from problems import CLINIC_PRICES, clinic, switch
-from reporting import DISEASE, SEVERITY, X, facts_of, switch_model, tree
+from reporting import DISEASE, SCREENING, SEVERITY, X, facts_of, switch_model, tree
 from sklearn import metrics
 
 import askwise
@@ -187,14 +187,14 @@ def test_another_setting_is_named_only_if_it_is_surely_as_good_and_clearly_cheap
 
 @pytest.mark.slow
 def test_a_wasteful_policy_is_shown_a_setting_that_replays_as_stated():
-    model = tree(baseline=False)
-    note = facts_of(model, X, DISEASE, budget=1000, metric="accuracy")["notes"][-1]
+    model, (cases, y) = SCREENING.model, SCREENING.draw(300, 0)
+    note = facts_of(model, cases, y, budget=1000, metric="accuracy")["notes"][-1]
     rule, value = re.search(r"as well for less: (\w+)=(\S+) gives", note).groups()
-    table, whole = model.replay(X, **{rule: float(value)}), model.replay(X, budget=1000)
-    accuracy = (table.prediction == DISEASE).mean()
+    table, whole = model.replay(cases, **{rule: float(value)}), model.replay(cases, budget=1000)
+    accuracy = (table.prediction == y).mean()
     assert f"accuracy {accuracy:.1%} at a mean cost of {amount(table.cost.mean())}." in note
-    assert accuracy >= (whole.prediction == DISEASE).mean() and table.cost.mean() < 0.9 * whole.cost.mean()
-    assert "as well for less" not in " ".join(facts_of(model, X, DISEASE, budget=0)["notes"])
+    assert accuracy >= (whole.prediction == y).mean() and table.cost.mean() < 0.9 * whole.cost.mean()
+    assert "as well for less" not in " ".join(facts_of(model, cases, y, budget=0)["notes"])
 
 
 def test_the_terminal_lists_each_rival_at_the_setting_that_is_compared():

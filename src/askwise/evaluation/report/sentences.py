@@ -165,7 +165,8 @@ def _on_todays_practice(facts: Record) -> Iterator[str]:
             f"That is not in its bill, and would add {amount(practice['unbilled'])} a case."
         )
         if gaps["reliable"]:
-            yield f"Weighting the cases that lack nothing gives a live bill of {amount(gaps['weighted']['cost'])}."
+            bill = amount(gaps["weighted"]["cost"])
+            yield f"Weighting the cases that lack nothing gives a live bill of {bill}."
 
 
 def _on_the_best_rival(facts: Record) -> Iterator[str]:
