@@ -118,8 +118,6 @@ def fit(
     from askwise.catalog.price_list import read_prices
     from askwise.cli.inputs import Roles, TrainingTable
     from askwise.data.tables import find_column
-    from askwise.estimators import Classifier, Regressor
-    from askwise.policy.approved import imported, is_regressor
     from askwise.schema.images import is_images, open_images
 
     roles = Roles(target or (), ignore or (), weight, group)
@@ -136,6 +134,9 @@ def fit(
         raise AskwiseError(
             "--target, --ignore, --weight and --group are for tables. Images bring their own labels."
         )
+
+    from askwise.estimators import Classifier, Regressor
+    from askwise.policy.approved import imported, is_regressor
 
     is_numeric = task == "regression" if table is None or not target else table.is_numeric(task)
     if predictor is not None and task is None and not target:

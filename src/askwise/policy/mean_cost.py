@@ -28,9 +28,9 @@ _POINTS = 400
 _TIE = 1e-4
 """Priorities that are closer than this are one, since their last digits depend on the batch."""
 _NEAR = 0.07
-"""Where no threshold comes within this share of the aim, a plain budget is used."""
+"""A threshold is near the aim if its bill is within this share of it."""
 _SIMULATED = 600
-_SIMULATED_IN_ROUNDS = 200
+_FEW_SIMULATED = 200
 _LARGEST_CORRECTION = 3.0
 _WITHOUT_EFFECT = ("mean_cost", *options_of(Kind.NEUTRAL))
 
@@ -102,25 +102,45 @@ class Aiming:
         self._measured = measured
         self._as_trained = Policy(advisor.model.layout.catalog)
         self._curve_under = functools.lru_cache(32)(self._simulated_curve)
-        self._point_in_rounds = functools.lru_cache(256)(self._searched)
+        self._remembered = functools.lru_cache(256)(self._limits_for)
 
     def aimed(self, policy: Policy) -> Policy:
         """`policy` with the rule, or else the budget, that spends about its `mean_cost`."""
-        aim = policy.mean_cost
-        assert aim is not None
-        within_budget = replace(policy, budget=min(policy.budget, aim))
-        conditions = _conditions(policy)
+        assert policy.mean_cost is not None
+        return replace(policy, **self._remembered(_conditions(policy), policy.mean_cost))
+
+    def _limits_for(self, conditions: str, aim: float) -> Record:
+        """Where no threshold comes near the aim, the next one below it competes with a plain budget."""
+        policy = self._policy_of(conditions)
+        budget = {"budget": min(policy.budget, aim)}
         if (curve := self.curve(policy)) is None:
-            return within_budget
-        point = curve.nearest(aim)
-        cost = curve.costs[point]
-        if policy.in_rounds and self._advisor.simulator is not None:
-            point, cost = self._point_in_rounds(conditions, aim)
-        if aim >= cost and point == len(curve.costs) - 1 and math.isinf(curve.rule.longest):
-            return policy
-        if abs(cost - aim) > _NEAR * aim:
-            return within_budget
-        return replace(policy, rule=curve.rule_at(point))
+            return budget
+        can_simulate = self._advisor.simulator is not None
+
+        @functools.cache
+        def cost_at(point: int) -> float:
+            if not (policy.in_rounds and can_simulate):
+                return float(curve.costs[point])
+            bill = self._simulated_bill(replace(policy, rule=curve.rule_at(point)))
+            return bill * float(self._correction(curve.thresholds)[point])
+
+        last = len(curve.costs) - 1
+        above = bisect_left(range(last), aim, key=cost_at)
+        below = max(0, above - 1)
+        if above == last and cost_at(last) <= aim and math.isinf(curve.rule.longest):
+            return {}
+        nearest = min(below, above, key=lambda point: abs(cost_at(point) - aim))
+        if abs(cost_at(nearest) - aim) <= _NEAR * aim:
+            return {"rule": curve.rule_at(nearest)}
+        if (
+            can_simulate
+            and self._simulated_bill(replace(policy, budget=budget["budget"])) < cost_at(below) <= aim
+        ):
+            return {"rule": curve.rule_at(below)}
+        return budget
+
+    def _simulated_bill(self, policy: Policy) -> float:
+        return float(replay(self._advisor, [self._cases[:_FEW_SIMULATED]], policy).cost.mean())
 
     def curve(self, policy: Policy) -> CostCurve | None:
         """Under the other options of `policy`, one item at a time. None if nothing is known of the bills."""
@@ -146,23 +166,6 @@ class Aiming:
         )
         return replace(curve, costs=np.maximum.accumulate(corrected))
 
-    def _searched(self, conditions: str, aim: float) -> tuple[int, float]:
-        """In rounds: the point of the curve that comes nearest to `aim`, by bisection, and its bill."""
-        policy = self._policy_of(conditions)
-        curve = self.curve(policy)
-        assert curve is not None
-        cases = self._cases[:_SIMULATED_IN_ROUNDS]
-        correction = self._correction(curve.thresholds)
-
-        @functools.cache
-        def cost_at(point: int) -> float:
-            outcome = replay(self._advisor, [cases], replace(policy, rule=curve.rule_at(point)))
-            return float(outcome.cost.mean() * correction[point])
-
-        above = bisect_left(range(len(curve.costs) - 1), aim, key=cost_at)
-        point = min({max(0, above - 1), above}, key=lambda point: abs(cost_at(point) - aim))
-        return point, cost_at(point)
-
     def _correction(self, thresholds: Floats) -> Floats:
         """The bill of real cases over that of simulated ones, under the options of training."""
         measured = self._measured
@@ -183,7 +186,7 @@ class Aiming:
     @lazy
     def _cases(self) -> Cases:
         assert self._advisor.simulator is not None
-        count = _SIMULATED_IN_ROUNDS if self._advisor.model.is_slow else _SIMULATED
+        count = _FEW_SIMULATED if self._advisor.model.is_slow else _SIMULATED
         values = self._advisor.simulator.draw(self._schema.case({}).values, count)[0]
         values = values[np.random.default_rng(0).permutation(count)]
         return Cases(values, np.ones(values.shape, bool))

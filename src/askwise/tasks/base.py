@@ -20,7 +20,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils import column_or_1d
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.text import amount
@@ -292,6 +291,8 @@ def as_series(y: Any) -> pd.Series:
         return y
     if isinstance(y, list | tuple) and np.asarray(y).dtype.kind in "US":
         y = np.array(y, dtype=object)
+    from sklearn.utils import column_or_1d  # It takes a second to load, which a quick refusal should not.
+
     return pd.Series(column_or_1d(y, warn=True))
 
 
