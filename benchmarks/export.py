@@ -51,9 +51,9 @@ def against_the_tree(name, table, model):
         "tree": table.score(tree.fit(table.X, table.y).replay(table.X_test, budget=budget)),
         "model": table.score(model.replay(table.X_test, budget=budget)),
     }
-    is_ahead = not table.reaches(scores["tree"], scores["protocol"])
+    is_ahead = table.reaches(scores["protocol"], scores["tree"])
     leaves = protocol.fitted_.advisor.model.root.leaf_count
-    record("export", table=name, budget=budget, leaves=leaves, ahead=is_ahead, **scores)
+    record("export", table=name, budget=budget, leaves=leaves, ahead_or_level=is_ahead, **scores)
 
 
 def cpu_seconds(work):

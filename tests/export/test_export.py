@@ -1,6 +1,7 @@
 """A protocol finds the right tree, obeys the catalog and the policy, and is a model like any other."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,10 @@ from truth import Joint
 import askwise
 from askwise import AskwiseError, AskwiseWarning
 from askwise._store.overlap import hashes_of_rows
+from askwise.export.distillation import distil, tuning
 from askwise.export.distillation.features import roundest
 from askwise.export.document import document_of, steps_in
+from askwise.export.losses import leaf_count
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:A column gives the target")]
 
@@ -110,6 +113,21 @@ def test_noise_gets_no_tree():
     y = rng.random(400) < 0.3
     model = askwise.Classifier(method="panel", effort=0.1, horizon=2, baseline=False).fit(X, y)
     assert len(steps_in(start_of(model.export(X, y, max_leaves=32)))) == 1
+
+
+def test_held_out_rows_choose_the_penalty(monkeypatch):
+    """Under a first penalty that is too heavy, a checkerboard gets a lighter one and noise does not."""
+    monkeypatch.setattr(tuning, "_PENALTY", 10.0)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((1000, 2)), columns=["a", "b"])
+    board = (X.a > 0.3) ^ (X.b > 0.6)
+    for y, is_lighter in ((board ^ (rng.random(1000) < 0.3), True), (rng.random(1000) < 0.5, False)):
+        fitted = tree_of(X, y).fitted_
+        data = replace(fitted.labelled(X, y), data=fitted.cases(X))
+        full_effort = replace(fitted, simulator=None, settings=fitted.settings | {"effort": 1.0})
+        [protocol], _ = distil(full_effort, data, fitted.policy({"min_gain": 0}), [4])
+        [untuned], _ = distil(fitted, data, fitted.policy({"min_gain": 0}), [4])
+        assert (leaf_count(protocol) > leaf_count(untuned) == 1) == is_lighter
 
 
 def test_a_higher_min_gain_buys_less(clinic_model):

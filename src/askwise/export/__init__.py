@@ -166,15 +166,15 @@ def _distilled(
         warn("The protocol has no guarantee. To give it one, export it as .askwise and calibrate that.")
     sizes = sizes_around(max_leaves) if compare or test is not None else [max_leaves]
     with stage("Growing the protocol"):
-        protocols = distil(fitted, data, policy, sizes)
-    comparison = SizeComparison(fitted, policy, sizes, protocols)
+        distilled = distil(fitted, data, policy, sizes)
+    comparison = SizeComparison(fitted, policy, sizes, *distilled)
     losses = None
     if test is not None:
         losses = comparison.on_test_cases(test, max_leaves)
     elif compare:
         losses = comparison.cross_validated(data, max_leaves)
 
-    protocol = protocols[sizes.index(max_leaves)]
+    protocol = distilled.protocols[sizes.index(max_leaves)]
     # `calibrate` must recognise the rows that either the model or the protocol has learned from.
     own_rows = RowSketch.of(data.data.values)
     is_new = all(sketch.digest != own_rows.digest for sketch in fitted.seen_rows)

@@ -14,6 +14,7 @@ from askwise._utils.arrays import Floats
 from askwise._utils.progress import track
 from askwise._utils.text import amount, printable, table
 from askwise.export.distillation import distil
+from askwise.export.distillation.leaves import Objective
 from askwise.export.distillation.sample import followed
 from askwise.models._protocol import Protocol
 from askwise.policy.options import Policy
@@ -75,6 +76,7 @@ class SizeComparison:
     policy: Policy
     sizes: list[int]
     protocols: list[Fitted]
+    objectives: list[Objective]
 
     def on_test_cases(self, test: LabelledCases, chosen: int) -> Losses:
         test = test.at_most(_MOST_CASES)
@@ -94,7 +96,8 @@ class SizeComparison:
             train = data[np.flatnonzero(fold != number)]
             model = self._refitted(train) if has_seen else self.fitted
             held_out = data[np.flatnonzero(fold == number)].at_most(_MOST_CASES)
-            runs.append(_Run([model, *distil(model, train, self.policy, self.sizes)], held_out))
+            protocols = distil(model, train, self.policy, self.sizes, self.objectives).protocols
+            runs.append(_Run([model, *protocols], held_out))
         method = f"By cross-validation, on {sum(len(run.cases) for run in runs):,} held-out cases."
         if has_seen:
             method += "\nThe model was fitted again with less effort, so every row is a little pessimistic."

@@ -7,6 +7,7 @@ own. So a branch is made only where it does better than one list of items for al
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.conditions import Clause
 from askwise.catalog.items import Catalog
 from askwise.export.distillation.features import round_neighbours, split_gain
-from askwise.export.distillation.leaves import LEAF_PARTS, Leaf, Leaves
+from askwise.export.distillation.leaves import LEAF_PARTS, Leaf, Leaves, Objective
 from askwise.export.distillation.purchases import Items, Route
 from askwise.export.distillation.scores import LEAST_CASES
 from askwise.models._protocol import Node
@@ -57,10 +58,22 @@ class Pruned(NamedTuple):
     cost: float
 
 
-class Growth:
-    def __init__(self, leaves: Leaves, max_leaves: int) -> None:
+def best_trees(leaves: Leaves, rows: Ints, settings: list[tuple[int, Objective]]) -> list[Pruned]:
+    """On these rows of the sample, the best tree for each most number of leaves and objective.
+
+    Settings that differ only in their size and their pruning share one growth.
+    """
+    largest = max(size for size, _ in settings)
+    grown = cache(lambda objective: _Growth(replace(leaves, objective=objective), largest, rows))
+    return [
+        grown(replace(objective, pruning=1.0)).pruned(size, objective.pruning) for size, objective in settings
+    ]
+
+
+class _Growth:
+    def __init__(self, leaves: Leaves, max_leaves: int, rows: Ints) -> None:
         self.leaves = leaves
-        self.root = _Branch(leaves.fit(np.arange(len(leaves.sample.values)), Route()))
+        self.root = _Branch(leaves.fit(rows, Route()))
         frontier: list[_Branch] = []
         newest = [self.root]
         for count in range(2, int(_OVERGROWTH * max_leaves) + 1):
@@ -74,19 +87,20 @@ class Growth:
             best.leaves_when_split = count
             newest = best.split.children
 
-    def pruned(self, max_leaves: int) -> Pruned:
+    def pruned(self, max_leaves: int, pruning: float) -> Pruned:
         """The best tree of at most `max_leaves`. It is the same as if growth had been for that size."""
-        best = min(self._subtrees(self.root, max_leaves).values(), key=lambda tree: tree.value)
+        best = min(self._subtrees(self.root, max_leaves, pruning).values(), key=lambda tree: tree.value)
         return best._replace(root=_without_idle_items(best.root, self.leaves.purchases.catalog))
 
-    def _subtrees(self, branch: _Branch, max_leaves: int) -> dict[int, Pruned]:
+    def _subtrees(self, branch: _Branch, max_leaves: int, pruning: float) -> dict[int, Pruned]:
         """The best subtree for each number of leaves."""
         leaf = branch.leaf
         split = branch.split
-        best = {1: Pruned(leaf.node, leaf.value, leaf.cost)}
+        surcharge = (pruning - 1) * self.leaves.objective.penalty * leaf.parts
+        best = {1: Pruned(leaf.node, leaf.value + surcharge, leaf.cost)}
         if split is None or branch.leaves_when_split > _OVERGROWTH * max_leaves:
             return best
-        failing, passing = (self._subtrees(child, max_leaves) for child in split.children)
+        failing, passing = (self._subtrees(child, max_leaves, pruning) for child in split.children)
         for failing_count, left in failing.items():
             for passing_count, right in passing.items():
                 count = failing_count + passing_count

@@ -22,6 +22,8 @@ class Objective:
     cost_weight: float
     penalty: float
     most_terms: int
+    pruning: float = 1.0
+    """A factor on the penalty, for the choice of which leaves to keep."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Leaf:
     """Its part of the objective."""
     cost: float
     """Its part of the mean bill."""
+    parts: float
     residual: Floats
     """(rows, outputs)."""
 
@@ -135,7 +138,7 @@ class Leaves:
         scores = tuple(result.score for result in results) if used else ()
         residual = np.hstack([result.residual for result in results])
         node = Node(items or (), estimate, scores)
-        return Leaf(node, rows, route, np.inf if items is None else value, cost, residual)
+        return Leaf(node, rows, route, np.inf if items is None else value, cost, parts, residual)
 
 
 class _ForwardSelection:

@@ -35,6 +35,9 @@ class Sample:
     """The real rows come first."""
 
     task: Task
+    real: LabelledCases
+    origins: Ints
+    """(rows,): the real case that each row is, or is a variant of."""
     values: Floats
     """(rows, columns): NaN wherever a replay could not have the value."""
     obtainable: Bools
@@ -65,18 +68,20 @@ class Sample:
     @property
     def real_share(self) -> float:
         """The part of the weight that the real cases have."""
-        return float(self.weights @ ~np.isnan(self.surprise[:, 0]))
+        return float(self.weights[: len(self.real)].sum())
 
 
 def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy) -> Sample:
     data = data.at_most(_MOST_ROWS)
     cases = data.data
-    weights = data.relative_weights
+    origins = np.arange(len(data))
     shortfall = _ENOUGH_ROWS * min(1.0, fitted.settings["effort"]) - len(data)
     if fitted.simulator is not None and shortfall > 0:
         originals = np.arange(math.ceil(shortfall / _VARIANTS)) % len(data)
         cases = Cases.joined([cases, _simulated(fitted, cases, originals)])
-        weights = np.r_[weights, _SIMULATED_WEIGHT * weights[originals].repeat(_VARIANTS)]
+        origins = np.r_[origins, originals.repeat(_VARIANTS)]
+    weights = data.relative_weights[origins]
+    weights[len(data) :] *= _SIMULATED_WEIGHT
     outputs, noise = _soft_labels(fitted, cases.values, data)
     surprise = np.full(outputs.shape, np.nan)
     surprise[: len(data)] = fitted.task.outputs(data.target) - outputs[: len(data)]
@@ -86,6 +91,8 @@ def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy) -> Sample:
     obtainable = _obtainable(policy, cases)
     return Sample(
         task=fitted.task,
+        real=data,
+        origins=origins,
         values=np.where(policy.catalog.columns_of(obtainable), cases.values, np.nan),
         obtainable=obtainable,
         outputs=outputs,
