@@ -186,6 +186,23 @@ def test_a_few_impossible_values_need_no_test_even_if_the_policy_did_not_buy_the
     )
 
 
+def test_values_outside_a_codebooks_range_are_impossible_and_refusals_are_not():
+    cases, _ = patients(300, 1)
+    codebook = [{"column": "scan", "range": "-50..50"}]
+    ranged = askwise.Classifier(PRICES, "tree", effort=0.05, baseline=False, codebook=codebook)
+    ranged.fit(*patients(300, 0))
+    some = np.arange(300) % 10 == 4
+    declined = cases.astype(object).mask(
+        np.outer(some, cases.columns.isin(["site", "scan"])), "Prefer not to say"
+    )
+    assert ranged.monitor(declined, budget=1).alarms == []
+    with pytest.warns(askwise.AskwiseWarning):
+        (alarm,) = ranged.monitor(
+            cases.assign(scan=cases.scan.mask(cases.index.isin([7, 70]), 500)), budget=1
+        ).alarms
+    assert "'scan' has values outside its possible range" in alarm and "the first in case 8" in alarm
+
+
 def test_a_renamed_column_raises_one_alarm_unless_it_is_unavailable():
     cases, _ = patients(8, 1)
     (alarm,) = model().monitor(cases.rename(columns={"hormone": "TSH"}), **POLICY).alarms

@@ -13,7 +13,7 @@ from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise.data.tables import find_column
 from askwise.errors import AskwiseError
-from askwise.evaluation import behaviour, practice, predictions
+from askwise.evaluation import breakdowns, practice
 from askwise.evaluation.curves import OWN, Point, options_of_policy
 from askwise.evaluation.examples import real_examples, simulated_examples
 from askwise.evaluation.flowchart import common_paths
@@ -97,16 +97,16 @@ def evaluate(
         "curves": [_described(point, files) for point in comparison.points],
         "nothing": estimates(comparison.curves.buying_nothing()),
         "budget_cap": comparison.curves.cap if comparison.curves.cap < math.inf else None,
-        "targets": predictions.by_target(scorer, outcome),
-        "confusion": predictions.confusion(cases, scorer, outcome.prediction),
-        "predictive_values": predictions.predictive_values(scorer, outcome.prediction),
-        "zones": predictions.by_zone(scorer, outcome),
-        "calibration": predictions.calibration(cases, scorer, outcome.prediction),
-        "bill": behaviour.bills(outcome, cases.weights),
-        "stops": behaviour.stops(outcome, cases.weights),
-        "items": behaviour.items(outcome, policy.catalog, cases.weights),
-        "rounds": behaviour.by_rounds(cases, scorer, options, outcome),
-        "audit": behaviour.audit(cases, policy, outcome),
+        "targets": breakdowns.by_target(scorer, outcome),
+        "confusion": breakdowns.confusion(cases, scorer, outcome.prediction),
+        "predictive_values": breakdowns.predictive_values(scorer, outcome.prediction),
+        "zones": breakdowns.by_zone(scorer, outcome),
+        "calibration": breakdowns.calibration(cases, scorer, outcome.prediction),
+        "bill": breakdowns.bills(outcome, cases.weights),
+        "stops": breakdowns.stops(outcome, cases.weights),
+        "items": breakdowns.items(outcome, policy.catalog, cases.weights),
+        "rounds": breakdowns.by_rounds(cases, scorer, options, outcome),
+        "audit": breakdowns.audit(cases, policy, outcome),
         "flow": common_paths(cases, outcome, policy),
         "examples": examples,
         "real_cases": bool(real_cases),
@@ -114,7 +114,7 @@ def evaluate(
         "incomplete": practice.incomplete_history(cases, scorer, outcome),
     }
     if subgroups is not None:
-        facts["groups"] = predictions.by_group(cases, scorer, outcome, subgroups.iloc[cases.rows])
+        facts["groups"] = breakdowns.by_group(cases, scorer, outcome, subgroups.iloc[cases.rows])
     words = {
         "headline": sentences.headline(facts),
         "summary": sentences.summary(facts),

@@ -13,7 +13,7 @@ from askwise.evaluation.evaluate import files_among, options_in_force
 from askwise.evaluation.practice import unrecorded_in_training
 from askwise.evaluation.report.wording import names, percent
 from askwise.guarantees.check import check_guarantee
-from askwise.monitoring import performance
+from askwise.monitoring import checks
 from askwise.monitoring.changes import Change, changed_columns, undone
 from askwise.monitoring.checks import FEWEST_CASES, RISK, Check, alarming, significance
 from askwise.monitoring.drift import column_checks
@@ -45,25 +45,25 @@ def monitor(
     """`labels` may be None, or have empty cells for the cases whose outcome is not known yet."""
     log = Log.read(fitted, data, labels, fitted.policy(options), case_id, date)
     by_column = [column_checks(log, column, log.cases.values) for column in range(len(fitted.schema.names))]
-    answers = [check for checks in by_column for check in checks]
+    answers = [check for own in by_column for check in own]
     limit = significance(answers)
     failed = {
         column: failing
-        for column, checks in enumerate(by_column)
-        if (failing := [check for check in checks if check.p_value <= limit])
+        for column, own in enumerate(by_column)
+        if (failing := [check for check in own if check.p_value <= limit])
     }
     changes = changed_columns(log, failed, limit)
-    simulated = performance.simulated(log)
+    simulated = checks.simulated(log)
     families = [
         answers,
-        performance.availability(log),
-        performance.error(log),
-        performance.paths(log, simulated),
-        performance.bill(log, simulated),
+        checks.availability(log),
+        checks.error(log),
+        checks.paths(log, simulated),
+        checks.bill(log, simulated),
     ]
     failures = [check for family in families for check in alarming(family)]
     causes, effects = _causes_and_effects(log, changes, failures)
-    alarms = [*(change.sentence for change in changes), *(performance.sentence(check) for check in causes)]
+    alarms = [*(change.sentence for change in changes), *(checks.alarm_of(check) for check in causes)]
     root = next((check.item for check in [*(change.check for change in changes), *causes]), None)
     if explained := list(dict.fromkeys(_EFFECTS[check.kind] for check in effects)):
         alarms[0] += f" It may also explain {names(explained, len(explained))}."
@@ -110,10 +110,11 @@ def _causes_and_effects(
     causes = [check for check in failures if check.kind in ("availability", "error")]
     if causes and any(change.has_moved for change in changes):
         restored = log.with_values(undone(log, changes, blank=False))
-        again = [*alarming(performance.availability(restored)), *alarming(performance.error(restored))]
+        again = [*alarming(checks.availability(restored)), *alarming(checks.error(restored))]
         causes = [check for check in causes if (check.kind, check.item) in {(c.kind, c.item) for c in again}]
     if not changes and not any(check.kind == "availability" for check in causes):
-        causes = failures
+        spending = [check for check in failures if check.kind in ("path", "bill")]
+        causes = spending[-1:] + causes  # The bill if that is among them, and else one of the paths.
     return causes, [check for check in failures if check not in causes + of_columns]
 
 

@@ -78,8 +78,9 @@ class Change:
         is_far = log.far[:, column]
         cases = sample_of(np.flatnonzero(log.cases.answered[:, column]), _MOST_ANSWERS)
         if check.measure == UNUSABLE:
+            cases = np.union1d(cases, np.flatnonzero(log.unusable[:, column]))
             answers = Answers(log, column, cases, context)
-            return cls(answers, check, np.isnan(answers.values), is_scattered=True)
+            return cls(answers, check, log.unusable[cases, column], is_scattered=True)
         cases = np.union1d(cases[~np.isnan(log.cases.values[cases, column])], np.flatnonzero(is_far))
         answers = Answers(log, column, cases, context)
         if check.measure != FAR:

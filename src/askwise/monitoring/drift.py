@@ -49,10 +49,10 @@ def column_checks(log: Log, column: int, values: Floats) -> list[Check]:
 
 
 def _unusable(log: Log, column: int) -> list[Check]:
-    """New categories, and numbers outside a codebook's range. Where people may decline, some are expected."""
+    """New categories, and numbers outside a codebook's range."""
     facts = log.schema.columns[column].describe()
-    is_unusable = np.isnan(log.cases.values[log.cases.answered[:, column], column])
-    if not len(is_unusable) or facts.get("declined") or not facts.keys() & {"categories", "range"}:
+    is_unusable = log.unusable[log.cases.answered[:, column], column]
+    if not len(is_unusable) or not facts.keys() & {"categories", "range"}:
         return []
     # New answers are at most as common as those that training saw once (Good 1953).
     limit = _UNSEEN + len(facts.get("categories", ())) / log.fitted.settings["rows"]

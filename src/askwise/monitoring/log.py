@@ -32,6 +32,8 @@ class Log:
     policy: Policy
     cases: Cases
     """From the earliest. Of a long log, they are a random sample."""
+    unusable: Bools
+    """(cases, columns): new categories, and numbers outside a codebook's range. A refusal is neither."""
     rows: Ints
     """Each case's position in what the user gave."""
     given: int
@@ -73,7 +75,17 @@ class Log:
             truth = fitted.task.encode(take(labels, positions)) if len(labelled) else None
         cases = fitted.cases(table.iloc[rows], policy)
         return cls(
-            fitted, policy, cases, rows, len(table), days, ids[rows], case_id is not None, labelled, truth
+            fitted,
+            policy,
+            cases,
+            _unusable(schema, table.iloc[rows], cases),
+            rows,
+            given=len(table),
+            days=days,
+            ids=ids[rows],
+            has_own_ids=case_id is not None,
+            labelled=labelled,
+            truth=truth,
         )
 
     def __len__(self) -> int:
@@ -140,6 +152,14 @@ class Log:
             "id": str(self.ids[case]) if self.has_own_ids else None,
             "date": None if np.isnan(day) else _spelt(day),
         }
+
+
+def _unusable(schema: TableSchema, table: pd.DataFrame, cases: Cases) -> Bools:
+    unusable = cases.answered & np.isnan(cases.values)
+    for number, (column, position) in enumerate(zip(schema.columns, schema.locate(table), strict=True)):
+        if len(rows := np.flatnonzero(unusable[:, number])):
+            unusable[rows, number] = [not column.is_declined(cell) for cell in table.iloc[rows, position]]
+    return unusable
 
 
 def _days(table: pd.DataFrame, name: str | None) -> Floats | None:

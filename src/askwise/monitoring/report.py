@@ -1,11 +1,10 @@
 """The result of `monitor`."""
 
 import copy
-import os
 
 from askwise._utils.arrays import Record
-from askwise._utils.files import atomic
 from askwise._utils.text import amount, printable
+from askwise.evaluation.report import Page
 from askwise.evaluation.report.tables import Table, wrapped
 from askwise.evaluation.report.wording import count, keywords, percent
 from askwise.monitoring.checks import shown
@@ -26,7 +25,7 @@ _CHANGES_DRAWN = 6
 _ROWS_SHOWN = 25
 
 
-class MonitorReport:
+class MonitorReport(Page):
     """What has changed in a log. It prints as a summary, and shows as a page in a notebook.
 
     It comes from `Classifier.monitor` or `Regressor.monitor`.
@@ -79,20 +78,13 @@ class MonitorReport:
         """
         return copy.deepcopy(self._facts)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole report as one HTML file, which needs no network and holds no case."""
-        page = self._html(f"{self._facts['target']}: monitor")
-        with atomic(path) as temporary:
-            temporary.write_text(page, encoding="utf-8", errors="replace")
-
-    def _html(self, title: str | None) -> str:
-        from askwise.evaluation.report.page import as_image, render
-        from askwise.evaluation.report.plots import before_and_after
+    def _html(self, whole_page: bool) -> str:
+        from askwise.evaluation.report.page import as_image, before_and_after, render
 
         drawn = [change for change in self._facts["changes"] if change["chart"]][:_CHANGES_DRAWN]
         return render(
             "monitor.html",
-            title,
+            f"{self._facts['target']}: monitor" if whole_page else None,
             **self._facts,
             headline=self.headline,
             about=self._about,
@@ -104,9 +96,6 @@ class MonitorReport:
             shares=[_shares(change) for change in drawn if "labels" in change["chart"]],
             check_tables=[_table(kind, checks) for kind, checks in self._by_kind().items()],
         )
-
-    def _repr_html_(self) -> str:
-        return self._html(None)
 
     def _by_kind(self) -> dict[str, list[Record]]:
         by_kind = {

@@ -3,6 +3,7 @@
 import copy
 import os
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,23 @@ if TYPE_CHECKING:
 _ITEMS_PRINTED = 15
 
 
-class Report:
+class Page(ABC):
+    """What the reports of `evaluate` and `monitor` share."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole report as one HTML file, which needs no network."""
+        page = self._html(whole_page=True)
+        with atomic(path) as temporary:
+            temporary.write_text(page, encoding="utf-8", errors="replace")
+
+    def _repr_html_(self) -> str:
+        return self._html(whole_page=False)
+
+    @abstractmethod
+    def _html(self, whole_page: bool) -> str: ...
+
+
+class Report(Page):
     """Quality against cost on held-out cases. It prints as tables, and shows as a page in a notebook.
 
     It comes from `Classifier.evaluate` or `Regressor.evaluate`. It holds no real case, unless `real_cases`
@@ -83,26 +100,17 @@ class Report:
         """Draw the model, the best rival and buying everything on a new figure of pyplot's."""
         from matplotlib import pyplot
 
-        from askwise.evaluation.report.plots import quality
+        from askwise.evaluation.report.page import quality
 
         figure = quality(self._facts, pyplot.figure)
         if "inline" in pyplot.get_backend():
             pyplot.close(figure)  # A notebook shows what is returned, and would show it twice.
         return figure
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole report as one HTML file, which needs no network."""
-        page = self._html(whole_page=True)
-        with atomic(path) as temporary:
-            temporary.write_text(page, encoding="utf-8", errors="replace")
-
     def _html(self, whole_page: bool) -> str:
         from askwise.evaluation.report.page import as_html
 
         return as_html(self._facts, self._strips, whole_page)
-
-    def _repr_html_(self) -> str:
-        return self._html(whole_page=False)
 
     def __repr__(self) -> str:
         facts = self._facts
