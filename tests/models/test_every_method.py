@@ -71,7 +71,7 @@ def test_a_cheaper_item_is_taken_when_the_best_does_not_fit(fitted, method):
 
 @pytest.mark.filterwarnings("ignore:Among 2 classes")
 def test_free_items_come_before_any_stopping_rule(fitted, method):
-    assert fitted(method).advise({}, budget=0, confidence=0.1, min_gain=100).item == "age"
+    assert fitted(method).advise({}, budget=0, min_gain=100).item == "age"
 
 
 def test_advice_keeps_no_state(fitted, method, tmp_path):

@@ -79,7 +79,7 @@ class Recipe:
             planner_width=_layer_size(between(128, 384, unique_paths)),
             plan_length=_plan_length(layout),
             candidates=round(between(4, 6, many_items)),
-            steps=max(24, int(steps * problem.effort)),
+            steps=max(24, int(steps * max(problem.effort, problem.effort**0.7))),
             batch=_layer_size(min(2 * rows, between(256, 1024, unique_paths))),
             weight_decay=between(0.5, 0.1, ramp(rows, 2000, 4000)),
             dropout=0.1 * (1 - many_rows) + 0.1 * (long_training - unique_paths),
