@@ -67,7 +67,8 @@ def main():
             model = askwise.load(args.models / f"{name}.askwise")
         else:
             model = kept(f"{name}-auto", table.estimator(), table.X, table.y)
-        booster = LGBMClassifier(n_jobs=1, verbose=-1).fit(table.X, table.y)
+        # LightGBM refuses some characters in the names of columns.
+        booster = LGBMClassifier(n_jobs=1, verbose=-1).fit(table.X.set_axis(range(table.X.shape[1]), axis=1), table.y)
         figures = live(table, model, booster) | in_a_batch(table, model, booster)
         if name == "spambase" and args.rows:
             figures |= against_dime(table, model, args.rows)

@@ -24,7 +24,7 @@ from askwise.tasks import Task
 _RARE = 0.01
 """A column that a smaller share of the states hold is not read."""
 _MOST_TREES = 300
-_LEAST_READINESS = 0.1
+_LEAST_READINESS = 0.3
 """A rival that reads little of what is known is not asked, which saves its time."""
 RIVALS: dict[str, type[Panel | Tree]] = {"panel": Panel, "tree": Tree}
 
@@ -164,7 +164,7 @@ class Blend:
         """(cases,): 1 where the rival reads exactly the known columns, falling to 0 as the two differ."""
         assert self.rival is not None
         is_known, is_read = ~np.isnan(values), self.rival.columns_read(values)
-        readiness = (((is_known & is_read).sum(axis=1) + 1) / ((is_known | is_read).sum(axis=1) + 1)) ** 4
+        readiness = (((is_known & is_read).sum(axis=1) + 1) / ((is_known | is_read).sum(axis=1) + 1)) ** 2
         return readiness * (readiness >= _LEAST_READINESS)
 
     def _with_deviations(self, pooled: Floats) -> Floats:

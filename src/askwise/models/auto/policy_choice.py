@@ -17,12 +17,13 @@ from askwise.models.auto.states import Rollouts, States, random_budgets
 from askwise.models.auto.strategy import Strategy
 from askwise.models.base import Model, Problem
 
-_COMPARED_ROWS = 800
-_COMPARED_COSTS = 8
+_COMPARED_ROWS = 600
+_SPACING = np.linspace(0, 1, 8) ** 1.5
+"""Of the compared costs. Most cases end early, so the low costs lie closer together."""
 _STACKED_ROWS = 1500
 _MOST_STATES = 8000
 _STATES_FOR_A_ROW = 12
-_RIVAL_BONUSES = (1.4, 10.0)
+_RIVAL_BONUSES = (4.0, 1000.0)
 """With the first the rival's order decides near ties, and with the second it is all but followed."""
 _MOST_LOSS = 7.0
 """Of one state, so that one mislabelled row cannot decide."""
@@ -53,8 +54,12 @@ class Validated:
 
 
 def path_losses(model: Model | Strategy, problem: Problem) -> Floats:
-    """For each compared validation row, its mean loss along the model's path, over a range of costs."""
-    layout, task = problem.layout, problem.task
+    """For each compared validation row, its mean loss along the model's path, over a range of costs.
+
+    The costs go to twice the horizon, since a stopping rule takes the hard cases that far.
+    """
+    task = problem.task
+    layout = replace(problem.layout, horizon=min(2 * problem.layout.horizon, len(problem.layout.catalog)))
     catalog = layout.catalog
     rows = problem.valid[:_COMPARED_ROWS]
     budgets = _budgets(problem, len(rows))
@@ -64,7 +69,7 @@ def path_losses(model: Model | Strategy, problem: Problem) -> Floats:
     steps = range(1, items.shape[1] + 1)
     spent = np.array([catalog.total(after(catalog, items, np.full(len(rows), step))) for step in steps])
     losses = []
-    for cost in catalog.typical_cost * np.unique(np.linspace(1, layout.horizon, _COMPARED_COSTS).round()):
+    for cost in catalog.typical_cost * np.unique((1 + (layout.horizon - 1) * _SPACING).round()):
         known = catalog.columns_of(after(catalog, items, (spent <= cost * (1 + 1e-9)).sum(axis=0)))
         values = States(rows, known).values(problem)
         prediction = task.constrain(model.predict(values), values)

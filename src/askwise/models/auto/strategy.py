@@ -106,7 +106,10 @@ class Strategy:
     mixture_gain_share: float = 0.0
     """The mixture's share in each item's gain. At 1 the mixture also makes the plans."""
     rival_bonus: float = 1.0
-    """The score of the item that the blend's rival would buy next is multiplied by this."""
+    """The score of the item that the blend's rival would buy next is multiplied by this at the horizon.
+
+    The factor starts near 1, since the planner's gains are at their most exact in the first steps.
+    """
 
     def predict(self, values: Floats) -> Floats:
         return self.blend.predict(values)
@@ -119,7 +122,9 @@ class Strategy:
         wanted = situation.offer if theirs.wanted is None else situation.offer & theirs.wanted
         chosen = np.arange(len(values)), np.where(wanted, theirs.score, -1.0).argmax(axis=1)
         score = assessment.score.copy()
-        score[chosen] *= np.where(wanted[chosen], self.rival_bonus, 1.0)
+        catalog = self.layout.catalog
+        step = 1 + (catalog.touched(known_in(values)) & ~catalog.opening).sum(axis=1)
+        score[chosen] *= self.rival_bonus ** (wanted[chosen] * np.minimum(step / self.layout.horizon, 1.5))
         reach = None if assessment.reach is None else assessment.reach + situation.price[chosen]
         return replace(assessment, score=score, reach=reach)
 

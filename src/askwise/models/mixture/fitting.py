@@ -27,10 +27,11 @@ _FOLDS = 5
 _LONGEST_PATH = 24
 """In columns."""
 _FEWEST_COLUMNS_FOR_TRAITS = 8
-_HOPELESS = 1.25
-"""More traits are tried only if a single one has less than this multiple of the best loss."""
-_COARSE = ["size", "traits", "diagonal", "tempering"]
-_FINE = ["focus", "pooling", "smoothing", "size", "traits", "diagonal", "tempering"]
+_TRAITS = 5
+_HOPELESS = 1.15
+"""That many traits are tried only if a single one has less than this multiple of the best loss."""
+_COARSE = ["size", "diagonal", "tempering"]
+_FINE = ["focus", "pooling", "smoothing", "size", "diagonal", "tempering"]
 _SECOND_MIXTURE_MARGIN = 0.003
 """A second mixture doubles the time of a step, so it must lower the loss by this share."""
 _Z90 = 1.6449
@@ -41,7 +42,6 @@ _LADDERS: dict[str, tuple[Any, ...]] = {
     "diagonal": (0.0, 0.005, 0.03, 0.1, 0.3, 0.6, 1.0),
     "smoothing": (1.0, 4.0, 15.0, 50.0),
     "tempering": (0.0, 0.1, 0.2, 0.35, 0.5),
-    "traits": (1, 5),
 }
 """The values that each hyperparameter may take. The search moves one rung at a time while the loss falls."""
 _CLEAR_MARGIN = 0.005
@@ -155,8 +155,8 @@ class Search:
 
     def _matters(self, name: str, chosen: Hyperparameters) -> bool:
         encoding = self.rows(chosen.style)[0].encoding
-        if name in ("size", "traits"):
-            return (name == "traits") == (chosen.traits > 0)
+        if name == "size":
+            return not chosen.traits
         if name == "focus":
             return chosen.size > 1 or chosen.traits > 0
         if name == "smoothing":
@@ -180,7 +180,7 @@ class Search:
         """Climb the ladder while the loss falls. If the first rung up is no better, go down."""
         ladder = self._ladder(name, start)
         position = ladder.index(getattr(start, name))
-        upward_margin = _CLEAR_MARGIN if name in ("size", "traits") else 0.0
+        upward_margin = _CLEAR_MARGIN if name == "size" else 0.0
         best = start
         for rungs, margin in ((ladder[position + 1 :], upward_margin), (ladder[:position][::-1], 0.0)):
             for value in rungs:
@@ -226,7 +226,7 @@ def fit_ensemble(problem: Problem, as_model: Callable[[Ensemble], Model]) -> Fit
         if problem.values.shape[1] >= _FEWEST_COLUMNS_FOR_TRAITS:
             graded = Hyperparameters("binned", smoothing=15.0, traits=1)
             is_near = search.loss(graded) < _HOPELESS * min(map(search.loss, candidates))
-            candidates += [search.improved(graded, _COARSE)] if is_near else []
+            candidates += [search.improved(replace(graded, traits=_TRAITS), _COARSE)] if is_near else []
         follow(_best_choice(search, candidates))
         leading = _best_choice(search, candidates, margin=-1.0)
         candidates = [search.improved(chosen, _FINE) for chosen in leading]

@@ -18,6 +18,7 @@ from askwise.models.panel.stage import MANY_CLASSES, StagePredictor, fit_predict
 _LACK_PENALTY = 0.3
 """A case uses the stage whose columns, of those it knows, are worth most, less this share of the rest."""
 _STAGES_AT_ONCE = 8
+_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,16 @@ class Panel(Model):
 
     @classmethod
     def fit_with_early(cls, problem: Problem) -> tuple[Self, Self]:
-        """Both have the same order, which is cross-validated on all rows."""
+        """The order is selected on the training rows. A small table has none to spare, so there the final
+        panel selects again on all rows."""
         problem = problem.without_noise()
-        order, gains = select(problem)
+        final, early = cls._in_order(problem, *select(problem.subset(problem.train)))
+        if len(problem.target) < _FEW_ROWS and problem.effort >= 1:
+            final, _ = cls._in_order(problem, *select(problem))
+        return final, early
+
+    @classmethod
+    def _in_order(cls, problem: Problem, order: Ints, gains: Floats) -> tuple[Self, Self]:
         position = np.argsort(order)
         lengths = np.array([0, *_stage_lengths(problem)])
         columns = problem.layout.catalog.columns_of(position < lengths[:, None])
