@@ -17,7 +17,7 @@ import torch
 from matplotlib.figure import Figure
 from tables import Table, latest, record
 
-from askwise.guarantees.sweep import Trajectories
+from askwise.policy.paths import Paths
 
 TABLES = ["gate", "housing", "wine", "spambase", "physionet", "mnist"]
 RESAMPLES = 50
@@ -39,7 +39,7 @@ def traced(table, model, **policy):
     """(cases, budgets, width): the test predictions, from one replay. A greedy path ignores the budget."""
     fitted = model.fitted_
     policy = fitted.policy(policy | {"budget": table.budgets[-1]})
-    paths = Trajectories.of(fitted.advisor, [fitted.cases(table.X_test)], policy)
+    paths = Paths.of(fitted.advisor, [fitted.cases(table.X_test)], policy)
     return paths.prediction.take(table.budgets, axis=1, mode="clip")
 
 

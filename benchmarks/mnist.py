@@ -10,7 +10,7 @@ import numpy as np
 from tables import kept, record
 
 import askwise
-from askwise.guarantees.sweep import Trajectories
+from askwise.policy.paths import Paths
 
 BUDGET = 30
 
@@ -41,7 +41,7 @@ def main():
     )
     fitted = model.fitted_
     # At equal prices and with plans of one pixel, every rule stops somewhere on this one path.
-    paths = Trajectories.of(fitted.advisor, [fitted.cases(test["images"])], fitted.policy({"budget": BUDGET}))
+    paths = Paths.of(fitted.advisor, [fitted.cases(test["images"])], fitted.policy({"budget": BUDGET}))
     right = model.classes_[paths.prediction.argmax(axis=2)] == test["labels"][:, None]
     confidence, steps = paths.prediction.max(axis=2), np.broadcast_to(np.arange(BUDGET + 1), right.shape)
     rules = {

@@ -85,10 +85,14 @@ def mean_ratio(table, results, is_aimed=False):
 
 
 def cost_ratios(table, results):
+    """The bill is compared with the aims at which buying more still helps."""
+    aims, bills, _ = mean(results, "aimed").T
+    misses = (bills / aims - 1)[(bills < bills.max()) & (bills > bills.min())]
     return {
         "Metric": {"auroc": "AUROC", "rmse": "RMSE"}.get(table.task["metric"], "accuracy"),
         "Against": f"`{best_of(rival_frontiers(table, results[0]))}`",
         "With `mean_cost`": f"{mean_ratio(table, results, is_aimed=True):.2f}",
+        "Bill against aim": f"{min(misses):+.0%} to {max(misses):+.0%}",
         "With the best rule": f"{mean_ratio(table, results):.2f}",
         "Fit, s": f"{mean(results, 'cpu_seconds'):.0f}",
     }

@@ -69,7 +69,6 @@ def test_a_cheaper_item_is_taken_when_the_best_does_not_fit(fitted, method):
     assert fitted(method).advise({"age": 50}, budget=0.5).stop in ("budget", "no_gain")
 
 
-@pytest.mark.filterwarnings("ignore:Among 2 classes")
 def test_free_items_come_before_any_stopping_rule(fitted, method):
     assert fitted(method).advise({}, budget=0, min_gain=100).item == "age"
 
@@ -102,7 +101,7 @@ def test_a_live_case_equals_its_row_in_replay(fitted, method, policy):
 def test_acquire_fetches_each_item_once_and_passes_over_what_cannot_be_had(fitted, method):
     calls, row = [], FULL.loc[0].copy()
     row[["pain", "ultrasound"]] = np.nan
-    advice = fitted(method).acquire(fetcher(row, calls), order="static")
+    advice = fitted(method).acquire(fetcher(row, calls), order="static", min_gain=0)
     assert len(calls) == len(set(calls)) and "biopsy" not in calls
     assert set(advice.bought) == set(calls) - {"pain", "ultrasound"} | {"blood_draw"}
     assert advice.stop == "exhausted"
@@ -118,11 +117,11 @@ def test_acquire_goes_on_after_a_failed_fetch(fitted, method):
         return fetcher(FULL.loc[1], calls)(item)
 
     with pytest.raises(TimeoutError) as failure:
-        model.acquire(flaky, order="static")
+        model.acquire(flaky, order="static", min_gain=0)
     assert [item for item in failure.value.progress["bought"] if item != "blood_draw"] == calls[:2]
-    resumed = model.acquire(flaky, order="static", **failure.value.progress)
+    resumed = model.acquire(flaky, order="static", min_gain=0, **failure.value.progress)
     assert len(calls) == len(set(calls))
-    assert_same(resumed, model.acquire(fetcher(FULL.loc[1]), order="static"))
+    assert_same(resumed, model.acquire(fetcher(FULL.loc[1]), order="static", min_gain=0))
 
 
 def test_it_learns_classes_and_an_empty_case_gets_the_prior(fitted, method):
