@@ -68,7 +68,8 @@ def main():
         else:
             model = kept(f"{name}-auto", table.estimator(), table.X, table.y)
         # LightGBM refuses some characters in the names of columns.
-        booster = LGBMClassifier(n_jobs=1, verbose=-1).fit(table.X.set_axis(range(table.X.shape[1]), axis=1), table.y)
+        numbered = table.X.set_axis(range(table.X.shape[1]), axis=1)
+        booster = LGBMClassifier(n_jobs=1, verbose=-1).fit(numbered, table.y)
         figures = live(table, model, booster) | in_a_batch(table, model, booster)
         if name == "spambase" and args.rows:
             figures |= against_dime(table, model, args.rows)

@@ -22,6 +22,7 @@ from askwise.models.base import Layout, Problem
 pytestmark = pytest.mark.slow
 
 BOTH = pytest.mark.parametrize("name", ["acflow", "eddi"])
+TRAINING_ROWS = 4000 * 5 / 6
 PAIR = pd.DataFrame({"item": ["a", "b", "noise", "pair"], "cost": 1, "columns": ["", "", "", "a|b"]})
 
 
@@ -34,7 +35,9 @@ def linear(name):
     """a and b are y plus noise, of variance 0.5 and 2 where that of y is 1."""
     y, first, second, noise = np.random.default_rng(0).normal(size=(4, 4000))
     X = pd.DataFrame({"a": y + 0.5**0.5 * first, "b": y + 2**0.5 * second, "noise": noise})
-    return askwise.Regressor(PAIR, name, effort=0.1, baseline=False).fit(X, pd.Series(100 + 10 * y, name="y"))
+    return askwise.Regressor(PAIR, name, effort=0.1, options={"samples": 128}, baseline=False).fit(
+        X, pd.Series(100 + 10 * y, name="y")
+    )
 
 
 @functools.cache
@@ -83,12 +86,24 @@ def test_the_cells_of_a_case_add_up_to_its_summary(fitted, numeric):
     torch.testing.assert_close((cells * known[..., None]).sum(1), model.net.encoder(z, known))
 
 
-def test_gains_for_a_number_match_the_closed_form():
-    nats = lambda before, after: 0.5 * np.log(after / before)  # noqa: E731  (of precisions)
-    expected = {"a": nats(1, 3), "b": nats(1, 1.5), "noise": 0, "pair": nats(1, 3.5)}
-    assert gains(linear("acflow"), {}) == pytest.approx(expected, rel=0.22, abs=0.04)
-    expected = {"b": nats(3, 3.5), "noise": 0, "pair": nats(3, 3.5)}
-    assert gains(linear("acflow"), {"a": 0.5}) == pytest.approx(expected, abs=0.04)
+@pytest.mark.parametrize(
+    ("known", "before", "after"),
+    [
+        ({}, 1, {"a": 3, "b": 1.5, "noise": 1, "pair": 3.5}),
+        ({"a": 0.5}, 3, {"b": 3.5, "noise": 3, "pair": 3.5}),
+    ],
+)
+def test_gains_for_a_number_match_the_closed_form(known, before, after):
+    """The information is half the log of the ratio of the precisions, estimated with a variance of R² / n.
+
+    The strata of y lose up to 6% more, as they do with the true densities.
+    """
+    found = gains(linear("acflow"), known)
+    assert found.keys() == after.keys()
+    for item, precision in after.items():
+        nats = 0.5 * np.log(precision / before)
+        standard_error = np.sqrt(max(1 - before / precision, 0.01) / TRAINING_ROWS)
+        assert found[item] == pytest.approx(nats, abs=3 * standard_error + 0.06 * nats), item
 
 
 def test_gains_for_a_class_match_the_closed_form():
@@ -104,7 +119,8 @@ def test_gains_for_a_class_match_the_closed_form():
         "pair": before - integrate.quad(lambda a: sum(map(entropy_after, colours * bell(a))), -6, 8)[0],
         "noise": 0,
     }
-    assert gains(skewed("acflow"), {}) == pytest.approx(expected, rel=0.22, abs=0.03)
+    # One row's term in the information has a standard deviation of at most 0.6 here.
+    assert gains(skewed("acflow"), {}) == pytest.approx(expected, abs=3 * 0.6 / TRAINING_ROWS**0.5)
 
 
 def test_gains_on_a_discrete_problem_are_the_enumerated_mutual_information():
@@ -133,7 +149,9 @@ def test_predictions_match_the_posterior(name):
     assert mean == pytest.approx([100, 110], abs=2.5) and std == pytest.approx([10, 10 / 3**0.5], rel=0.2)
     cases = pd.DataFrame({"a": [np.nan, 1, np.nan, 2], "b": [None, None, "red", "green"], "noise": np.nan})
     odds = 0.25 * np.array([1, 1, 4, np.exp(2) / 4])
-    assert skewed(name).predict_proba(cases)[:, 1] == pytest.approx(odds / (1 + odds), abs=0.09)
+    # About 600 training rows are like each of these cases.
+    standard_error = 0.5 / 600**0.5
+    assert skewed(name).predict_proba(cases)[:, 1] == pytest.approx(odds / (1 + odds), abs=3 * standard_error)
 
 
 @BOTH

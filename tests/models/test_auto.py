@@ -1,6 +1,8 @@
 """The default method, on problems whose best policy is known."""
 
 import functools
+import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from truth import Joint
 import askwise
 from askwise.catalog.items import Catalog
 from askwise.models._nn.training import summed
+from askwise.models.auto import fitting
 from askwise.models.auto.learner import TORCH
 from askwise.models.auto.network import Forward
 from askwise.models.auto.recipe import Recipe
@@ -107,7 +110,7 @@ def test_its_expected_loss_is_near_the_optimum():
 def linear():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 4)), columns=list("abcd"))
     y = X @ [3, 2, 1, 0] + np.random.default_rng(1).normal(size=len(X))
-    return auto(X[:3000], y[:3000], kind=askwise.Regressor, effort=1), X[3000:], y[3000:]
+    return auto(X[:3000], y[:3000], kind=askwise.Regressor, effort=0.45), X[3000:], y[3000:]
 
 
 def test_gains_for_a_number_are_shares_of_its_variance():
@@ -154,8 +157,50 @@ def test_it_buys_a_context_that_tells_nothing_alone():
     assert (replayed["prediction"] == y[1000:]).mean() > 0.97
 
 
+def test_it_follows_a_simple_rival_that_validation_finds_better(monkeypatch):
+    """The network is kept from learning, and the mixture blurs the stripes that trees find."""
+    recipe_of, fit_parts, fitted_folds = Recipe.of, fitting._fit_parts, []
+    monkeypatch.setattr(Recipe, "of", lambda problem: replace(recipe_of(problem), steps=4, learning_rate=0.0))
+    monkeypatch.setattr(
+        fitting, "_fit_parts", lambda *given: fitted_folds.append(given[0]) or fit_parts(*given)
+    )
+    X = pd.DataFrame(
+        np.random.default_rng(0).random((690, 4)), columns=["idle", "idler", "idlest", "stripes"]
+    )
+    y = (X["stripes"] * 6).astype(int) % 2
+    model = auto(X[:390], y[:390], effort=0.5, horizon=2)
+    replayed = model.replay(X[390:], budget=1)
+    assert set(replayed["items"]) == {"stripes"} and (replayed["prediction"] == y[390:]).mean() > 0.93
+    assert model.fitted_.advisor.model.blend.rival is not None
+    # A sixth of so few rows is too little to choose by, so other rows are held out in turn.
+    held_out = np.concatenate([fold.valid for fold in fitted_folds])
+    assert len(held_out) == len(set(held_out)) >= 150
+
+    loaded = pickle.loads(pickle.dumps(model))
+    pd.testing.assert_frame_equal(loaded.replay(X[390:], budget=1), replayed)
+    assert loaded.advise({}, unavailable=["stripes"], min_gain=0).item.startswith("idle")
+
+
+def test_columns_that_name_a_class_share_what_they_teach():
+    """With eight rows to a class, it does about as well as the best rule: the majority of three voters."""
+    rng = np.random.default_rng(0)
+    truth = rng.integers(40, size=1320)
+    votes = np.where(rng.random((3, 1320)) < 0.7, truth, rng.integers(40, size=(3, 1320)))
+    names = np.array([f"class {number}" for number in range(40)])
+    X, y = pd.DataFrame(names[votes.T], columns=list("abc")), names[truth]
+    majority = np.where(votes[1] == votes[2], votes[1], votes[0])
+    best = np.mean(majority[320:] == truth[320:])
+    standard_error = (best * (1 - best) / 1000) ** 0.5
+    assert auto(X[:320], y[:320], effort=0.2).score(X[320:], y[320:]) > best - 3 * standard_error
+
+
+@functools.cache
+def uniform_layout(columns, classes):
+    return Layout(np.zeros(columns, int), classes, Catalog.uniform(list(map(str, range(columns)))), 4)
+
+
 def recipe_for(rows, columns, classes):
-    layout = Layout(np.zeros(columns, int), classes, Catalog.uniform(list(map(str, range(columns)))), 4)
+    layout = uniform_layout(columns, classes)
     values = np.broadcast_to(0.0, (rows, columns))
     return Recipe.of(Problem(layout, values, np.zeros(rows, int), np.arange(rows), np.arange(1)))
 

@@ -11,6 +11,9 @@ import pytest
 from problems import CLINIC_PRICES, answers, clinic
 
 import askwise
+from askwise.catalog.items import Catalog
+from askwise.models import fit_method_with_early
+from askwise.models.base import Layout, Problem
 
 X, DISEASE, SEVERITY = clinic(12, seed=1, empty=0.15)
 FULL = clinic(4, seed=2)[0]
@@ -195,3 +198,39 @@ def test_idle_items_bought_with_what_is_left_do_not_change_a_panels_answer():
     model = askwise.Classifier({"cheap": 1, "dear": 50, "idle": 1, "idler": 1}, "panel").fit(cases, outcome)
     known = {"cheap": 0.5}
     assert model.advise(known | {"idle": 1, "idler": -1}).proba == model.advise(known).proba
+
+
+def districts(rows, effect):
+    """The chance of being sick follows `crp`, and is higher by `effect` on the logit in half the districts."""
+    rng = np.random.default_rng(0)
+    district, crp = rng.integers(30, size=rows), rng.normal(size=rows)
+    sick = rng.logistic(size=rows) < crp - 1 + effect * (district % 2)
+    return pd.DataFrame({"district": [f"D{number}" for number in district], "crp": crp}), sick
+
+
+@pytest.mark.parametrize("name", ["auto", "mixture", "panel", "tree", "dime"])
+def test_many_categories_that_tell_nothing_are_not_learned_by_heart(name):
+    cases, sick = districts(300, effect=0)
+    model = askwise.Classifier(method=name, effort=0.1, baseline=False).fit(cases, sick)
+    assert model.advise({}, min_gain=0).item == "crp"
+    risks = model.predict_proba(cases.assign(crp=np.nan))[:, 1]
+    assert np.ptp(risks) < 1e-6
+    assert risks[0] == pytest.approx(sick.mean(), abs=2 * sick.std() / 300**0.5)
+
+
+def test_many_categories_that_do_tell_are_kept():
+    cases, sick = districts(600, effect=4)
+    model = askwise.Classifier(method="mixture", effort=0.1, baseline=False).fit(cases, sick)
+    assert model.advise({}, min_gain=0).item == "district"
+
+
+@pytest.mark.parametrize("name", ["auto", "mixture", "panel", "tree"])
+def test_the_early_model_has_not_learned_from_the_validation_rows(name):
+    """Only the validation rows have the second column at 1, and there it turns the outcome round."""
+    rng = np.random.default_rng(0)
+    values = np.c_[rng.integers(2, size=400), np.arange(400) >= 300].astype(float)
+    target = (values[:, 0] != values[:, 1]).astype(int)
+    layout = Layout(np.zeros(2, int), 2, Catalog.uniform(["a", "b"]), 2)
+    problem = Problem(layout, values, target, np.arange(300), np.arange(300, 400), effort=0.05)
+    _, early = fit_method_with_early(name, problem)
+    assert (early.predict(values[300:]).argmax(axis=1) == target[300:]).mean() <= 0.6

@@ -13,6 +13,7 @@ from truth import Joint
 
 import askwise
 from askwise.catalog.items import Catalog, Entry
+from askwise.models import _numba
 from askwise.models.mixture import kernels
 from askwise.models.mixture.components import Components
 from askwise.models.mixture.encoding import Encoding
@@ -175,7 +176,7 @@ def test_a_loop_compiles_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr("os.makedirs", refuse)
     monkeypatch.setattr("tempfile.TemporaryFile", refuse)
-    compiled = kernels._compiled(kernels._dot)
+    compiled = _numba.compiled(kernels._dot)
     assert compiled.stats.cache_path is None
     assert compiled(np.arange(3.0), np.arange(3.0), 3) == 5
 
@@ -313,3 +314,23 @@ def test_it_buys_a_useless_prerequisite_to_reach_a_decisive_item():
     model = mixture(X, y, [(name, 1, "referral" if name == "scan" else "") for name in X])
     assert set(model.replay(X[:20], min_gain=0.1)["items"]) == {"referral|scan"}
     assert model.advise({}, budget=1).item == "weak"
+
+
+@pytest.mark.slow
+def test_latent_traits_shorten_a_bank_of_questions_more_than_any_fixed_form():
+    """Graded answers to items that range from easy to hard, so that the best next item depends on the last."""
+    rng = np.random.default_rng(0)
+    above = 3 * (rng.normal(size=(2400, 1)) - np.linspace(-2, 2, 24)) + rng.logistic(size=(2400, 24))
+    X = pd.DataFrame(np.digitize(above, [-1.5, 0, 1.5])).add_prefix("q")
+    total = X.sum(axis=1).astype(float)
+    model = mixture(X[:400], total[:400], kind=askwise.Regressor, horizon=4)
+    assert any(each.effects is not None for each in model.fitted_.advisor.model.ensembles[0].mixtures)
+
+    # The best form of three items, chosen and fitted on the test rows themselves.
+    covariance = np.cov(np.c_[X[400:], total[400:]].T)
+    forms = np.array(list(itertools.combinations(range(24), 3)))
+    with_total = covariance[forms, -1]
+    slopes = np.linalg.solve(covariance[forms[:, :, None], forms[:, None]], with_total[:, :, None])[:, :, 0]
+    least_variance = covariance[-1, -1] - (slopes * with_total).sum(axis=1).max()
+    errors = model.replay(X[400:], budget=3)["prediction"] - total[400:]
+    assert (errors**2).mean() < least_variance

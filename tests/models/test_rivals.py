@@ -6,6 +6,7 @@ import pytest
 
 import askwise
 from askwise import AskwiseError
+from askwise.models import _boosting
 
 pytestmark = pytest.mark.filterwarnings("ignore:A column gives the target")
 RIVALS = ["panel", "tree"]
@@ -84,3 +85,20 @@ def test_the_tree_keeps_to_its_number_of_leaves():
     assert len(np.unique(fit("tree", X, y, options={"max_leaves": 5}).predict_proba(X)[:, 0])) == 5
     with pytest.raises(AskwiseError, match="max_leaves"):
         fit("tree", X, y, options={"max_leaves": 1})
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("least_gain", [0, 1e9])
+def test_a_forest_predicts_as_lightgbm_does(classes, least_gain):
+    """Gaps that training saw and did not see, sets of categories past one word, and trees of one leaf."""
+    rng = np.random.default_rng(classes)
+    values = np.c_[rng.normal(size=(1500, 2)), rng.integers(70, size=1500), rng.integers(4, size=1500)]
+    signal = values[:, 0] + values[:, 1] + values[:, 2] % 3 + (values[:, 3] == 2)
+    target = np.digitize(signal, np.arange(classes - 1) + 0.5) if classes else signal
+    values[:, 1:3][rng.random((1500, 2)) < 0.1] = np.nan
+    settings = _boosting.settings(classes, 0, min_data_in_leaf=5, min_gain_to_split=least_gain)
+    booster = _boosting.trained(settings, _boosting.dataset(values, target, np.array([0, 0, 100, 4])), 8)
+    values[:100, 2] = 99
+    values[rng.random(values.shape) < 0.2] = np.nan
+    found = _boosting.Forest.of(booster).outputs(values, classes)
+    np.testing.assert_allclose(found, _boosting.outputs(booster, values, classes), atol=1e-12)

@@ -51,7 +51,8 @@ def test_it_buys_the_telling_patch_and_then_stops(model):
     assert replayed["items"].str.startswith("r0c2").all() and replayed["cost"].mean() < 1.5
     assert (replayed["prediction"] == NEW_Y).mean() > 0.9 and (replayed["stop"] == "no_gain").all()
     assert list(model.advise({}).proba.values()) == pytest.approx([1 / 3] * 3)
-    assert np.log(3) / 2 < model.advise({}).ranking[0]["gain"] <= np.log(3)
+    # The patch tells the class. Of 40 validation images that show so, at most 3 in 40 could be luck.
+    assert np.log(3) * (1 - 3 / 40) < model.advise({}).ranking[0]["gain"] <= np.log(3)
 
 
 @pytest.mark.parametrize("shape", [(24, 24), (53, 31), (17, 20)])
@@ -110,10 +111,12 @@ def test_a_numeric_target(backbone):
 
 def test_weights_reach_the_predictor(backbone):
     """The images are all alike, so the weighted share of the classes is all that there is to learn."""
-    images, labels = np.repeat(X[:1], 120, axis=0), np.arange(120) % 2
-    model = vit(backbone, effort=0.1).fit(images, labels, sample_weight=np.where(labels, 1, 4))
+    images, labels = np.repeat(X[:1], 2400, axis=0), np.arange(2400) % 2
+    model = vit(backbone, effort=0.02).fit(images, labels, sample_weight=np.where(labels, 1, 4))
     assert model.advise({}).proba[1] == pytest.approx(0.2, abs=0.01)
-    assert model.replay(images[:1], budget=2)["p_1"][0] == pytest.approx(0.2, abs=0.1)
+    # The temperature is set on 400 validation images, drawn by their weights.
+    standard_error = (0.2 * 0.8 / 400) ** 0.5
+    assert model.replay(images[:1], budget=2)["p_1"][0] == pytest.approx(0.2, abs=2 * standard_error)
 
 
 def test_the_overview_is_taken_free_and_is_used(backbone):
@@ -314,16 +317,16 @@ def test_mistakes_are_explained(backbone, tmp_path):
 
 
 def test_the_default_backbone_tells_two_photographs_apart_from_a_few_patches():
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
     from sklearn.datasets import load_sample_images
 
+    name = askwise.models.method_named("vit").options["backbone"]
     try:
-        backbone = pretrained(
-            askwise.models.method_named("vit").options["backbone"], Grid(14, 14, 16, 3), None
-        )
-    except AskwiseError as error:
-        if "could not be loaded" not in str(error):
-            raise
-        pytest.skip(f"Hugging Face cannot be reached: {error}")
+        hf_hub_download(name, "model.safetensors")
+    except LocalEntryNotFoundError:
+        pytest.skip("Hugging Face cannot be reached, and its cache does not hold the backbone.")
+    backbone = pretrained(name, Grid(14, 14, 16, 3), None)
     crops = np.array(
         [photo[n : n + 224, 200 + n : 424 + n] for photo in load_sample_images().images for n in (90, 110)]
     )

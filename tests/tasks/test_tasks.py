@@ -56,14 +56,19 @@ def test_the_deviation_of_several_numbers_is_the_largest_in_their_own_units():
 @pytest.mark.slow
 @pytest.mark.parametrize("method", SEVERAL)
 def test_several_numbers_are_predicted_saved_and_fitted_again(method, tmp_path):
-    X, scores, _ = two_scales(400)
-    model = askwise.Regressor(method=method, effort=0.05, baseline=False, target_weights={"sleep": 3})
+    X, scores, _ = two_scales(2100)
+    # The mixture holds out fewer than the sixth of the rows at an effort below 0.5.
+    effort = 0.5 if method == "mixture" else 0.05
+    model = askwise.Regressor(method=method, effort=effort, baseline=False, target_weights={"sleep": 3})
     model.fit(X, scores).save(tmp_path / "model")
     loaded = askwise.load(tmp_path / "model")
-    cases, truth, _ = two_scales(300, seed=1)
+    cases, truth, _ = two_scales(2000, seed=1)
     mean, std = loaded.predict(cases, return_std=True)
-    assert mean.shape == std.shape == (300, 2) and loaded.score(cases, truth) > 0.75
-    assert std.mean(axis=0) == pytest.approx((mean - truth).std().to_numpy(), rel=0.35)
+    assert mean.shape == std.shape == (2000, 2) and loaded.score(cases, truth) > 0.75
+    # `std` is set on 350 validation rows, and its coverage is measured on 2,000 others.
+    standard_error = (0.9 * 0.1 * (1 / 350 + 1 / 2000)) ** 0.5
+    coverage = (abs(mean - truth) < 1.645 * std).mean().to_numpy()
+    assert coverage == pytest.approx(0.9, abs=3 * standard_error)
     np.testing.assert_array_equal(mean, model.predict(cases))
     assert [(target["name"], target["weight"]) for target in loaded.info()["targets"]] == [
         ("mood", 1),

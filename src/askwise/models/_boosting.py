@@ -1,16 +1,23 @@
-"""LightGBM, with the settings and the file form that every use here shares."""
+"""LightGBM, with the settings that every use here shares. Only a fit imports it."""
 
 import zlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import lightgbm as lgb
 import numpy as np
+from scipy import special
 
 from askwise._utils.arrays import Floats, Ints, Record
+from askwise._utils.lazy import lazy
+
+if TYPE_CHECKING:
+    import lightgbm as lgb
 
 WIDE = 300
 """With more columns than this, each tree sees a sample of them."""
+_BOTH_SIGNS = np.array([-1.0, 1.0])
 
 Folds = Sequence[tuple[Ints, Ints]]
 """For each fold, the rows to learn from and the rows held out."""
@@ -26,7 +33,9 @@ def settings(classes: int, seed: int, **more: Any) -> Record:
     return objective | fixed | {"seed": seed % 2**31, "feature_pre_filter": False} | more
 
 
-def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> lgb.Dataset:
+def dataset(values: Floats, target: Any, levels: Ints, **more: Any) -> "lgb.Dataset":
+    import lightgbm as lgb
+
     categories = np.flatnonzero(levels > 2).tolist()
     return lgb.Dataset(values, target, categorical_feature=categories, free_raw_data=False, **more)
 
@@ -36,12 +45,14 @@ class Tuned(NamedTuple):
     rounds: int
     loss: float
     """On the held-out rows."""
-    of_folds: list[lgb.Booster]
+    of_folds: list["lgb.Booster"]
     """The booster that each fold learned. It predicts with `rounds` rounds."""
 
 
-def tuned(data: lgb.Dataset, folds: Folds, classes: int, seed: int, effort: float, **more: Any) -> Tuned:
+def tuned(data: "lgb.Dataset", folds: Folds, classes: int, seed: int, effort: float, **more: Any) -> Tuned:
     """The settings and the number of rounds with the least held-out loss on `folds`."""
+    import lightgbm as lgb
+
     count, width = data.data.shape  # type: ignore[union-attr]
     rate = min(0.3, (0.2 if classes > 5 else 0.1) / min(1.0, effort) ** 0.5)
     most = int(np.clip(effort * (2000 / classes if classes > 5 else 500), 15, 1500))
@@ -63,7 +74,7 @@ def tuned(data: lgb.Dataset, folds: Folds, classes: int, seed: int, effort: floa
     return best._replace(of_folds=[booster.free_dataset() for booster in best.of_folds])
 
 
-def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
+def outputs(booster: "lgb.Booster", values: Floats, classes: int) -> Floats:
     """(cases, classes) of probabilities, or (cases, 1) of means."""
     found = np.asarray(booster.predict(values, num_threads=1)).reshape(
         len(values), classes if classes > 2 else 1
@@ -71,9 +82,38 @@ def outputs(booster: lgb.Booster, values: Floats, classes: int) -> Floats:
     return np.concatenate([1 - found, found], axis=1) if classes == 2 else found
 
 
-def packed(booster: lgb.Booster) -> Ints:
-    return np.frombuffer(zlib.compress(booster.model_to_string().encode(), 3), np.uint8)
+def trained(
+    settings: Record, data: "lgb.Dataset", rounds: int, valid: "lgb.Dataset | None" = None
+) -> "lgb.Booster":
+    """With `valid`, the trees stop growing once their loss on it has stopped falling."""
+    import lightgbm as lgb
+
+    if valid is None:
+        return lgb.train(settings, data, rounds)
+    stopping = lgb.early_stopping(round(2 / settings["learning_rate"]), verbose=False, min_delta=2e-5)
+    return lgb.train(settings, data, rounds, [valid], callbacks=[stopping])
 
 
-def unpacked(array: Ints) -> lgb.Booster:
-    return lgb.Booster(model_str=zlib.decompress(array.tobytes()).decode())
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """A booster as a model keeps it. It is unpacked when it first predicts."""
+
+    packed: Ints
+    """LightGBM's text, compressed."""
+
+    @classmethod
+    def of(cls, booster: "lgb.Booster") -> Self:
+        return cls(np.frombuffer(zlib.compress(booster.model_to_string().encode(), 1), np.uint8))
+
+    def outputs(self, values: Floats, classes: int) -> Floats:
+        """As the function `outputs`."""
+        margins = self._margins(np.array(values, float, order="C"), classes if classes > 2 else 1)
+        if classes == 2:
+            return special.expit(margins * _BOTH_SIGNS)
+        return special.softmax(margins, axis=1) if classes else margins
+
+    @lazy
+    def _margins(self) -> Callable[[Floats, int], Floats]:
+        from askwise.models._forest import margins, read_nodes
+
+        return partial(margins, read_nodes(zlib.decompress(self.packed.tobytes()).decode()))

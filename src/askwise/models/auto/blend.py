@@ -5,9 +5,8 @@ The teacher joins in when nearly everything is known. `stacking.py` chooses the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
-import lightgbm as lgb
 import numpy as np
 
 from askwise._utils.arrays import Floats, Ints, Record
@@ -38,7 +37,7 @@ class Trees:
     """Boosted trees on the finished policy's states. They find sharp edges that a network smooths over."""
 
     classes: int
-    booster: lgb.Booster
+    forest: _boosting.Forest
     columns: Ints
     """The columns that they read."""
     most_known: int
@@ -52,7 +51,7 @@ class Trees:
         columns = np.flatnonzero(share_known >= min(_RARE, share_known.max()))
         rng = np.random.default_rng(problem.seed)
 
-        def dataset(states: States) -> lgb.Dataset:
+        def dataset(states: States) -> Any:
             cells = problem.values[np.ix_(states.rows, columns)]
             labels = soft_labels[states.rows]
             # LightGBM takes no soft labels for over two classes. A row has many states, and each draws one.
@@ -74,12 +73,8 @@ class Trees:
         if classes == 2:
             settings["objective"] = "cross_entropy"
         rounds = _MOST_TREES * min(problem.effort, 3) / (classes / 2 if classes > 2 else 1)
-        stopping = lgb.early_stopping(round(2 / settings["learning_rate"]), verbose=False, min_delta=2e-5)
-        booster = lgb.train(
-            settings, dataset(train), max(10, int(rounds)), [dataset(valid)], callbacks=[stopping]
-        )
-        up_to_best = lgb.Booster(model_str=booster.model_to_string())
-        return cls(classes, up_to_best, columns, int(train.known.sum(axis=1).max()))
+        booster = _boosting.trained(settings, dataset(train), max(10, int(rounds)), dataset(valid))
+        return cls(classes, _boosting.Forest.of(booster), columns, int(train.known.sum(axis=1).max()))
 
     def readiness(self, values: Floats) -> Floats:
         """(cases,): near 1 for a state like those that they were grown on, and near 0 for others."""
@@ -89,14 +84,14 @@ class Trees:
         return ((read + 1) / (count + 1)) ** 4 * (count <= self.most_known)
 
     def outputs(self, values: Floats) -> Floats:
-        return _boosting.outputs(self.booster, values[:, self.columns], self.classes)
+        return self.forest.outputs(values[:, self.columns], self.classes)
 
     def to_record(self) -> Record:
-        return {"booster": _boosting.packed(self.booster), "columns": self.columns, "most": self.most_known}
+        return {"booster": self.forest.packed, "columns": self.columns, "most": self.most_known}
 
     @classmethod
     def from_record(cls, record: Record, classes: int) -> Self:
-        return cls(classes, _boosting.unpacked(record["booster"]), record["columns"], record["most"])
+        return cls(classes, _boosting.Forest(record["booster"]), record["columns"], record["most"])
 
 
 @dataclass(frozen=True)
@@ -213,8 +208,9 @@ def _height(curve: Curve, at: Floats) -> Floats:
 
 def _move_towards(other: Callable[[Floats], Floats], share: Floats, pooled: Floats, values: Floats) -> None:
     """Move `pooled` in place by each case's `share`. `other` is asked only about cases with a share."""
-    cases = np.flatnonzero(share)
-    if len(cases):
+    count = np.count_nonzero(share)
+    cases = slice(None) if count == len(share) else share.nonzero()[0]
+    if count:
         outputs = other(values[cases])
         columns = slice(outputs.shape[1])
         pooled[cases, columns] += share[cases, None] * (outputs - pooled[cases, columns])

@@ -18,13 +18,13 @@ from askwise.models.auto.strategy import Strategy
 from askwise.models.base import Model, Problem
 
 _COMPARED_ROWS = 600
-_SPACING = np.linspace(0, 1, 8) ** 1.5
+_SPACING = np.linspace(0, 1, 8) ** 1.2
 """Of the compared costs. Most cases end early, so the low costs lie closer together."""
 _STACKED_ROWS = 1500
 _MOST_STATES = 8000
 _STATES_FOR_A_ROW = 12
-_RIVAL_BONUSES = (4.0, 1000.0)
-"""With the first the rival's order decides near ties, and with the second it is all but followed."""
+_RIVAL_BONUS = 100.0
+"""The rival's order then decides near ties in the first steps, and is all but followed later."""
 _MOST_LOSS = 7.0
 """Of one state, so that one mislabelled row cannot decide."""
 
@@ -85,12 +85,19 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
     if first.problem.layout.ordered or blend.mixture is None:
         return first
 
-    def tried(fold: Validated, share: float, bonus: float) -> Strategy:
-        return replace(fold.strategy, mixture_gain_share=share, rival_bonus=bonus)
+    @cache
+    def tried(share: float, bonus: float) -> list[Validated]:
+        """A rival predicts best along its own order, so the blend is weighed again for each bonus."""
+        changed = [replace(fold.strategy, mixture_gain_share=share, rival_bonus=bonus) for fold in folds]
+        pairs = zip(changed, folds, strict=True)
+        return [
+            replace(fold, strategy=own) if bonus == 1 else Validated.of(own, fold.problem)
+            for own, fold in pairs
+        ]
 
     @cache
     def losses(share: float, bonus: float) -> Floats:
-        return np.concatenate([path_losses(tried(fold, share, bonus), fold.problem) for fold in folds])
+        return np.concatenate([path_losses(fold.strategy, fold.problem) for fold in tried(share, bonus)])
 
     # By default the mixture has half the say in the gains if it has about that in the prediction. Only its
     # own policy follows its contexts.
@@ -98,9 +105,10 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
     shares = [0.5, 0.0] if in_prediction >= 0.4 else [0.0, 0.5] if in_prediction >= 0.25 else [0.0]
     shares += [1.0] * bool(blend.mixture.has_contexts or in_prediction > 0.6)
     share = _best(shares, lambda share: losses(share, 1.0), standard_errors=1.0)
-    bonuses = [1.0, *_RIVAL_BONUSES] if blend.rival is not None else [1.0]
-    bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.5)
-    return first if (share, bonus) == (0.0, 1.0) else Validated.of(tried(first, share, bonus), first.problem)
+    bonuses = [1.0, _RIVAL_BONUS] if blend.rival is not None else [1.0]
+    bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.3)
+    chosen = tried(share, bonus)[0]
+    return Validated.of(chosen.strategy, first.problem) if share and bonus == 1 else chosen
 
 
 def _best(settings: list[float], losses: Callable[[float], Floats], standard_errors: float) -> float:

@@ -18,7 +18,7 @@ from askwise.models.auto.strategy import Strategy
 from askwise.tasks import Task
 
 _TREE_SHARE = 0.4
-_RIVAL_SHARE = 0.3
+_RIVAL_SHARE = 0.4
 _SHARE_SPREAD = 0.25
 """The prior standard deviation of a share."""
 _SHARPNESS_SPREAD = 0.12

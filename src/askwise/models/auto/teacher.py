@@ -8,7 +8,6 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import lightgbm as lgb
 import numpy as np
 from scipy import optimize, sparse, special
 
@@ -92,7 +91,7 @@ def fitted_weights(design: Any, target: Any, classes: int, penalty: float) -> Fl
 @dataclass(frozen=True)
 class Teacher:
     task: Task
-    booster: lgb.Booster
+    forest: _boosting.Forest
     linear: LinearModel
     stack: Floats
     """The weights of the trees' margins and of the linear model's."""
@@ -112,7 +111,9 @@ class Teacher:
         stack = _fit_stack(problem.task, margins, problem.target[rows])
         importances = [booster.feature_importance("gain"), linear.importance(problem.values)]
         importance = stack @ [each / (each.sum() + 1e-12) for each in importances] + 1e-9
-        teacher = cls(problem.task, booster, linear, stack, importance / importance.sum())
+        teacher = cls(
+            problem.task, _boosting.Forest.of(booster), linear, stack, importance / importance.sum()
+        )
         return teacher, teacher._stacked(from_trees, from_linear)
 
     def readiness(self, values: Floats) -> Floats:
@@ -120,14 +121,15 @@ class Teacher:
         return np.maximum(1 - np.isnan(values) @ self.importance / _MOST_UNKNOWN, 0.0)
 
     def outputs(self, values: Floats) -> Floats:
-        return self._stacked(_margins(self.task, self.booster, values), self.linear.margins(values))
+        from_trees = _margins(self.task, self.forest.outputs(values, self.task.class_count))
+        return self._stacked(from_trees, self.linear.margins(values))
 
     def _stacked(self, from_trees: Floats, from_linear: Floats) -> Floats:
         return _outputs(self.task, self.stack[0] * from_trees + self.stack[1] * from_linear)
 
     def to_record(self) -> Record:
         return {
-            "booster": _boosting.packed(self.booster),
+            "booster": self.forest.packed,
             "scaling": self.linear.scaling,
             "weights": self.linear.weights,
             "stack": self.stack,
@@ -137,8 +139,8 @@ class Teacher:
     @classmethod
     def from_record(cls, record: Record, layout: Layout) -> "Teacher":
         linear = LinearModel(layout.levels, record["scaling"], record["weights"])
-        booster = _boosting.unpacked(record["booster"])
-        return cls(layout.task, booster, linear, record["stack"], record["importance"])
+        forest = _boosting.Forest(record["booster"])
+        return cls(layout.task, forest, linear, record["stack"], record["importance"])
 
 
 def _folds(problem: Problem) -> Folds:
@@ -147,8 +149,7 @@ def _folds(problem: Problem) -> Folds:
     return [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in np.unique(fold)]
 
 
-def _margins(task: Task, booster: lgb.Booster, values: Floats) -> Floats:
-    outputs = _boosting.outputs(booster, values, task.class_count)
+def _margins(task: Task, outputs: Floats) -> Floats:
     return outputs if task.is_numeric else np.log(outputs.clip(1e-7))
 
 
@@ -162,12 +163,12 @@ def _loss(task: Task, margins: Floats, target: Any) -> float:
     return float(task.loss(outputs if task.is_numeric else outputs.clip(1e-4), target).mean())
 
 
-def _fit_trees(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[lgb.Booster, Floats]:
+def _fit_trees(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[Any, Floats]:
     """The booster on all rows, and the out-of-fold margins."""
     values = problem.values
     classes = problem.task.class_count
 
-    def dataset(rows: Ints) -> lgb.Dataset:
+    def dataset(rows: Ints) -> Any:
         return _boosting.dataset(values[rows], problem.target[rows], problem.layout.levels)
 
     sampling = {"feature_fraction": 0.5} if 12 < values.shape[1] <= _boosting.WIDE else {}
@@ -175,10 +176,12 @@ def _fit_trees(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[lgb
         dataset(np.arange(len(values))), tuning_folds, classes, problem.seed, problem.effort, **sampling
     )
     training_rows = [*(train for train, _ in folds), np.arange(len(values))]
-    *of_folds, booster = in_threads(lambda rows: lgb.train(settings, dataset(rows), rounds), training_rows)
+    *of_folds, booster = in_threads(
+        lambda rows: _boosting.trained(settings, dataset(rows), rounds), training_rows
+    )
     margins = np.zeros((len(values), classes or 1))
     for of_fold, (_, held) in zip(of_folds, folds, strict=True):
-        margins[held] = _margins(problem.task, of_fold, values[held])
+        margins[held] = _margins(problem.task, _boosting.outputs(of_fold, values[held], classes))
     return booster, margins
 
 

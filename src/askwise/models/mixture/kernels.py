@@ -4,20 +4,16 @@ Conditioning on the Gaussian cells x is the Cholesky factorisation L Lᵀ = C[x,
 covariance, one cell after another. With the innovations z = L⁻¹ (x - m[x]) and the rows E = L⁻¹ C[x, v],
 other variables v have the mean m[v] + Eᵀ z and the covariance C[v, v] - Eᵀ E.
 
-Each case is worked out by itself, so its result does not depend on the batch. The loops release the GIL, and
-their innermost index runs along an array, so that the compiler turns them into vector instructions.
-They are compiled once for each install, which takes some 20 s, and then read from Numba's cache. Numba takes
-a while to load, so this module is imported only where it is used.
+Each case is worked out by itself, so its result does not depend on the batch. The innermost index of a loop
+runs along an array, so that the compiler turns it into vector instructions.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from numba.extending import register_jitable
 
 from askwise._utils.arrays import Floats, Ints
+from askwise.models._numba import allocating, compiled, inner
 
 DEGREES_OF_FREEDOM = 20
 """Components are weighed by a Student t likelihood, so that one outlying value cannot decide a case."""
@@ -27,32 +23,6 @@ _NEGLIGIBLE = 1e-5
 """Gains skip a component whose weight is below this share of the doubt that is left about the class."""
 _TINY = 1e-30
 _LOG_2 = float(np.log(2))
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    # The compiler may reorder arithmetic to vectorise it. It may not assume that there is no NaN.
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
-    "no_cfunc_wrapper": True,
-}
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _compiled(function: Function) -> Function:
-    """For a function that Python calls."""
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # Numba may write neither beside this file nor in the user's cache folder.
-        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
-
-
-def _inner(function: Function) -> Function:
-    """For one that the loops call. It cannot make arrays, and so need not count references to any."""
-    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
-
-
-def _allocating(function: Function) -> Function:
-    """For one that the loops call, and that makes arrays."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 class Parameters(NamedTuple):
@@ -118,7 +88,7 @@ class _State(NamedTuple):
 # The C library's exp and log take one number at a time. These two vectorise, and are exact to 1e-11.
 
 
-@_inner
+@inner
 def _exp(x: float) -> float:
     """For x up to 0."""
     x = x if x > -300.0 else -300.0
@@ -129,7 +99,7 @@ def _exp(x: float) -> float:
     return series * np.int64((np.int32(power) + 1023) << 52).view(np.float64)
 
 
-@_inner
+@inner
 def _log(x: float) -> float:
     """For x above 0. It is split into a power of 2 and a number between 0.71 and 1.42."""
     bits = np.float64(x).view(np.int64)
@@ -141,7 +111,7 @@ def _log(x: float) -> float:
     return np.int32(power) * _LOG_2 + 2 * ratio * series
 
 
-@_inner
+@inner
 def _first_above(ascending: Floats, low: int, high: int, value: float) -> int:
     """The first position from `low` whose entry is above `value`, or else `high`."""
     while low < high:
@@ -153,7 +123,7 @@ def _first_above(ascending: Floats, low: int, high: int, value: float) -> int:
     return low
 
 
-@_compiled
+@compiled
 def encode(values: Floats, starts: Ints, knots: Floats, codes: Floats, bins: Ints) -> tuple[Ints, Floats]:
     """The `Cells` of `values` that are not NaN. The other arguments are the fields of an `Encoding`."""
     most = 0
@@ -187,7 +157,7 @@ def encode(values: Floats, starts: Ints, knots: Floats, codes: Floats, bins: Int
 # Conditioning
 
 
-@_allocating
+@allocating
 def _new_state(mixture: Parameters, most_cells: int) -> _State:
     variables, components = mixture.means.shape
     rows = min(most_cells, variables)
@@ -206,7 +176,7 @@ def _new_state(mixture: Parameters, most_cells: int) -> _State:
     )
 
 
-@_inner
+@inner
 def _start_case(mixture: Parameters, state: _State) -> None:
     """Nothing is known. The factor stays, since it serves any case that has the same columns first."""
     state.counts[0] = 0
@@ -221,7 +191,7 @@ def _start_case(mixture: Parameters, state: _State) -> None:
             state.target_variances[target, k] = mixture.covariances[variable, variable, k]
 
 
-@_inner
+@inner
 def _subtract_products(
     result: Floats, at: int, a: Floats, a_at: int, b: Floats, b_at: int, count: int
 ) -> None:
@@ -238,7 +208,7 @@ def _subtract_products(
             row[k] -= a0[k] * b0[k]
 
 
-@_inner
+@inner
 def _add_factor_row(mixture: Parameters, state: _State, row: int, variable: int) -> None:
     factor, covariances, target_rows = state.factor, mixture.covariances, state.target_rows
     components = factor.shape[1]
@@ -271,7 +241,7 @@ def _add_factor_row(mixture: Parameters, state: _State, row: int, variable: int)
             entry[k] *= diagonal[k]
 
 
-@_inner
+@inner
 def _add_cell(mixture: Parameters, state: _State, column: int, code: float) -> None:
     evidence, means, variances = state.evidence, state.target_means, state.target_variances
     state.counts[0] += 1
@@ -306,7 +276,7 @@ def _add_cell(mixture: Parameters, state: _State, column: int, code: float) -> N
             variances[target, k] -= explained[k] ** 2
 
 
-@_inner
+@inner
 def _weigh(mixture: Parameters, state: _State) -> None:
     """Set the posterior weights of the components. Every member gets an equal share."""
     weights = state.weights
@@ -339,7 +309,7 @@ def _weigh(mixture: Parameters, state: _State) -> None:
                 weights[first + k] *= scale
 
 
-@_inner
+@inner
 def _condition(mixture: Parameters, state: _State, cells: Cells, case: int) -> None:
     _start_case(mixture, state)
     for place in range(cells.columns.shape[1]):
@@ -348,7 +318,7 @@ def _condition(mixture: Parameters, state: _State, cells: Cells, case: int) -> N
     _weigh(mixture, state)
 
 
-@_inner
+@inner
 def _summarise(mixture: Parameters, state: _State, moments: Floats) -> None:
     """Write the class probabilities, or the means of the numeric targets and then their mean squares."""
     weights = state.weights
@@ -369,7 +339,7 @@ def _summarise(mixture: Parameters, state: _State, moments: Floats) -> None:
         moments[mixture.targets + target] = square
 
 
-@_compiled
+@compiled
 def moments(mixture: Parameters, cells: Cells, after_each_cell: bool) -> Floats:
     """(cases, cells or 1, outputs): what `_summarise` writes, after each cell or after the last."""
     cases, most = cells.columns.shape
@@ -387,7 +357,7 @@ def moments(mixture: Parameters, cells: Cells, after_each_cell: bool) -> Floats:
     return result
 
 
-@_inner
+@inner
 def _explain(
     mixture: Parameters,
     arrays: ByComponent,
@@ -420,7 +390,7 @@ def _explain(
             means[v] = state.target_means[variables[v] - first_target, k]
 
 
-@_compiled
+@compiled
 def conditional(
     mixture: Parameters, arrays: ByComponent, cells: Cells, variables: Ints
 ) -> tuple[Floats, Floats, Floats]:
@@ -449,7 +419,7 @@ def conditional(
 # p(y, x). For numbers they are p(x), and then p(x) (E[y | x] - E[y]) for each target.
 
 
-@_allocating
+@allocating
 def _gain_terms(joint: Floats, prior: Floats, target_weights: Floats) -> Floats:
     """(answers,): each answer's term in the mutual information, or in the variance of E[y | x]."""
     answers = joint.shape[1]
@@ -471,7 +441,7 @@ def _gain_terms(joint: Floats, prior: Floats, target_weights: Floats) -> Floats:
     return terms
 
 
-@_allocating
+@allocating
 def _drop_negligible(mixture: Parameters, state: _State, prior: Floats) -> Ints:
     """The components that count. Their weights add up to 1 again, and `prior` is `_summarise` of them."""
     weights = state.weights
@@ -495,7 +465,7 @@ def _drop_negligible(mixture: Parameters, state: _State, prior: Floats) -> Ints:
     return kept[:count]
 
 
-@_allocating
+@allocating
 def _binned_joint(
     mixture: Parameters, arrays: ByComponent, state: _State, kept: Ints, prior: Floats
 ) -> Floats:
@@ -517,7 +487,7 @@ def _binned_joint(
     return joint
 
 
-@_allocating
+@allocating
 def _gaussian_joint(
     mixture: Parameters, arrays: ByComponent, state: _State, kept: Ints, prior: Floats, variables: Ints
 ) -> Floats:
@@ -590,7 +560,7 @@ def _gaussian_joint(
     return joint.reshape(len(joint), -1)
 
 
-@_compiled
+@compiled
 def column_gains(mixture: Parameters, arrays: ByComponent, cells: Cells, target_weights: Floats) -> Floats:
     """(cases, columns), with 0 for the known ones.
 
@@ -646,7 +616,7 @@ class Decoding(NamedTuple):
     codes: Floats
 
 
-@_inner
+@inner
 def _pick(chances: Floats, low: int, high: int, uniform: float) -> int:
     """The position from `low` to `high` at which the running sum of `chances` reaches `uniform`."""
     while low < high - 1 and chances[low] < uniform:
@@ -655,7 +625,7 @@ def _pick(chances: Floats, low: int, high: int, uniform: float) -> int:
     return low
 
 
-@_inner
+@inner
 def _dot(a: Floats, b: Floats, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -663,7 +633,7 @@ def _dot(a: Floats, b: Floats, length: int) -> float:
     return total
 
 
-@_compiled
+@compiled
 def draws(
     mixture: Parameters,
     arrays: ByComponent,

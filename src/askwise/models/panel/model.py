@@ -101,12 +101,12 @@ class Panel(Model):
     def predict(self, values: Floats) -> Floats:
         task = self.layout.task
         stage, lacking_worth = self._stages(values)
-        outputs = np.tile(task.expected_outputs(self.prior), (len(values), 1))
-        for number in np.unique(stage[stage > 0]):
+        outputs = task.expected_outputs(self.prior)[None].repeat(len(values), axis=0)
+        for number in set(stage.tolist()) - {0}:
             cases = stage == number
             reads = values[cases][:, self.columns[number]]
             by_target = zip(self.predictors[number - 1], task.parts, strict=True)
-            outputs[cases] = np.hstack([predictor.outputs(reads, part) for predictor, part in by_target])
+            outputs[cases] = np.concatenate([each.outputs(reads, part) for each, part in by_target], axis=1)
         if not task.is_numeric:
             return outputs
 

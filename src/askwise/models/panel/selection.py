@@ -3,7 +3,6 @@
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
-import lightgbm as lgb
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
@@ -99,7 +98,7 @@ class QuickFits:
         by_column = np.zeros(catalog.width)
         for direction in directions:
             data = self.every_column.set_label(residual @ direction)
-            by_column += lgb.train(settings, data, trees).feature_importance("gain")
+            by_column += _boosting.trained(settings, data, trees).feature_importance("gain")
         by_column[catalog.columns_of(chosen[None])[0]] = 0.0
         return np.array([by_column[list(item.columns)].sum() for item in catalog.items])
 
@@ -117,7 +116,7 @@ class QuickFits:
             start = linear_start(part, values[~held], target[~held], levels, weights)
             offset = np.zeros(len(values)) if start is None else start.predict(values)
             data = _boosting.dataset(values[~held], (target - offset)[~held], levels, weight=weights)
-            booster = lgb.train(settings, data, self.rounds)
+            booster = _boosting.trained(settings, data, self.rounds)
             outputs[held] = _boosting.outputs(booster, values[held], part.class_count) + offset[held, None]
         return outputs
 

@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-import lightgbm as lgb
 import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
@@ -73,7 +72,7 @@ def linear_start(
 
 @dataclass(frozen=True)
 class StagePredictor:
-    booster: lgb.Booster
+    forest: _boosting.Forest
     start: LinearStart | None
     """If there is one, the trees predict its residual."""
     loss: float
@@ -81,17 +80,17 @@ class StagePredictor:
 
     def outputs(self, values: Floats, task: Task) -> Floats:
         """(cases, classes) of probabilities, or (cases, 1) of means."""
-        outputs = _boosting.outputs(self.booster, values, task.class_count)
+        outputs = self.forest.outputs(values, task.class_count)
         return outputs if self.start is None else outputs + self.start.predict(values)[:, None]
 
     def to_record(self) -> Record:
         start = None if self.start is None else vars(self.start)
-        return {"booster": _boosting.packed(self.booster), "start": start, "loss": self.loss}
+        return {"booster": self.forest.packed, "start": start, "loss": self.loss}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         start = None if record["start"] is None else LinearStart(**record["start"])
-        return cls(_boosting.unpacked(record["booster"]), start, float(record["loss"]))
+        return cls(_boosting.Forest(record["booster"]), start, float(record["loss"]))
 
 
 def fit_predictors(problem: Problem, columns: Bools) -> list[tuple[StagePredictor, StagePredictor]]:
@@ -133,8 +132,9 @@ def fit_predictors(problem: Problem, columns: Bools) -> list[tuple[StagePredicto
             data, folds, part.class_count, problem.seed, effort, max_bin=bins
         )
         # More rows bear more rounds.
-        final = lgb.train(settings, data, round(rounds * len(source) / len(folds[0][0])))
-        return StagePredictor(final, start, loss), StagePredictor(of_folds[0], start, loss)
+        final = _boosting.trained(settings, data, round(rounds * len(source) / len(folds[0][0])))
+        forests = _boosting.Forest.of(final), _boosting.Forest.of(of_folds[0])
+        return StagePredictor(forests[0], start, loss), StagePredictor(forests[1], start, loss)
 
     targets = task.split_target(problem.target[rows[source]])
     return [fit(part, target) for part, target in zip(task.parts, targets, strict=True)]
