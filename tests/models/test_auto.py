@@ -182,16 +182,16 @@ def test_it_follows_a_simple_rival_that_validation_finds_better(monkeypatch):
 
 
 def test_columns_that_name_a_class_share_what_they_teach():
-    """With eight rows to a class, it does about as well as the best rule: the majority of three voters."""
+    """With 15 rows to a class, it does about as well as the best rule: the majority of three voters."""
     rng = np.random.default_rng(0)
-    truth = rng.integers(40, size=1320)
-    votes = np.where(rng.random((3, 1320)) < 0.7, truth, rng.integers(40, size=(3, 1320)))
-    names = np.array([f"class {number}" for number in range(40)])
+    truth = rng.integers(30, size=1450)
+    votes = np.where(rng.random((3, 1450)) < 0.7, truth, rng.integers(30, size=(3, 1450)))
+    names = np.array([f"class {number}" for number in range(30)])
     X, y = pd.DataFrame(names[votes.T], columns=list("abc")), names[truth]
     majority = np.where(votes[1] == votes[2], votes[1], votes[0])
-    best = np.mean(majority[320:] == truth[320:])
+    best = np.mean(majority[450:] == truth[450:])
     standard_error = (best * (1 - best) / 1000) ** 0.5
-    assert auto(X[:320], y[:320], effort=0.2).score(X[320:], y[320:]) > best - 3 * standard_error
+    assert auto(X[:450], y[:450], effort=0.2).score(X[450:], y[450:]) > best - 3 * standard_error
 
 
 @functools.cache

@@ -201,7 +201,7 @@ def test_idle_items_bought_with_what_is_left_do_not_change_a_panels_answer():
 
 
 def districts(rows, effect):
-    """The chance of being sick follows `crp`, and is higher by `effect` on the logit in half the districts."""
+    """The chance of being sick follows `crp`, and its logit is higher by `effect` in half the districts."""
     rng = np.random.default_rng(0)
     district, crp = rng.integers(30, size=rows), rng.normal(size=rows)
     sick = rng.logistic(size=rows) < crp - 1 + effect * (district % 2)

@@ -318,7 +318,7 @@ def test_it_buys_a_useless_prerequisite_to_reach_a_decisive_item():
 
 @pytest.mark.slow
 def test_latent_traits_shorten_a_bank_of_questions_more_than_any_fixed_form():
-    """Graded answers to items that range from easy to hard, so that the best next item depends on the last."""
+    """Graded answers to items that range from easy to hard, so the best next item depends on the last."""
     rng = np.random.default_rng(0)
     above = 3 * (rng.normal(size=(2400, 1)) - np.linspace(-2, 2, 24)) + rng.logistic(size=(2400, 24))
     X = pd.DataFrame(np.digitize(above, [-1.5, 0, 1.5])).add_prefix("q")

@@ -77,12 +77,12 @@ class KnotLayer(nn.Module):
         self.categories = nn.Parameter(torch.randn(int(levels.sum()), width) * spread)
         self.known = nn.Parameter(torch.randn(len(levels), width) * spread)
 
-    def table(self) -> Tensor:
-        """(knots.rows, width)."""
+    def table(self, damping: Tensor | float = 1.0) -> Tensor:
+        """(knots.rows, width). `damping`, (categories, 1), multiplies what sets each category apart."""
         numbers = (self.steps @ self.numbers).flatten(0, 1)
         if not len(self.owner):
             return numbers
-        return torch.cat([numbers, self.categories + self.known.index_select(0, self.owner)])
+        return torch.cat([numbers, damping * self.categories + self.known.index_select(0, self.owner)])
 
 
 def summed(table: Tensor, bags: Bags) -> Tensor:

@@ -14,6 +14,7 @@ from askwise.models.base import Layout
 
 _RELATIVE_RATES = {"plan_head": 0.2, "plan_shared": 0.2, "plan_prior": 5.0, "link": 0.5}
 """Adam moves every weight equally fast. That is too fast for a sum of many, and too slow for a lone bias."""
+_ROWS_FOR_A_PAIR = 10
 TORCH = Backend(
     silu=nn.functional.silu,
     sigmoid=torch.sigmoid,
@@ -32,6 +33,7 @@ class Learner(nn.Module):
     is_linear: Tensor
     loss_weights: Tensor
     votes: Tensor
+    damping: Tensor
 
     def __init__(
         self, layout: Layout, knots: Knots, places: Floats, recipe: Recipe, prior: Floats, votes: Floats
@@ -56,6 +58,10 @@ class Learner(nn.Module):
         self.register_buffer("is_linear", torch.tensor(is_linear, dtype=torch.float32))
         self.register_buffer("loss_weights", torch.tensor(loss_weights(layout.task), dtype=torch.float32))
         self.register_buffer("votes", torch.from_numpy(votes).flatten(1))
+        # What is particular to a pair of classes is learned only as fast as there are rows for each pair.
+        of_voters = len(places) / (len(places) + _ROWS_FOR_A_PAIR * outputs**2)
+        damping = np.where(votes[len(place) :].any(axis=(1, 2)), of_voters, 1.0)
+        self.register_buffer("damping", torch.tensor(damping[:, None], dtype=torch.float32))
         self.slopes = nn.Parameter(torch.zeros(len(knots.levels), RANK))
         self.gates = nn.Parameter(torch.zeros(len(knots.levels), RANK))
         self.effects = nn.Parameter(torch.zeros(int(knots.levels.sum()), RANK))
@@ -83,12 +89,12 @@ class Learner(nn.Module):
 
     def table(self) -> Tensor:
         """(knots.rows, ...): the table whose sum over the known cells is `Forward`'s input."""
-        planner, members = self.first.table().split(self.widths, dim=1)
+        planner, members = self.first.table(self.damping).split(self.widths, dim=1)
         of_numbers = self.slopes.index_select(0, self.column[: len(self.place)]) * self.place[:, None]
         blocks = [
             planner.new_ones(len(planner), 1),
             planner,
-            torch.cat([of_numbers, self.effects]),
+            torch.cat([of_numbers, self.damping * self.effects]),
             2 * self.gates.index_select(0, self.column),
             self.votes,
             members,
