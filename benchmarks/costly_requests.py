@@ -61,13 +61,22 @@ def costly_requests(info):
         "a name that Unicode expands": {"known": {"\ufdfa" * SPARE.characters: 1}},
         "values that Unicode expands": {"known": dict.fromkeys(names[:10], "\ufdfa" * limits.VALUE_LENGTH)},
         "a graph that repeats an edge": {"graph": [names[:2]] * (SPARE.values // 3)},
+        "3,000 corrections": {"events": [{"answer": {names[0]: usual[names[0]]}}] * 3000},
+        "3,000 orders and cancellations": {"events": [{"order": items[:1]}, {"cancel": items[:1]}] * 1500},
+        "a page with every item unavailable": {"events": [{"unavailable": items}], "page": {}},
+        "a page with every item in its round": {
+            "events": [],
+            "policy": {"rounds": 2},
+            "page": {"items": items},
+        },
         "4 MiB of escapes": {"known": {names[0]: "\u00e9" * (ROOM // 6)}},
     }
 
 
 async def post(app, body):
     """The status of the reply, and the processor's seconds."""
-    scope = {"type": "http", "method": "POST", "path": "/v1/advise", "headers": [], "query_string": b""}
+    path = "/v1/case" if body.startswith(b'{"events"') else "/v1/advise"
+    scope = {"type": "http", "method": "POST", "path": path, "headers": [], "query_string": b""}
     sent = []
 
     async def receive():

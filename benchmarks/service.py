@@ -1,4 +1,4 @@
-"""Steps a second over HTTP beside /healthz, with errors and memory. The load comes from wrk.
+"""Steps a second over HTTP beside /healthz, with errors and memory. The two take turns under wrk.
 
 python benchmarks/service.py DATA [--table spambase] [--model FILE]
 """
@@ -123,12 +123,14 @@ def main():
         cases.write_text("\n".join(bodies(model, table)))
         setting = {"table": given.table, "method": model.method, "workers": given.workers}
         with serving(path, given.workers, log, free_port()) as (address, processes):
-            health = load(processes, script, f"{address}/healthz", given.round)
-            record("service", route="/healthz", **setting, **summary([health]))
-            rounds = []
-            while sum(part["requests"] for part in rounds) < given.requests:
-                rounds.append(load(processes, script, f"{address}/v1/advise", given.round, cases))
-            record("service", route="/v1/advise", **setting, **summary(rounds))
+            health, steps = [], []
+            while sum(part["requests"] for part in steps) < given.requests:
+                health.append(load(processes, script, f"{address}/healthz", 1))
+                steps.append(load(processes, script, f"{address}/v1/advise", given.round, cases))
+        health, steps = summary(health), summary(steps)
+        ratio = round(steps["processor_ms_each"] / health["processor_ms_each"], 2)
+        record("service", route="/healthz", **setting, **health)
+        record("service", route="/v1/advise", **setting, **steps, in_health_checks=ratio)
 
 
 if __name__ == "__main__":

@@ -73,10 +73,8 @@ WORK_UP = """
 """
 
 
-@functools.cache
-def work_up():
-    """Late results, a fee for each round, conditions and compulsory tests. Troponin is in ng/mL."""
-    rng, rows = np.random.default_rng(0), 500
+def work_up_cases(rows, seed=0):
+    rng = np.random.default_rng(seed)
     ill = rng.random(rows) < 0.3
     smokes = rng.random(rows) < 0.3 + 0.3 * ill
     X = pd.DataFrame({name: (ill + rng.normal(size=rows)).round(2) for name in ("ecg", "scan", "spirometry")})
@@ -85,9 +83,15 @@ def work_up():
     X["smoker"] = np.where(smokes, "yes", "no")
     X["packs"] = rng.poisson(10 + 12 * ill)
     X.loc[~smokes, ["packs", "spirometry"]] = np.nan
+    return X, pd.Series(np.where(ill, "yes", "no"), name="ill")
+
+
+@functools.cache
+def work_up():
+    """Late results, a fee for each round, conditions and compulsory tests. Troponin is in ng/mL."""
     codebook = [{"column": "troponin", "unit": "ng/mL"}]
     model = askwise.Classifier(catalog_of(WORK_UP), "mixture", effort=0.05, baseline=False, codebook=codebook)
-    return model.fit(X, pd.Series(np.where(ill, "yes", "no"), name="ill"))
+    return model.fit(*work_up_cases(500))
 
 
 def metrics_in(text):

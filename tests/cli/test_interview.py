@@ -91,6 +91,14 @@ def test_ask_goes_by_rounds_and_back_to_the_start_of_one(scores, ask):
     assert "Spent 3 on: sleep, worry, weight." in out
 
 
+def test_ask_takes_an_item_whose_prerequisite_is_free_and_skips_it_if_that_fails(fitted, ask, tmp_path):
+    fitted("tree").save(tmp_path / "model")
+    options = [f"--unavailable={item}" for item in ("age", "smoker", "pain", "blood_draw")] + ["--min-gain=0"]
+    free = ["--known", '{"ultrasound": 0}', "--free=ultrasound"]
+    assert "Spent 40 on: biopsy." in ask(tmp_path / "model", ["0"], *options, *free)
+    assert "Spent 0 on: nothing." in ask(tmp_path / "model", ["", "0"], *options, "--rounds=1")
+
+
 def test_ask_and_next_give_the_reasons(scores, ask, command):
     printed = json.loads(command("next", scores, "--known", '{"sleep": 3, "worry": 1}', "--explain")[1])
     assert [printed["reasons"][target][0]["item"] for target in ("rest", "calm")] == ["sleep", "worry"]

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
-from serving import work_up
+from serving import work_up, work_up_cases
 
+import askwise
 from askwise._live.stored_table import answers_table, is_store, read_cases
 from askwise.server import create_app
 
@@ -138,6 +139,42 @@ def test_the_store_is_a_table_of_what_the_advice_used(client, store):
     assert replayed["p_yes"][0] == pytest.approx(ended.advice.proba["yes"])
     assert list(read_cases(store, ended_only=False)["case_id"]) == ["007", "open"]
     assert list(answers_table(store)["pending"]) == ["", "scan"]
+
+
+@pytest.mark.slow
+def test_the_commands_read_the_store_with_its_outcomes_joined_by_id(client, store, command, tmp_path):
+    model, (cases, ill) = work_up(), work_up_cases(40, seed=1)
+    for number, row in cases.iterrows():
+        case = model.case(case_id=f"{number:03}", **POLICY)
+        while items := case.advice.items:
+            case = case.answer({item: row[item] for item in items})
+        post(client, case)
+    model.save(tmp_path / "model")
+    outcomes = pd.DataFrame({"id": [f"{number:03}" for number in range(40)], "ill": ill})
+    outcomes[::-1].to_csv(tmp_path / "outcomes.csv", index=False)
+    joined = [store, "--outcomes", tmp_path / "outcomes.csv"]
+
+    assert command("answers", *joined, "-o", tmp_path / "answers.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "answers.csv", dtype=str)[["id", "ill"]], outcomes)
+    for arguments in (
+        ["monitor", tmp_path / "model", *joined],
+        ["evaluate", tmp_path / "model", *joined, "--budget=130"],
+        ["fit", *joined, "--target=ill", "--method=tree", "--no-baseline", "-o", tmp_path / "again"],
+    ):
+        code, _, error = command(*arguments)
+        assert code == 0, error
+    assert (
+        {"ecg", "troponin"}
+        <= set(askwise.load(tmp_path / "again").feature_names_in_)
+        <= set(model.feature_names_in_)
+    )
+
+
+def test_a_store_is_read_from_a_folder_that_cannot_be_written(client, store, monkeypatch):
+    post(client, waiting("a"))
+    assert [file.name for file in store.parent.iterdir()] == [store.name]
+    monkeypatch.setattr("os.access", lambda *_: False)
+    assert list(answers_table(store)["id"]) == ["a"]
 
 
 def test_typed_answers_are_read_by_the_models_own_rules(client):

@@ -6,7 +6,7 @@ import time
 import pytest
 from serving import served
 
-from askwise.server import connections, create_app
+from askwise.server import create_app, process
 
 STALL_SECONDS = 0.4
 HEAD = b"POST /v1/advise HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
@@ -20,9 +20,9 @@ def connect(fitted):
     app = create_app(fitted("tree"), token="")
     with (
         pytest.MonkeyPatch.context() as patch,
-        served(app, http=connections.StallGuard) as address,
+        served(app, http=process.StallGuard) as address,
     ):
-        patch.setattr(connections, "STALL_SECONDS", STALL_SECONDS)
+        patch.setattr(process, "STALL_SECONDS", STALL_SECONDS)
         yield lambda: socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=60)
 
 
@@ -50,7 +50,7 @@ def test_a_byte_now_and_then_does_not_keep_it_open(connect):
 
 
 def test_endless_headers_are_cut_off_before_the_timer(connect, monkeypatch):
-    monkeypatch.setattr(connections, "STALL_SECONDS", 600)
+    monkeypatch.setattr(process, "STALL_SECONDS", 600)
     with connect() as connection, pytest.raises(ConnectionError):
         connection.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 2**25)
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from askwise.server.pacing import Pacer
+from askwise.server.scheduling import Pacer
 
 
 def test_requests_that_queue_behind_a_step_on_the_thread_share_the_next_step():

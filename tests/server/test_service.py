@@ -25,7 +25,7 @@ from askwise._live import case as live
 from askwise._store.fitted import Certificate
 from askwise._utils import limits
 from askwise.policy.cutoffs import Cutoffs
-from askwise.server import create_app, pacing
+from askwise.server import create_app, scheduling
 from askwise.server.service import Service
 
 
@@ -276,7 +276,7 @@ def test_quick_steps_stay_on_the_loop_and_slow_ones_let_the_health_check_through
 def at_once(app, requests, monkeypatch):
     """The responses to `requests` that arrive together, and the number of cases in each step."""
     sizes, step = [], advising.Step
-    monkeypatch.setattr(pacing, "_QUICK_SECONDS", 1e9)
+    monkeypatch.setattr(scheduling, "_QUICK_SECONDS", 1e9)
     monkeypatch.setattr(advising, "Step", lambda *given: sizes.append(len(given[1])) or step(*given))
 
     async def send():

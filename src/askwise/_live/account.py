@@ -15,22 +15,21 @@ An event is a dict with one of the keys below. Items and fees go by name, and va
 """
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from askwise._live.arguments import as_mapping, columns_named, entries_named, names_in
 from askwise._live.billing import cheapest_cover, receipt_of
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Bools, Record
-from askwise.catalog.items import Catalog
 from askwise.data.spelling import is_null
-from askwise.errors import AskwiseError, listing, suggestion
+from askwise.errors import AskwiseError, listing
 from askwise.models._protocol import Protocol
 from askwise.policy.options import Policy
-from askwise.schema.cases import Cases, Schema
+from askwise.schema.cases import Cases
 
 EVENTS = {
     "order": ("round",),
@@ -45,8 +44,6 @@ EVENTS = {
 """Each kind of event, with the further keys that it may have."""
 START = ("known", "bought", "unavailable", "free", "confirmed", "round", "pending")
 _MOST_ROUNDS = 10**9
-_SPARE_NAMES = 1000
-"""A list may repeat names, up to this many beyond what a case could need."""
 
 
 class Order(NamedTuple):
@@ -283,10 +280,11 @@ class Account:
 
     def _take_out(self, names: list[str]) -> None:
         if names:
-            kept = (tuple(name for name in order.names if name not in names) for order in self.orders)
-            self.orders = tuple(
-                order._replace(names=own) for order, own in zip(self.orders, kept, strict=True)
+            orders = (
+                order._replace(names=tuple(name for name in order.names if name not in names))
+                for order in self.orders
             )
+            self.orders = tuple(order for order in orders if order.names or order.rounds_done is not None)
             self.unavailable = tuple(name for name in self.unavailable if name not in names)
 
     def _mark_unavailable(self, names: list[str]) -> None:
@@ -447,22 +445,6 @@ def kind_of(event: Any) -> str:
     return kinds[0]
 
 
-def as_mapping(values: Any, field: str = "known") -> Mapping[Any, Any]:
-    """One case's values by column, from a mapping, a Series or a table of one row."""
-    if values is None or isinstance(values, dict | Mapping):
-        return values or {}
-    if hasattr(values, "to_dict") and getattr(values, "ndim", 0) == 1:
-        return dict(values.to_dict())
-    if hasattr(values, "to_dict") and len(values) == 1:
-        return dict(values.to_dict("records")[0])
-    raise AskwiseError(f'{field} must map columns to values for one case, as in {{"age": 63}}.', (field,))
-
-
-def columns_named(schema: Schema, name: Any, field: tuple[str, ...] = ()) -> tuple[int, ...]:
-    """The columns that a user means by `name`: one, or the parts of one that was split."""
-    return schema.sources.get(name) or (schema.number_of(name, field),)
-
-
 def _columns_of_key(fitted: Fitted, key: Any) -> tuple[int, ...]:
     """The columns of a key that the schema has taken. One that `fit` left out has none."""
     try:
@@ -470,40 +452,6 @@ def _columns_of_key(fitted: Fitted, key: Any) -> tuple[int, ...]:
     except AskwiseError:
         entry = fitted.layout.catalog.entry_named(str(key))
         return () if entry is None else entry.columns
-
-
-def names_in(given: Any, field: str, catalog: Catalog) -> list[Any]:
-    """A list of names, from a collection or from a single name."""
-    if given is None:
-        return []
-    if isinstance(given, str):
-        return [given]
-    if isinstance(given, list) and len(given) <= _SPARE_NAMES:
-        return list(given)
-    if not isinstance(given, Iterable):
-        raise AskwiseError(f"{field} must be a list of names, not {given!r:.40}.", (field,))
-    most = _SPARE_NAMES + catalog.width + len(catalog.entries) * (1 + len(catalog.repeated_fees))
-    names = list(islice(given, most + 1))
-    if len(names) > most:
-        raise AskwiseError(f"{field} lists more than {most:,} names. List each one once.", (field,))
-    return names
-
-
-def entries_named(catalog: Catalog, given: Any, field: str) -> list[str]:
-    """The catalog's own spelling of each item or fee in `given`. Only an `each_round` fee repeats."""
-    found: list[str] = []
-    if given is None:
-        return found
-    seen = set()
-    for name in map(str, names_in(given, field, catalog)):
-        entry = catalog.entry_named(name)
-        if entry is None:
-            hint = suggestion(name, (entry.name for entry in catalog.entries))
-            raise AskwiseError(f"{field} names {name!r:.60}, which is not an item. {hint}", (field,))
-        if entry.each_round or entry.name not in seen:
-            found.append(entry.name)
-            seen.add(entry.name)
-    return found
 
 
 def _rounds_done(given: Any, policy: Policy) -> int | None:

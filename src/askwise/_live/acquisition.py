@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 from itertools import compress
 from typing import Any, TypeVar
 
-from askwise._live.account import as_mapping, columns_named, names_in
 from askwise._live.advice import Advice
+from askwise._live.arguments import as_mapping, columns_named, names_in
 from askwise._live.case import NO_RESULT, case_of
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record

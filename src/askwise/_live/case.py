@@ -6,9 +6,10 @@ from enum import Enum
 from numbers import Real
 from typing import Any, Self
 
-from askwise._live.account import Account, as_mapping
+from askwise._live.account import Account
 from askwise._live.advice import Advice, as_json_types
 from askwise._live.advising import VOID, BilledCase, advise_together
+from askwise._live.arguments import as_mapping
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
 from askwise._utils.lazy import lazy

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from askwise._live.account import entries_named
 from askwise._live.advice import Advice, as_json_types
 from askwise._live.advising import BilledCase, explanation, fees_with
+from askwise._live.arguments import entries_named
 from askwise._live.case import Case
 from askwise._utils.arrays import Record
 from askwise.catalog.situation import Situation

@@ -201,7 +201,10 @@ class Store:
 def snapshot(path: str | os.PathLike[str]) -> Iterator[Transaction]:
     """A copy in memory, at this version. The file stays as it is."""
     with _explained(path), closing(sqlite3.connect(":memory:")) as copy:
-        with closing(_connect(Path(path).expanduser().resolve(strict=True))) as connection:
+        file = Path(path).expanduser().resolve(strict=True)
+        # A reader makes the log's files beside the store, unless it is told that nothing will change.
+        is_frozen = not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
+        with closing(_connect(file, "immutable=1" if is_frozen else "mode=rw")) as connection:
             connection.backup(copy)
         copy.row_factory = sqlite3.Row
         _migrate(copy, path)
@@ -238,9 +241,9 @@ def codes_of(column: Record) -> dict[object, object]:
     return dict(zip(column.get("categories", ()), column.get("codes", ()), strict=False))
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path, access: str = "mode=rw") -> sqlite3.Connection:
     # With mode=rw, a file that has been removed is an error and not a new, empty database.
-    uri = f"{path.as_uri()}?mode=rw"
+    uri = f"{path.as_uri()}?{access}"
     connection = sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
     connection.row_factory = sqlite3.Row
     return connection

@@ -99,9 +99,8 @@ class Interview:
         lost: list[str] = []
         for item in map(catalog.index.__getitem__, items):
             entry = catalog.items[item]
-            if any(
-                catalog.names[other] not in self.case._billed.bought for other in catalog.required_items[item]
-            ):
+            required = (catalog.names[other] for other in catalog.required_items[item])
+            if any(name in lost or (name in items and name not in ordered) for name in required):
                 continue
             if len(items) > 1 and entry.question:
                 say(entry.question)

@@ -9,6 +9,7 @@ import typer
 
 from askwise._utils.files import check_output
 from askwise.cli.options import ModelPath, OutcomesPath, PolicyFlags, PredictorName, with_policy
+from askwise.errors import require
 
 
 def answers(
@@ -82,6 +83,7 @@ def serve(
     # A step is too small to share among threads. The libraries read this when they load.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+    require("uvicorn", "serve")
     from askwise._live.store import DEFAULT_PATH
     from askwise.server.process import run
 

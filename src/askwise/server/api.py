@@ -12,10 +12,9 @@ from askwise._utils.arrays import Record
 from askwise.errors import AskwiseError
 from askwise.server.access import token_check
 from askwise.server.bodies import BODY_REFUSALS, JsonResponse, is_small, refusals
-from askwise.server.pacing import Pacer
+from askwise.server.scheduling import Pacer, Writer
 from askwise.server.schemas import Answers, AwaitingCase, ReadAnswers, Schemas
 from askwise.server.service import CONFLICT, Service
-from askwise.server.writer import Writer
 
 STATIC = Path(__file__).parent / "static"
 """The files of the pages. They hold nothing of the model, so they need no token."""

@@ -24,12 +24,12 @@ from askwise.server import api
 from askwise.server.access import TOKEN_VARIABLE, read_origins, read_token, token_check
 from askwise.server.bodies import Allowance, JsonResponse, JsonRoute
 from askwise.server.prometheus import MEDIA_TYPE
-from askwise.server.respondents import api as respondents
+from askwise.server.respondents import interviews
 from askwise.server.respondents.links import Links
 from askwise.server.respondents.words import read_words
+from askwise.server.scheduling import Writer
 from askwise.server.schemas import Health
 from askwise.server.service import Service
-from askwise.server.writer import Writer
 
 _MODEL_HEADER = "Askwise-Model"
 _PAGE_HEADERS = {
@@ -125,7 +125,7 @@ def create_app(
     if respondent:
         links, wording = Links(id_parameter, ids, finish_url), read_words(words or "en")
         database = Store.for_writing(store or DEFAULT_PATH, service.fitted)
-        respondents.add_routes(app.router, service, Writer(database), links, wording)
+        interviews.add_routes(app.router, service, Writer(database), links, wording)
     else:
         writer = None if store is None else Writer(Store.for_writing(store, service.fitted))
         api.add_routes(app.router, service, writer, token)

@@ -1,8 +1,10 @@
 """The service as a process of its own, under uvicorn."""
 
+import asyncio
 import gc
 import ipaddress
 import json
+import logging
 import os
 import signal
 import socket
@@ -11,9 +13,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import h11
+import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from askwise.errors import AskwiseError, require
+from askwise._utils import limits
+from askwise.errors import AskwiseError
 from askwise.server import prometheus
 from askwise.server.access import TOKEN_VARIABLE, read_token
 from askwise.server.app import create_app
@@ -21,6 +27,15 @@ from askwise.server.app import create_app
 _SETTINGS = "_ASKWISE_WORKER"
 """Workers start as new interpreters, and find the arguments of `create_app` in this variable."""
 _GRACE_SECONDS = 30
+_MOST_HEADER_BYTES = 2**16
+STALL_SECONDS = 10.0
+_LEAST_BYTES = 10_000
+_MOST_BYTES = 2 * limits.REQUEST_BYTES
+"""Past this, a request that is still arriving can only be refused."""
+_ABOUT_UPGRADES = ("Unsupported upgrade request", "No supported WebSocket library")
+
+# An offer to upgrade is declined and the request is answered, so there is nothing to warn of.
+logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_ABOUT_UPGRADES))
 
 
 def run(
@@ -30,7 +45,6 @@ def run(
 
     `settings` are the keyword arguments of `create_app`.
     """
-    uvicorn = require("uvicorn", "serve")
     if not (_is_loopback(host) or read_token()):
         _refuse_if_exposed(host, settings, allow_no_token)
     port = _free_port(host, port)
@@ -48,13 +62,54 @@ def run(
             host=host,
             port=port,
             workers=workers,
-            http="askwise.server.connections:StallGuard",
+            http=f"{__name__}:StallGuard",
+            h11_max_incomplete_event_size=_MOST_HEADER_BYTES,
             ws="none",
             access_log=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
             # Loading PyTorch on a busy machine can keep a worker silent for longer than the default.
             timeout_worker_healthcheck=60,
         )
+
+
+class StallGuard(H11Protocol):
+    """Closes a connection that stalls. uvicorn has a timeout between requests, but none within one.
+
+    In each period, a client that the server waits for must finish a request or send `_LEAST_BYTES`.
+    The parser is h11, because uvicorn's other one loses the body of a request that offers an upgrade to
+    HTTP/2, as Java's client and `curl --http2` do.
+    """
+
+    _received = 0
+    """The bytes since the last reply."""
+    _replies = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_period()
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        super().data_received(data)
+
+    def on_response_complete(self) -> None:
+        self._received = 0
+        self._replies += 1
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._period.cancel()
+        super().connection_lost(exc)
+
+    def _start_period(self) -> None:
+        self._period = self.loop.call_later(STALL_SECONDS, self._end_period, self._received, self._replies)
+
+    def _end_period(self, received_before: int, replies_before: int) -> None:
+        is_waiting = self.conn.their_state in (h11.IDLE, h11.SEND_BODY) and self._replies == replies_before
+        if is_waiting and not received_before + _LEAST_BYTES <= self._received <= _MOST_BYTES:
+            self.transport.close()
+        else:
+            self._start_period()
 
 
 def worker_app() -> FastAPI:

@@ -10,8 +10,9 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from askwise._live.account import START, entries_named
+from askwise._live.account import START
 from askwise._live.advice import Advice, as_json_types
+from askwise._live.arguments import entries_named
 from askwise._live.case import Case, advise_cases, case_of, plain_options
 from askwise._live.page_view import case_reply
 from askwise._live.store import StoredCase, Transaction

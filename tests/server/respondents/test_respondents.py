@@ -21,7 +21,7 @@ import askwise
 from askwise._live import store as storage
 from askwise._live.stored_table import answers_table
 from askwise.server import create_app
-from askwise.server.writer import Writer
+from askwise.server.scheduling import Writer
 
 LABELS = ["Never", "Sometimes", "Often"]
 FIRST_VERSION = Path(__file__).parents[2] / "saved" / "answers-1.sqlite"

@@ -1,14 +1,18 @@
 """Interviews that the server conducts: it chooses each page, and takes answers to that page alone.
 
 An interview is a case. Opening a page orders its items, and the answers to it are the events after that.
+Nothing that is sent holds a prediction or a price.
 """
 
 import hashlib
 import hmac
+from functools import partial
 from typing import Annotated, Any
 
+import jinja2
 import numpy as np
-from fastapi import HTTPException
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
 from askwise._live.advice import Advice
@@ -19,9 +23,10 @@ from askwise._utils.arrays import Record
 from askwise.data.nonanswers import is_nonanswer
 from askwise.data.spelling import category_key
 from askwise.errors import AskwiseError
-from askwise.server.bodies import Body, MustBe
+from askwise.server.bodies import BODY_REFUSALS, Body, JsonResponse, MustBe, refusals
 from askwise.server.respondents.links import Links
 from askwise.server.respondents.words import Words
+from askwise.server.scheduling import Writer
 from askwise.server.service import Service
 
 _Text = Annotated[str, Field(max_length=1000)]
@@ -29,6 +34,10 @@ _Value = _Text | bool | int | Annotated[float, Field(allow_inf_nan=False)]
 _SHOWN = ("name", "type", "categories", "labels", "declined", "source", "choice", "range", "unit")
 """What the page is told of a column. None of it comes from the pilot's answers but the choices."""
 _MOST_STEPS = 11
+_REFUSALS = {
+    403: "The link is not admitted, or the id belongs to another key.",
+    409: "The page is closed, and other answers were saved for it.",
+}
 
 
 class Turn(Body):
@@ -85,6 +94,26 @@ class Page(BaseModel):
     at_most: Annotated[int, Field(description="The most questions that the whole interview can have.")]
     finished: bool
     finish_url: Annotated[str | None, Field(description="Where to go, once the interview has ended.")]
+
+
+def add_routes(router: APIRouter, service: Service, writer: Writer, links: Links, words: Words) -> None:
+    interviews = Interviews(service, links, words)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    settings = {"words": words.texts, "decimal": words.convention.decimal, "id_parameter": links.id_parameter}
+    html = templates.get_template("page.html").render(words=words.texts, settings=settings)
+
+    @router.post(
+        "/v1/interview",
+        response_model=Page,
+        summary="Start or resume an interview, or save answers to its open page.",
+        responses=BODY_REFUSALS | refusals(_REFUSALS),
+    )
+    async def interview(turn: Turn) -> Response:
+        return JsonResponse(await writer.run(partial(interviews.take_turn, turn)))
+
+    @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> Response:
+        return HTMLResponse(html)
 
 
 class Interviews:
@@ -171,6 +200,8 @@ class Interviews:
         stored.take_advice(case, advice, self._service.options)
         stored.take_events(case.order(*advice.items) if advice.items else case)
         stored.respondent["most_items"] = len(stored.items) + self._most_to_come(advice)
+        if advice.items and not self._open_columns(stored):  # A prerequisite may have nothing left to ask.
+            self._open_page(stored, case.order(*advice.items))
 
     def _most_to_come(self, advice: Advice) -> int:
         """The most items that the budget and the rounds leave room for, those of `advice` included."""

@@ -29,6 +29,7 @@ const NO_INTERVIEW =
   "which openapi.json describes.";
 const CHANGED_ELSEWHERE =
   "Someone else has added to this case, and the page now shows that. What you entered is not saved yet.";
+const COUNTS_AS_EMPTY = "That counts as empty. Give an answer, or clear it.";
 const NO_DRAFT = { answers: [], marks: [] };
 
 const saved = remembered("open case");
@@ -109,7 +110,7 @@ function whenRead(typed, recorded, changeFor) {
     const nothing = { values: {}, notes: {}, doubts: {} };
     const { values, notes, doubts } = typed.length ? await backend.read(Object.fromEntries(typed)) : nothing;
     const empty = Object.keys(values).find((column) => values[column] === null);
-    if (empty) return forms.complain(`${about(empty)}That counts as empty. Give an answer, or clear it.`, { column: empty });
+    if (empty) return forms.complain(about(empty) + COUNTS_AS_EMPTY, { column: empty });
     const doubted = Object.keys(doubts).filter((column) => values[column] !== recorded[column]);
     const change = { ...changeFor(values), notes: Object.values(notes) };
     if (doubted.length === 0) return move(change);

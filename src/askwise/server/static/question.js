@@ -86,12 +86,14 @@ function partOfRound(app, question) {
     return h("input", { type: "checkbox", value, checked, "data-instead": true, oninput: tick });
   };
   if (columns.some((column) => app.answers.has(column))) app.marks.delete(item.item);
+  const feesDue = item.requires.filter((name) => app.page.next.fees.includes(name));
+  const fees = feesDue.map((name) => app.model.items.get(name).title);
   const boxes = Object.keys(MARKS).map(boxFor);
   const fields = h("div", { oninput: () => setMark(null) }, fieldsOf(app, question));
   return h(
     "fieldset",
     {},
-    h("legend", { dir: "auto" }, h("small", {}, priceText(item.cost)), item.title),
+    h("legend", { dir: "auto" }, h("small", {}, [priceText(item.cost), ...fees].join(", and ")), item.title),
     condition(item),
     fields,
     row(
@@ -179,7 +181,8 @@ function send(app, questions, marks, view = {}) {
 
 function askForAnswer({ item, columns }, isOneOfSeveral) {
   const which = isOneOfSeveral ? ` to “${item.title}”` : "";
-  complain(`Give an answer${which}, or choose “${MARKS.pending}” or “${MARKS.unavailable}”.`, { column: columns[0] });
+  const message = `Give an answer${which}, or choose “${MARKS.pending}” or “${MARKS.unavailable}”.`;
+  complain(message, { column: columns[0] });
 }
 
 // A late result, or a correction. The item keeps its round, and nothing else that was ordered changes.
@@ -216,7 +219,10 @@ export function changeForm(app, name) {
       !isUnavailable && button(MARKS.unavailable, adding({ unavailable: [name] })),
       button("Cancel", () => app.go(app.resume())),
     ),
-    row(link("Declined to answer", withinBudget(adding({ answer: all(DECLINED) }))), link("Remove", adding({ cancel: [name] }))),
+    row(
+      link("Declined to answer", withinBudget(adding({ answer: all(DECLINED) }))),
+      link("Remove", adding({ cancel: [name] })),
+    ),
   );
 }
 
@@ -224,8 +230,10 @@ export function changeForm(app, name) {
 export function otherItems(app, asks) {
   const { model, advice, page } = app;
   // While the result is shown in the form's place, the items that the form would hold are on offer too.
-  const offers = asks ? page.others : [...page.next.items.map(({ item }) => ({ item, isOnForm: true })), ...page.others];
+  const onForm = asks ? [] : page.next.items.map(({ item }) => ({ item, isOnForm: true }));
+  const offers = [...onForm, ...page.others];
   if (offers.length === 0) return null;
+  offers.sort((one, other) => (one.fits === false) - (other.fits === false));
   const joins = joinsRound(app);
   const isFull = joins && page.next.items.length >= page.policy.per_round;
   const gainOf = ({ item, gain }) => gain ?? advice.ranking?.find((offer) => offer.item === item)?.gain ?? 0;

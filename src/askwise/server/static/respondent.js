@@ -123,8 +123,8 @@ function pageForm(page) {
       try {
         await work();
       } catch (error) {
-        if (error.status === 409) forms.drawStage(forms.notice(words.not_saved, error.message, button(words.go_on, load)));
-        else forms.complainOf(error, () => attempt(work));
+        if (error.status !== 409) forms.complainOf(error, () => attempt(work));
+        else forms.drawStage(forms.notice(words.not_saved, error.message, button(words.go_on, load)));
       }
     });
   const turnPage = async (confirmed) => show(await send({ ...answersTo(page.questions), confirmed, done: true }));

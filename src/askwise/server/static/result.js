@@ -80,7 +80,8 @@ function bill({ advice, page }) {
 
 function warnings({ model, advice, page }) {
   const sentences = [...advice.warnings, ...confirmations(model, page)];
-  return sentences.length > 0 && h("div", { id: "warnings" }, sentences.map((each) => h("p", { class: "warning" }, each)));
+  const paragraphs = sentences.map((sentence) => h("p", { class: "warning" }, sentence));
+  return sentences.length > 0 && h("div", { id: "warnings" }, paragraphs);
 }
 
 function confirmations(model, { confirmed }) {
@@ -94,7 +95,7 @@ export function result(app) {
   const { model, advice, page } = app;
   const targets = predictionsIn(model, advice);
   const verdicts = targets.map((target) => h("div", {}, `${target.name}: ${text.verdict(target)}`));
-  const zone = advice.zone && h("span", { class: "zone" }, `${text.ZONES[advice.zone]}: ${text.riskOf(advice, page.policy)}`);
+  const zone = advice.zone && `${text.ZONES[advice.zone]}: ${text.riskOf(advice, page.policy)}`;
   const count = page.record.filter(({ state }) => state !== "fee" && state !== "unavailable").length;
   const stopped = advice.stop ? `Stopped because ${model.stops[advice.stop]}.` : FINISHED_EARLY;
   const isCutShort = !advice.stop && advice.guarantee === model.guarantee?.sentence;
@@ -104,7 +105,7 @@ export function result(app) {
     "section",
     { id: "result", class: classes.filter(Boolean).join(" ") },
     h("div", { class: "eyebrow" }, isFinal ? "Result" : "Result so far"),
-    heading(zone || verdicts),
+    heading(zone ? h("span", { class: "zone" }, zone) : verdicts),
     advice.zone && h("p", {}, text.zoneSentence(advice.zone, page.policy)),
     h("p", {}, stopped, ` Spent ${text.price(advice.spent)} on ${count} ${count === 1 ? "item" : "items"}.`),
     !advice.proba && quiet(text.STD_MEANING),
@@ -157,6 +158,6 @@ function reasons({ model, advice, page }, { name, classes, prediction, reasons: 
     ];
   };
   const ofTarget = model.targets.length > 1 ? ` for ${name}` : "";
-  const title = classes ? `What moved the chance of “${text.spelled(about)}”${ofTarget}, in points` : `What moved ${name}`;
+  const title = `What moved ${classes ? `the chance of “${text.spelled(about)}”${ofTarget}, in points` : name}`;
   return h("div", { class: "reasons" }, h("h3", {}, title), h("div", { class: "effects" }, shown.map(cells)));
 }

@@ -7,7 +7,8 @@ import { spelled } from "./words.js";
 const PLACE = "stopping-problem";
 const NUMBER = /^(?![1-9]\d{0,2},\d{3}$)\d*[.,]?\d+$/; // "1,250" could be either of two numbers.
 
-// `suits` is "classes", "numbers", "risk", which needs one target with classes, or "mistakes", which needs their prices.
+// `suits` is "classes", "numbers", "risk", which needs one target with classes,
+// or "mistakes", which needs their prices.
 const OPTIONS = [
   { name: "mean_cost", label: "Aim to spend, on average" },
   { name: "budget", label: "Budget for this case" },

@@ -1,19 +1,25 @@
-"""Where a step runs: quick ones on the event loop, together if many wait, and slow ones on a thread."""
+"""Where the work of a request runs, and how requests that wait share a step or a commit."""
 
 import asyncio
+import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from askwise._live.store import Store, Transaction
+
+Result = TypeVar("Result")
 _QUICK_SECONDS = 0.01
 _DECAY = 0.9
 _SMALLEST_BATCH = 4
 """Fewer requests than this are as quick one by one."""
 _LARGEST_BATCH = 32
+_LARGEST_COMMIT = 100
 
 
 @dataclass(eq=False)
@@ -40,7 +46,7 @@ class _Queue:
 
 
 class Pacer:
-    """Runs `step`, which turns the bodies of requests into their replies.
+    """Runs `step`, which turns the bodies of requests into their replies, on the event loop or on a thread.
 
     A hop to a thread would cost a quick step much of its time, and a slow step on the loop would keep
     every other request waiting, the health check too. So the time of recent steps decides.
@@ -87,3 +93,56 @@ class Pacer:
             self._slowest = max(seconds_each, _DECAY * self._slowest)
         for request, reply in zip(requests, replies, strict=True):
             request.reply = reply
+
+
+@dataclass
+class _Job:
+    work: Callable[[Transaction], Any]
+    future: Future[Any] = field(default_factory=Future)
+
+
+class Writer:
+    """The one thread that writes to the store. SQLite takes one writer at a time, so more would only wait.
+
+    Work that waits shares one transaction, because a commit waits for the disk for longer than a step.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._waiting: deque[_Job] = deque()
+        self._thread = ThreadPoolExecutor(1, "askwise")
+
+    async def run(self, work: Callable[[Transaction], Result]) -> Result:
+        """The result of `work`, once what it saved is on disk. If `work` raises, it has saved nothing."""
+        job = _Job(work)
+        self._waiting.append(job)
+        self._thread.submit(self._run_waiting)
+        return await asyncio.wrap_future(job.future)
+
+    def _run_waiting(self) -> None:
+        count = min(len(self._waiting), _LARGEST_COMMIT)
+        jobs = [self._waiting.popleft() for _ in range(count)]
+        jobs = [job for job in jobs if job.future.set_running_or_notify_cancel()]
+        if not jobs:
+            return
+        try:
+            with self._store.transaction() as database:
+                outcomes = [_outcome(job, database) for job in jobs]
+        except Exception as failure:
+            outcomes = [failure] * len(jobs)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                job.future.set_exception(outcome)
+            else:
+                job.future.set_result(outcome)
+
+
+def _outcome(job: _Job, database: Transaction) -> Any:
+    """The job's result, or what it raised."""
+    try:
+        with database.savepoint():
+            return job.work(database)
+    except sqlite3.Error:
+        raise  # SQLite may have undone the whole transaction, as it does when the disk is full.
+    except Exception as refusal:
+        return refusal
