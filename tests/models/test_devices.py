@@ -17,8 +17,7 @@ from askwise.catalog.items import Catalog
 from askwise.models._generative.scored import Conditioning
 from askwise.models._nn.training import seeded, summed
 from askwise.models.base import Layout, Problem
-from askwise.models.dime.networks import DimeRecipe
-from askwise.models.dime.training import JointTraining, TrainableNetworks
+from askwise.models.dime import DimeRecipe, JointTraining, TrainableNetworks
 from askwise.models.vit.backbone import Backbone, Shape
 from askwise.models.vit.episodes import Cohort, crops, transformed
 from askwise.models.vit.networks import Predictor, Valuer

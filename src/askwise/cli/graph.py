@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from askwise.cli.options import with_reading
+from askwise.cli.options import PredictorName, with_reading
 from askwise.errors import AskwiseError
 
 
@@ -17,6 +17,7 @@ def graph(
     output: Annotated[Path, typer.Option("--output", "-o", help="The edge list to write (parent,child).")],
     reading: Any,
     model: Annotated[Path | None, typer.Option(help="An acflow model, whose flow is reused.")] = None,
+    predictor: PredictorName = None,
     test: Annotated[str, typer.Option(help="flow, or gaussian: fast, but only linear.")] = "flow",
     picture: Annotated[Path | None, typer.Option(help="Draw the graph too, as .png, .svg or .pdf.")] = None,
     task: Annotated[
@@ -49,7 +50,7 @@ def graph(
     from askwise.discovery import learn_graph
     from askwise.estimators import load
 
-    reused = None if model is None else load(model)
+    reused = None if model is None else load(model, predictor=predictor)
     edges = learn_graph(
         cases, frame[column], model=reused, test=test, task=task, effort=effort, random_state=seed
     )

@@ -13,8 +13,6 @@ from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.lazy import lazy
 from askwise.models._nn.training import on_device
 
-# Every column as a standard normal score, which is the scale that the generative methods work on.
-
 EDGE = 6.0
 """No score lies further from 0."""
 _ATOM_SHARE = 0.05
@@ -217,9 +215,6 @@ def _with_tail(knots: Floats) -> Floats:
         return np.c_[knots[:, :-1], [knots[0, -1], EDGE]]
     run, rise = knots[:, -1] - knots[:, max(0, knots.shape[1] - 3)]
     return np.c_[knots, [knots[0, -1] + run / rise * (EDGE - knots[1, -1]), EDGE]]
-
-
-# Fixed quasi-random draws, and the distribution of a numeric target on a grid.
 
 
 @lru_cache(maxsize=32)

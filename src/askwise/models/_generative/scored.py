@@ -30,9 +30,12 @@ from askwise.models._nn.training import (
 from askwise.models._rollouts import after, prefixes, roll_out
 from askwise.models.base import GreedyModel, Layout, Problem
 
-# The sets of known columns that a generative method trains on.
-
 _LONGEST_PATH = 20
+WIDE = 150
+"""A table with more columns than this gets a wider, plainer network."""
+_MOST_SAMPLES = 1024
+_FOLLOW_AT = (1 / 8, 1 / 3)
+"""The shares of training at which the masks are brought up to date with the policy."""
 
 
 class Conditioning:
@@ -94,9 +97,6 @@ class Conditioning:
         path = roll_out(replace(self.layout, horizon=steps), values, scores)
         sets = [after(self.layout.catalog, path, np.full(len(path), step + 1)) for step in range(steps)]
         self._paths = np.concatenate(sets)
-
-
-# Any set of known cells as one vector.
 
 
 class SetEncoder(nn.Module):
@@ -181,15 +181,6 @@ class SetEncoder(nn.Module):
         """How high each of the bumps `used` stands at its rank in `ranks`."""
         distance = (ranks - self.centre[used]).abs() / self.reach[used]
         return (1 - distance).relu() * self.height[used]
-
-
-# What `acflow` and `eddi` share: one network over the normal scores of the columns and the target.
-
-WIDE = 150
-"""A table with more columns than this gets a wider, plainer network."""
-_MOST_SAMPLES = 1024
-_FOLLOW_AT = (1 / 8, 1 / 3)
-"""The shares of training at which the masks are brought up to date with the policy."""
 
 
 class ScoredModel(GreedyModel, Generic[Net]):

@@ -26,7 +26,7 @@ from askwise.models.acflow.transforms import (
     leak,
 )
 
-# The distribution under the transforms: an autoregressive Gaussian mixture, or a plain Gaussian.
+BLOCKS = 4
 
 
 @dataclass(frozen=True)
@@ -131,11 +131,6 @@ class Autoregressive(nn.Module):
     def passes(self, query: FlowQuery) -> int:
         """How often sampling must run the network: each pass settles one more column."""
         return query.largest
-
-
-# The arbitrary conditional flow: p(z_queried | z_known) for any two disjoint sets of columns.
-
-BLOCKS = 4
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""The flow as a method: what it predicts, and the gain of each item."""
+"""The flow as a method: what it learns and predicts, and the gain of each item.
+
+It learns from equation 9 of Li and Oliva 2020, and from the likelihood of random query sets. Each call of a
+loss draws fresh masks.
+"""
 
 import copy
 
@@ -17,10 +21,6 @@ from askwise.models.acflow import information
 from askwise.models.acflow.distribution import FlowDistribution
 from askwise.models.acflow.flow import Flow
 from askwise.models.base import Problem, known_in
-
-# What the flow learns from: equation 9 of Li and Oliva 2020, and the likelihood of random query sets.
-#
-# Each call draws fresh masks.
 
 _RIVALS = 10
 """With more classes than this, each row is told apart from a random few."""
@@ -114,9 +114,6 @@ def _own_and_rival_classes(target: Tensor, classes: int, rng: np.random.Generato
     shuffled = rng.random((len(target), classes - 1)).argsort(axis=1) + 1
     offsets = np.c_[np.zeros(len(target), int), shuffled[:, : _RIVALS - 1]]
     return (target[:, None] + on_device(offsets, target.device)) % classes
-
-
-# The flow as a method: what it predicts, and the gain of each item.
 
 
 class ACFlow(FlowDistribution):

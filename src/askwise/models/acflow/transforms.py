@@ -1,6 +1,12 @@
 """The invertible layers of the flow (Li, Akbar and Oliva 2020, arXiv:1909.06319).
 
 Each maps the queried columns of `z`, (..., columns), and what it does to the others is ignored.
+
+The first layer gives the bins of each column a categorical likelihood. A category owns an interval of normal
+scores, so its true conditional density has a step at each end. The other layers are smooth: they blur the
+steps, and so understate how much a category depends on the other columns. The first layer stretches each
+interval to the category's conditional probability, as a piecewise-linear distribution function with fixed
+bins (Müller et al. 2019, arXiv:1808.03856). Where rows are many, numbers are divided into bins too.
 """
 
 import math
@@ -12,10 +18,11 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 from torch.special import ndtr
 
-# The invertible layers of the flow (Li, Akbar and Oliva 2020, arXiv:1909.06319).
+ALL = slice(None)
+_RANK = 16
+
 
 Columns = Tensor | slice
-ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -177,18 +184,6 @@ class Coupling(Affine):
     def inverse(self, z: Tensor, query: FlowQuery) -> Tensor:
         log_scale, shift = self._given_rest(z, query)
         return (z - shift) * (-log_scale).exp()
-
-
-# The flow's first layer, which gives the bins of each column a categorical likelihood.
-#
-# A category owns an interval of normal scores, so its true conditional density has a step at each end.
-# The other layers are smooth: they blur the steps, and so understate how much a category depends on the
-# other columns. This layer stretches each interval to the category's conditional probability. It is a
-# piecewise-linear distribution function (Müller et al. 2019, arXiv:1808.03856) with fixed bins.
-#
-# Where rows are many, numbers are divided into bins too, so that a density can jump at a threshold.
-
-_RANK = 16
 
 
 @dataclass(frozen=True)

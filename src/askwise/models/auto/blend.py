@@ -16,7 +16,7 @@ from askwise.models.auto.states import States
 from askwise.models.auto.teacher import Teacher
 from askwise.models.base import Layout, Problem
 from askwise.models.mixture import Mixture
-from askwise.models.panel.model import Panel
+from askwise.models.panel import Panel
 from askwise.models.tree import Tree
 from askwise.tasks import Task
 

@@ -104,19 +104,22 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
     in_prediction = np.mean(blend.mixture_share[1])
     shares = [0.5, 0.0] if in_prediction >= 0.4 else [0.0, 0.5] if in_prediction >= 0.25 else [0.0]
     shares += [1.0] * bool(blend.mixture.has_contexts or in_prediction > 0.6)
-    share = _best(shares, lambda share: losses(share, 1.0), standard_errors=1.0)
+    share = _best(shares, lambda share: losses(share, 1.0), standard_errors=1.0, least_lead=0.01)
     bonuses = [1.0, _RIVAL_BONUS] if blend.rival is not None else [1.0]
-    bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.3)
+    bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.3, least_lead=0.003)
     chosen = tried(share, bonus)[0]
     return Validated.of(chosen.strategy, first.problem) if share and bonus == 1 else chosen
 
 
-def _best(settings: list[float], losses: Callable[[float], Floats], standard_errors: float) -> float:
-    """The first of `settings`, unless another has lower `losses` by this many standard errors."""
+def _best(
+    settings: list[float], losses: Callable[[float], Floats], standard_errors: float, least_lead: float
+) -> float:
+    """The first of `settings`, unless another leads by `least_lead` of the loss and by `standard_errors`."""
 
     def cautious_lead(setting: float) -> float:
         lead = losses(settings[0]) - losses(setting)
-        return float(lead.mean() - standard_errors * lead.std() / len(lead) ** 0.5)
+        margin = least_lead * losses(settings[0]).mean() * (setting != settings[0])
+        return float(lead.mean() - standard_errors * lead.std() / len(lead) ** 0.5 - margin)
 
     return max(settings, key=cautious_lead) if len(settings) > 1 else settings[0]
 

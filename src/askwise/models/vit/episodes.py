@@ -1,4 +1,7 @@
-"""Batches of training cases that are part of the way through buying their patches."""
+"""Batches of training cases that are part of the way through buying their patches.
+
+Each case is a random view of its image, so that the network cannot learn the patches by heart.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,9 +17,12 @@ from askwise.models.base import Problem, known_in
 from askwise.models.vit.networks import Encoded, slots
 from askwise.schema.image_grid import Grid
 
-# Random views of the training images, so that the network cannot learn their patches by heart.
-
 _MOST_CLASS_EFFECT = 0.05
+_WITH_OVERVIEW = 0.9
+"""The share of training cases that see it. A user may not have it for every image."""
+_MOST_TEMPERATURE = 0.15
+_RANDOM = 1e3
+"""A temperature at which the gains no longer matter."""
 
 
 def shifts(grid: Grid, cases: int, rng: np.random.Generator) -> Floats:
@@ -82,15 +88,6 @@ def _cut(images: Tensor, grid: Grid) -> Tensor:
     """The inverse of `_joined`."""
     tiles = images.reshape(-1, grid.channels, grid.rows, grid.patch, grid.columns, grid.patch)
     return tiles.permute(0, 2, 4, 3, 5, 1).reshape(-1, len(grid), grid.numbers)
-
-
-# Batches of training cases that are part of the way through buying their patches.
-
-_WITH_OVERVIEW = 0.9
-"""The share of training cases that see it. A user may not have it for every image."""
-_MOST_TEMPERATURE = 0.15
-_RANDOM = 1e3
-"""A temperature at which the gains no longer matter."""
 
 
 @dataclass(frozen=True)

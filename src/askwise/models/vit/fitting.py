@@ -15,7 +15,14 @@ from askwise.models._nn.training import RowSampler, Trainer, on_device
 from askwise.models.vit.episodes import Cohort, Episodes
 from askwise.models.vit.networks import FEATURE_SCALE, Encoded, Predictor, Valuer, shifted
 
-# The value head's loss, and a solver for the few weights that are fitted on all their rows at once.
+_BATCH = 64
+_RATE = 3e-5
+_LAYER_DECAY = 0.7
+"""Each block learns at this share of the rate of the next. At one rate for all, the pretraining is lost."""
+_GUESS_RATE_SHARE = 10.0
+_TEACHER_WEIGHT = 1.0
+_COHORTS = 16
+"""So many are under way at once that a case is not seen again until the network has forgotten it."""
 
 
 def value_loss(logits: Tensor, bought: Tensor, uncertainty: Tensor, gained: Tensor) -> Tensor:
@@ -40,11 +47,6 @@ def minimise(loss: Callable[[], Tensor], parameters: list[Tensor]) -> None:
         return value
 
     optimiser.step(closure)
-
-
-# Sets the predictor's temperature, and then the level of the gains, on rollouts of validation rows.
-
-_BATCH = 64
 
 
 class _Moves(NamedTuple):
@@ -104,17 +106,6 @@ def _roll_out(predictor: Predictor, valuer: Valuer, episodes: Episodes, cohort: 
         bought = torch.tensor(cohort.latest, device=logits.device)
         yield _Moves(before.outputs, after.outputs, before.present.sum(dim=1), bought, logits, target)
         before = after
-
-
-# Training in three stages: the last layer alone, both networks on their own rollouts, then calibration.
-
-_RATE = 3e-5
-_LAYER_DECAY = 0.7
-"""Each block learns at this share of the rate of the next. At one rate for all, the pretraining is lost."""
-_GUESS_RATE_SHARE = 10.0
-_TEACHER_WEIGHT = 1.0
-_COHORTS = 16
-"""So many are under way at once that a case is not seen again until the network has forgotten it."""
 
 
 class _Student(nn.Module):

@@ -1,4 +1,4 @@
-"""DIME's predictor (Gadgil, Covert and Lee 2024), and what it knows of classes and numbers."""
+"""DIME's predictor (Gadgil, Covert and Lee 2024), and a light value head that scores the other patches."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -13,10 +13,16 @@ from askwise.models._nn.training import mixed_precision, on_device
 from askwise.models.vit.backbone import Backbone
 from askwise.schema.image_grid import Grid
 
-# DIME's predictor (Gadgil, Covert and Lee 2024), and what it knows of classes and numbers.
-
 FEATURE_SCALE = 4.0
 """Scales the features, so that the last layer learns faster than the backbone at the same rate."""
+REACHES = (0.7, 1.5, 3.0)
+"""The standard deviations, in patches, of the Gaussians that carry a known patch to its neighbours."""
+REGIONS = 4
+"""The side of the coarse grid on which the class token points to parts of the image."""
+QUERY_NOISE = 0.12
+"""About as far as noise alone moves a query in training. What lies beyond is real, and is amplified."""
+CENTRE_PRIOR = 0.3
+"""How much the centre is preferred until training says otherwise: subjects tend to be there."""
 
 
 @dataclass(frozen=True)
@@ -141,18 +147,6 @@ class Predictor(nn.Module):
             change = (after[:, 0] - before[:, 0]).square()
         drop = self.error(before, target) - self.error(after, target)
         return (change + drop) / 2
-
-
-# DIME's value network: a light head that scores unbought patches without running the backbone on them.
-
-REACHES = (0.7, 1.5, 3.0)
-"""The standard deviations, in patches, of the Gaussians that carry a known patch to its neighbours."""
-REGIONS = 4
-"""The side of the coarse grid on which the class token points to parts of the image."""
-QUERY_NOISE = 0.12
-"""About as far as noise alone moves a query in training. What lies beyond is real, and is amplified."""
-CENTRE_PRIOR = 0.3
-"""How much the centre is preferred until training says otherwise: subjects tend to be there."""
 
 
 class Valuer(nn.Module):

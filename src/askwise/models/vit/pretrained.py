@@ -1,4 +1,7 @@
-"""Copies a ViT from Hugging Face, or from a folder in its format, into a `Backbone`."""
+"""Copies a ViT from Hugging Face, or from a folder in its format, into a `Backbone`.
+
+It reads what the transformers library saved, and plain ViTs that timm saved. timm itself is not needed.
+"""
 
 import inspect
 import math
@@ -18,12 +21,26 @@ from askwise.errors import AskwiseError, listing, require
 from askwise.models.vit.backbone import Backbone, Shape
 from askwise.schema.image_grid import Grid
 
-# What is read from a pretrained model, whichever library saved it, and how a reading can fail.
-
 _WHAT_TO_GIVE = (
     "Set the option 'backbone' to a model on Hugging Face, or to a folder that holds its config.json, "
     "its model.safetensors, and its preprocessor_config.json if it has one."
 )
+_ARCHITECTURE = re.compile(r"(?:vit|deit)_(tiny|small|base|large)_patch\d+_\d+")
+_DEPTHS = {"tiny": 12, "small": 12, "base": 12, "large": 24}
+_HEAD_WIDTH = 64
+_BLOCK_NAMES = {
+    "before_attention": "norm1",
+    "qkv": "attn.qkv",
+    "merge": "attn.proj",
+    "before_perceptron": "norm2",
+    "expand": "mlp.fc1",
+    "contract": "mlp.fc2",
+}
+"""Our name and timm's for each layer of a block."""
+_INPUT_WEIGHTS = ["cls_token", "pos_embed", "patch_embed.proj.weight", "patch_embed.proj.bias"]
+_UNUSED_WEIGHTS = ("pooler.", "embeddings.mask_token")
+_IMAGENET: Record = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_HALVES: Record = {"image_mean": 0.5, "image_std": 0.5}
 
 
 @dataclass(frozen=True)
@@ -61,23 +78,6 @@ def unusable(name: str, kind: str) -> AskwiseError:
         f"The backbone {name!r} is a {kind}, which askwise cannot use. Choose a plain "
         "ViT, DINO or DINOv2 model with a class token, such as 'facebook/dinov2-small'."
     )
-
-
-# Reads a plain ViT that the timm library saved, as the DIME paper's was. timm itself is not needed.
-
-_ARCHITECTURE = re.compile(r"(?:vit|deit)_(tiny|small|base|large)_patch\d+_\d+")
-_DEPTHS = {"tiny": 12, "small": 12, "base": 12, "large": 24}
-_HEAD_WIDTH = 64
-_BLOCK_NAMES = {
-    "before_attention": "norm1",
-    "qkv": "attn.qkv",
-    "merge": "attn.proj",
-    "before_perceptron": "norm2",
-    "expand": "mlp.fc1",
-    "contract": "mlp.fc2",
-}
-"""Our name and timm's for each layer of a block."""
-_INPUT_WEIGHTS = ["cls_token", "pos_embed", "patch_embed.proj.weight", "patch_embed.proj.bias"]
 
 
 def _read_timm(name: str, config: Record, grid: Grid, overview: Grid | None) -> Checkpoint:
@@ -132,13 +132,6 @@ def _resized(positions: Tensor, grid: Grid) -> Tensor:
     square = positions.T.reshape(1, -1, side, side)
     resized = functional.interpolate(square, (grid.rows, grid.columns), mode="bicubic", antialias=True)
     return resized[0].flatten(1).T
-
-
-# Reads a ViT that the transformers library saved.
-
-_UNUSED_WEIGHTS = ("pooler.", "embeddings.mask_token")
-_IMAGENET: Record = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-_HALVES: Record = {"image_mean": 0.5, "image_std": 0.5}
 
 
 def _read_transformers(name: str, grid: Grid, overview: Grid | None) -> Checkpoint:
@@ -262,9 +255,6 @@ def _check(source: Any, backbone: Backbone, grid: Grid) -> None:
     expected = output.last_hidden_state[:, -len(grid) :]
     if backbone.shape.leading < 1 or not (tokens - expected).norm() < 0.01 * expected.norm():
         raise ValueError("The copy differs from its source.")
-
-
-# Copies a ViT from Hugging Face, or from a folder in its format, into a `Backbone`.
 
 
 @torch.no_grad()
