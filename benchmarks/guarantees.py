@@ -71,7 +71,7 @@ def bought_in_full(model, X_test, X, y, goal):
     true = seen[np.arange(len(y)), np.searchsorted(classes, y)]
     at = np.quantile(np.where(true == seen.max(axis=1), 1.0, true), 1 - measured.get("coverage", 0))
     sets = proba >= np.minimum(at, proba.max(axis=1, keepdims=True))
-    return model.predict(X_test), pd.DataFrame(sets, columns=classes.astype(str))
+    return classes[proba.argmax(axis=1)], pd.DataFrame(sets, columns=classes.astype(str))
 
 
 def rows_of(table, name, models, **settings):
@@ -88,7 +88,7 @@ def rows_of(table, name, models, **settings):
     for goal in GOALS[name]:
         asked = ", ".join(f"`{option}={value}`" for option, value in goal.items())
         try:
-            certified = model.calibrate(X, y, **goal)
+            certified = model.calibrate(X, y, gaps="stay", **goal)  # The test rows have the same gaps.
         except askwise.AskwiseError as refusal:
             record("guarantees", table=name, **settings, goal=goal, refusal=str(refusal))
             yield name, asked, "refused", "", ""

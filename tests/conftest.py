@@ -4,12 +4,11 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
-from problems import CLINIC_PRICES, clinic
+from problems import CLINIC_PRICES, TABLE_METHODS, clinic
 
 import askwise
-from askwise.models import method_named, method_names
+from askwise.models import method_names
 
-TABLE_METHODS = [name for name in method_names() if not method_named(name).takes_patches]
 QUICK_METHODS = ("mixture", "panel", "tree")
 
 

@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from askwise.models import method_named, method_names
+
+TABLE_METHODS = [name for name in method_names() if not method_named(name).takes_patches]
 CLINIC_PRICES = pd.DataFrame(
     [
         ("age", 0, "", "", "Age in years"),

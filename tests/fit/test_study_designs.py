@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import TABLE_METHODS
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from problems import TABLE_METHODS
 
 import askwise
 from askwise._utils.splits import resample
