@@ -11,6 +11,7 @@ import pandas as pd
 from awkward import CODEBOOK, MARKUP, PRICES, QUOTED, awkward
 
 import askwise
+from askwise._utils.lazy import lazy
 from askwise.export.document import steps_in
 
 UNSEEN = "never seen"
@@ -38,6 +39,10 @@ class Export:
         used = [column["name"] for column in json.loads(self.text("p.json"))["columns"]]
         rows = self.cases[used].to_dict("records")
         return [{name: value for name, value in row.items() if not pd.isna(value)} for row in rows]
+
+    @lazy
+    def all_advice(self):
+        return list(map(self.advice, self.rows))
 
     def in_node(self, body, data):
         """What the script `body` prints, as JSON. It has the module's `advise`, and `data`."""

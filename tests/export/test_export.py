@@ -15,7 +15,7 @@ from truth import Joint
 import askwise
 from askwise import AskwiseError, AskwiseWarning
 from askwise._store.overlap import hashes_of_rows
-from askwise.export.distillation import distil, tuning
+from askwise.export.distillation import distil
 from askwise.export.distillation.features import roundest
 from askwise.export.document import document_of, steps_in
 from askwise.export.losses import leaf_count
@@ -69,7 +69,7 @@ def test_a_threshold_is_round_where_that_costs_nothing(matters_alone):
     level = np.r_[rng.uniform(80, 137, 200), rng.uniform(141, 190, 200)]
     X = pd.DataFrame({"level": level, "kind": rng.choice(["a", "b"], 400), "size": rng.random(400)})
     y = np.where(level > 140, matters_alone | (X["size"] > 0.3), (X["kind"] == "a") & (not matters_alone))
-    protocol = tree_of(X, y).export(X, y, max_leaves=2)
+    protocol = tree_of(X, y).export(X, y, max_leaves=2, min_gain=0)
     on_either_side = pd.DataFrame({"level": [139.99, 140.01], "kind": "b", "size": 0.9})
     assert protocol.predict(on_either_side).tolist() == [False, True]
 
@@ -93,7 +93,7 @@ def test_a_sum_is_written_as_its_score():
     X = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (500, 6)), columns=list("abcdef"))
     y = 10.0 + X.a + X.b - 2 * X.c
     model = askwise.Regressor(method="panel", effort=0.1, baseline=False).fit(X, y)
-    start = start_of(model.export(X, y))
+    start = start_of(model.export(X, y, min_gain=0))
     [score] = start["scores"]
     assert {term["column"]: term["per_unit"] for term in score["terms"]} == {"a": 1, "b": 1, "c": -2}
     assert score["constant"] == 10
@@ -102,7 +102,7 @@ def test_a_sum_is_written_as_its_score():
 def test_the_spread_is_that_of_the_errors(awkward_model):
     model, X, y = awkward_model
     new_X, _, new_y = awkward(1000, seed=1, empty=0.05)
-    replayed = model.export(X, y, max_leaves=4).replay(new_X)
+    replayed = model.export(X, y, max_leaves=4, min_gain=0).replay(new_X)
     standardised = (replayed["prediction"] - new_y) / replayed["std"]
     assert standardised.std() == pytest.approx(1, abs=0.15)
 
@@ -112,12 +112,12 @@ def test_noise_gets_no_tree():
     X = pd.DataFrame(rng.normal(size=(400, 10)))
     y = rng.random(400) < 0.3
     model = askwise.Classifier(method="panel", effort=0.1, horizon=2, baseline=False).fit(X, y)
-    assert len(steps_in(start_of(model.export(X, y, max_leaves=32)))) == 1
+    assert len(steps_in(start_of(model.export(X, y, max_leaves=32, min_gain=0)))) == 1
 
 
 def test_held_out_rows_choose_the_penalty(monkeypatch):
     """Under a first penalty that is too heavy, a checkerboard gets a lighter one and noise does not."""
-    monkeypatch.setattr(tuning, "_PENALTY", 10.0)
+    monkeypatch.setattr("askwise.export.distillation._PENALTY", 10.0)
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.random((1000, 2)), columns=["a", "b"])
     board = (X.a > 0.3) ^ (X.b > 0.6)
@@ -134,6 +134,13 @@ def test_a_higher_min_gain_buys_less(clinic_model):
     model, X, y = clinic_model
     costs = [model.export(X, y, min_gain=gain).replay(X)["cost"].mean() for gain in (1e-4, 0.02, 10)]
     assert costs[0] > costs[1] > costs[2] == 0
+
+
+def test_it_spends_about_the_mean_cost(awkward_model):
+    model, X, y = awkward_model
+    for aim in (6, 10):
+        bill = model.export(X, y, mean_cost=aim, max_leaves=6).replay(X)["cost"].mean()
+        assert abs(bill - aim) < 1  # A list of items gets dearer by whole items, and the cheapest costs 1.
 
 
 def test_weights_change_the_answer():
@@ -180,7 +187,7 @@ def test_a_panel_takes_the_place_of_its_parts():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"])
     y = 3 * X.a + X.b
     catalog = [{"item": "a", "cost": 1}, {"item": "both", "cost": 3, "columns": "a|b"}]
-    replayed = tree_of(X, y, catalog).export(X, y, max_leaves=1).replay(X)
+    replayed = tree_of(X, y, catalog).export(X, y, max_leaves=1, min_gain=0).replay(X)
     assert set(replayed["items"]) == {"both"}
     assert np.corrcoef(replayed["prediction"], y)[0, 1] > 0.99
 
@@ -189,7 +196,7 @@ def test_time_steps_come_in_order():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 4)), columns=["t0", "t1", "t2", "t3"])
     y = np.where(X.t2 > 0, X.t0, X.t3) + X.t2
     model = askwise.Regressor(method="eddi", ordered=True, effort=0.01, baseline=False).fit(X, y)
-    paths = paths_of(model.export(X, y, max_leaves=4), X)
+    paths = paths_of(model.export(X, y, max_leaves=4, min_gain=0), X)
     assert all(path == sorted(path) for path in paths)
     assert max(map(len, paths)) > 1
 
@@ -217,7 +224,7 @@ def test_zones_and_error_costs_stay_with_the_protocol(clinic_model):
         {"order": "static"},
         {"seed": 1},
         {"stake": 2.0, "error_costs": {"yes": 9, "no": 1}},
-        {"graph": [("age", "pain")]},
+        {"graph": [("pain", "disease")]},
     ],
     ids=lambda option: next(iter(option)),
 )
@@ -295,7 +302,7 @@ def test_calibration_keeps_its_paths(clinic_model, goal):
 
 def test_calibration_cannot_change_its_paths(clinic_model):
     model, X, y = clinic_model
-    protocol = model.export(X, y, max_leaves=4)
+    protocol = model.export(X, y, max_leaves=4, min_gain=0)
     new_X, new_y, _ = clinic(500, seed=1)
     for goal in ({"mean_cost": 1}, {"max_error": 0.01}, {"max_error": 0.4, "budget": 2}):
         with pytest.raises(AskwiseError, match="protocol"):
@@ -306,7 +313,7 @@ def test_calibration_knows_the_rows_that_it_was_distilled_on(clinic_model):
     model, _, _ = clinic_model
     X, y, _ = clinic(300, seed=1)
     with pytest.raises(AskwiseError, match="train"):
-        model.export(X, y, max_leaves=2).calibrate(X, y, coverage=0.9)
+        model.export(X, y, max_leaves=2, min_gain=0).calibrate(X, y, coverage=0.9)
 
 
 def test_its_file_gives_no_training_row_away(clinic_model, tmp_path):
@@ -417,7 +424,7 @@ def test_the_command_refuses(command, folder, monkeypatch, arguments, message):
 def test_a_protocol_is_not_distilled_again(clinic_model):
     model, X, y = clinic_model
     with pytest.raises(AskwiseError, match="already a protocol"):
-        model.export(X, y, max_leaves=2).export(X, y, budget=3)
+        model.export(X, y, max_leaves=2, min_gain=0).export(X, y, budget=3)
 
 
 def test_images_are_refused():

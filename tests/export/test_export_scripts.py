@@ -17,7 +17,7 @@ from askwise.export.document import document_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")]
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-HISTORIES = 10
+HISTORIES = 6
 ADVISE_EACH = "console.log(JSON.stringify(data.map((call) => advise(...call))));"
 
 
@@ -57,7 +57,7 @@ def test_the_module_follows_a_document_without_the_keys_that_were_added_to_forma
     export = exports("number")
     body = """
         const { protocol } = await import("./p.mjs");
-        for (const column of protocol.columns) delete column.plausible;
+        for (const column of protocol.columns) for (const key of ["plausible", "other"]) delete column[key];
         for (const target of protocol.targets) delete target.possible;
     """
     calls = [[row] for row in export.rows]

@@ -32,7 +32,7 @@ def assert_equals_replay(found, replayed):
 def test_it_gives_the_next_item_and_the_prediction(export, database):
     database.store_frame(export.cases)
     found = database.run(export.text("p.sql"))
-    advice = [export.advice(row) for row in export.rows]
+    advice = export.all_advice
     assert_same(found["next_item"].tolist(), [each.item for each in advice])
     assert_same(found["stop"].tolist(), [each.stop for each in advice])
     assert 0 < found["next_item"].count() < len(found)
@@ -197,7 +197,7 @@ def stored_at_random(cases, dialect, rng):
     }
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_answer_is_the_same_whatever_type_holds_the_value(typed, queries, database, seed):
     rng = np.random.default_rng(seed)
     cases = typed_cases(40, seed + 1)

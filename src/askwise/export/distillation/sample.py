@@ -55,7 +55,7 @@ class Sample:
     choices: Bools
     """(first rows, items): what the model's policy bought."""
     model_cost: float
-    """The mean bill of the model's policy."""
+    """The mean bill of the model's policy, or the one that it aims at."""
     model_prediction: Floats
     """(first rows, width): its prediction where it stops."""
 
@@ -101,7 +101,7 @@ def sample_of(fitted: Fitted, data: LabelledCases, policy: Policy) -> Sample:
         weights=weights / weights.sum(),
         size=data.relative_weights.sum() ** 2 / (data.relative_weights**2).sum(),
         choices=outcome.bought,
-        model_cost=float(np.average(outcome.cost, weights=weights[:replayed])),
+        model_cost=policy.mean_cost or float(np.average(outcome.cost, weights=weights[:replayed])),
         model_prediction=outcome.prediction,
     )
 
