@@ -1,7 +1,6 @@
 """The catalog as the user writes it: a table of items and their prices."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,8 +13,15 @@ from askwise.catalog.conditions import Clause, parse_condition
 from askwise.catalog.items import Catalog, Entry
 from askwise.catalog.name_lists import split_names
 from askwise.data import spelling
-from askwise.data.spelling import Names, cell_text
-from askwise.data.tables import Reading, Source, check_distinct, read_table
+from askwise.data.spelling import Names, cell_text, in_double
+from askwise.data.tables import (
+    Reading,
+    Source,
+    find_fields,
+    is_list_of_dicts,
+    is_source,
+    read_table,
+)
 from askwise.errors import AskwiseError, listing, suggestion, warn
 from askwise.schema.cases import Schema
 from askwise.schema.columns import Category, Number
@@ -40,8 +46,8 @@ def read_prices(source: Source, decimal: str | None = None) -> pd.DataFrame:
 def read_rows(source: Any) -> list[Row]:
     """Each row that is not empty, with a name of its own and a valid price."""
     frame = _frame(source)
-    positions = _positions([str(label) for label in frame.columns])
-    rows = [{field: cells[at] for field, at in positions.items()} for cells in frame.itertuples(index=False)]
+    columns = {field: in_double(frame[label]).tolist() for field, label in _field_labels(frame).items()}
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     rows = [row for row in rows if cell_text(row["item"]) or cell_text(row["cost"])]
     if not rows:
         raise AskwiseError("The catalog has no items. Give each one a row with its 'item' and 'cost'.")
@@ -62,39 +68,30 @@ def read_rows(source: Any) -> list[Row]:
 
 
 def _frame(source: Any) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame | str | os.PathLike):
+    if is_source(source):
         return read_prices(source)
     if isinstance(source, Mapping) and isinstance(source.get("item"), list | tuple):
         return pd.DataFrame(source)
     if isinstance(source, Mapping | pd.Series):
         return pd.DataFrame(list(source.items()), columns=["item", "cost"], dtype=object)
-    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+    if is_list_of_dicts(source):
         return pd.DataFrame(list(source), dtype=object)
     raise AskwiseError(
         f"A catalog is a path, a DataFrame, a list of dicts or {{item: cost}}, not {listing([source])}."
     )
 
 
-def _positions(labels: list[str]) -> dict[str, int]:
-    """Where each field is. A misspelt one is an error, since ignoring it would change the bill."""
-    known = Names(FIELDS)
-    meant = [known.find(label) for label in labels]
-    check_distinct([FIELDS[number] for number in meant if number is not None], "The catalog")
-    positions = {FIELDS[number]: at for at, number in enumerate(meant) if number is not None}
-    others = [label for label, number in zip(labels, meant, strict=True) if number is None]
-    for field in FIELDS:
-        if field in positions:
-            continue
-        if slip := spelling.misspelling(field, others):
-            raise AskwiseError(f"The catalog has a column {slip!r}. Did you mean {field!r}? Rename it.")
-        if field in ("item", "cost"):
+def _field_labels(frame: pd.DataFrame) -> dict[str, Any]:
+    labels = find_fields(frame, FIELDS, "The catalog")
+    for field in ("item", "cost"):
+        if field not in labels:
             raise AskwiseError(
-                f"The catalog has no column {field!r}; it has {listing(labels) or 'none'}. Its header needs "
-                f"'item' and 'cost', and may have {listing(FIELDS[2:])}."
+                f"The catalog has no column {field!r}; it has {listing(frame.columns) or 'none'}. Its header "
+                f"needs 'item' and 'cost', and may have {listing(FIELDS[2:])}."
             )
-    if others:
+    if others := [label for label in frame.columns if label not in labels.values()]:
         warn(f"The catalog's column {listing(others)} is ignored. Its fields are {listing(FIELDS, 20)}.")
-    return positions
+    return labels
 
 
 def _number(cell: Any, decimal: str) -> float | None:

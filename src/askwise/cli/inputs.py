@@ -10,9 +10,9 @@ import pandas as pd
 from askwise._live.stored_table import is_store, read_cases
 from askwise._store.fitted import Fitted
 from askwise.catalog.price_list import read_prices
-from askwise.data.codes import need_text
+from askwise.data.conversion import need_text
 from askwise.data.reading import Reading
-from askwise.data.row_kinds import without_totals
+from askwise.data.row_kinds import total_rows, without_rows
 from askwise.data.shapes import check_rows_are_cases, records_of
 from askwise.data.spelling import Names, cell_text
 from askwise.data.tables import find_column, read_table
@@ -66,7 +66,8 @@ class TrainingTable:
             frame = frame.drop(columns=about)
         else:
             expect = [*roles.names, *filter(None, [case_id])]
-            frame = without_totals(read_table(data, reading, expect, verbatim=codebook.text_columns))
+            frame = read_table(data, reading, expect, verbatim=codebook.text_columns)
+            frame = without_rows(frame, total_rows(frame))
         if outcomes is not None:
             frame = with_outcomes(frame, outcomes, case_id, reading, roles.names, only=True)
         try:

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from askwise._utils import limits
-from askwise.data.conventions import Conventions
+from askwise.data.conversion import Conventions
 from askwise.data.header import read_header
 from askwise.data.reading import Origin, Reading
 from askwise.data.row_kinds import (

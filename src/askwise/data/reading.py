@@ -11,8 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from askwise._utils.arrays import Bools, Floats
-from askwise.data.codes import in_double
-from askwise.data.spelling import category_key, name_key, to_number, to_range
+from askwise.data.spelling import category_key, in_double, name_key, to_number, to_range
 from askwise.errors import AskwiseError, listing
 
 REPEATS = ("first", "last", "min", "max", "mean")

@@ -1,16 +1,17 @@
-"""Tells the rows that are cases from names, notes, totals and the lines drawn across a table."""
+"""Tells the rows that are cases from names, notes, totals, test responses and lines drawn across a table."""
 
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from askwise.data.spelling import GAPS, fold
+from askwise._utils.arrays import Bools, Floats
+from askwise.data.spelling import GAPS, fold, fold_cells, name_key
 from askwise.errors import listing, warn
 
 Row: TypeAlias = Sequence[str]
@@ -30,6 +31,16 @@ _SUMMARIES = {
     *("total", "totals", "grand total", "overall", "sum", "mean", "average", "median", "sd", "min", "max"),
     *("summe", "gesamt", "gesamtergebnis", "insgesamt", "somme", "total général", "totale", "totaal", "suma"),
 }
+_TOTAL = r"\b(?:sub)?totals?\b|summe\b|ergebnis\b"
+_MOST_TOTALS = 1000
+_QUALTRICS_COLUMNS = {"responseid", "response id", "startdate", "start date", "recordeddate", "recorded date"}
+_TEST_STATUSES = {
+    *("survey preview", "survey test", "spam", "survey preview spam", "imported spam", "offline preview"),
+    *("preview", "test"),
+}
+_REAL_STATUSES = {"", "ip address", "imported", "offline", "ex"}
+_TEST_CODES = {"1", "2", "8", "9", "12", "17"}
+"""Qualtrics' statuses of test responses, in an export of numeric values."""
 
 
 class Resemblance(NamedTuple):
@@ -161,25 +172,6 @@ def warn_of_footnotes(notes: Sequence[Row], cases: int, where: object) -> None:
         )
 
 
-def without_totals(frame: pd.DataFrame) -> pd.DataFrame:
-    """Without a last row whose numbers are the sums of their columns, whatever it is called."""
-    if len(frame) < 4:
-        return frame
-    numbers = (
-        frame.iloc[:, :SAMPLE_COLUMNS]
-        .select_dtypes(["integer", "floating"], exclude="timedelta")
-        .astype(float)
-    )
-    cases = numbers.iloc[:-1]
-    last = numbers.iloc[-1]
-    sums = (np.isclose(last, cases.sum(), rtol=1e-3) & (last > 1.5 * cases.abs().max())).sum()
-    has_label = any(_is_summary(fold(cell)) for cell in frame.iloc[-1, :3])
-    if sums < (1 if has_label else max(2, last.count() / 2)):
-        return frame
-    warn(f"Row {len(frame):,} of the data holds the totals of the others, and is left out.")
-    return frame.iloc[:-1]
-
-
 def _is_summary(text: str) -> bool:
     return text.removesuffix(":") in _SUMMARIES
 
@@ -199,3 +191,87 @@ def _are_mostly_fuller(cases: Sequence[Row]) -> bool:
     """Whether a row with a single cell stands out."""
     fuller = sum(sum(map(bool, case)) > 1 for case in cases)
     return fuller > 0 and 2 * fuller >= len(cases) - MOST_FOOTNOTES
+
+
+def total_rows(frame: pd.DataFrame) -> Bools:
+    """The rows whose numbers are the sums of the others, or of those since the last subtotal.
+
+    The first and the last row may be called anything. Any other must be called a total.
+    """
+    found = np.zeros(len(frame), bool)
+    if len(frame) < 4:
+        return found
+    sampled = frame.iloc[:, :SAMPLE_COLUMNS]
+    numbers = sampled.select_dtypes(["integer", "floating"], exclude="timedelta").to_numpy(
+        float, na_value=np.nan
+    )
+    is_called_total = _called_totals(sampled)
+    start = 0
+    for row in np.flatnonzero(is_called_total)[:_MOST_TOTALS]:
+        count = _count_sums(numbers[row], numbers[start:row])
+        found[row] = count >= max(2, np.isfinite(numbers[row]).sum() / 2)
+        start = row + 1
+    for row in (len(frame) - 1, 0):
+        others = ~found
+        others[row] = False
+        cells = sampled.iloc[row]
+        has_label = is_called_total[row] or any(_is_summary(fold(cell)) for cell in cells.iloc[:3])
+        stands_alone = cells.count() == 1 and sampled.iloc[len(frame) // 2].count() > 2
+        enough = 1 if has_label or stands_alone else max(2, np.isfinite(numbers[row]).sum() / 2)
+        found[row] |= _count_sums(numbers[row], numbers[others]) >= enough
+    if found.any():
+        rows = ", ".join(f"{row + 1:,}" for row in np.flatnonzero(found)[:5])
+        warn(f"Row {rows} of the data holds the totals of others, and is left out.")
+    return found
+
+
+def _called_totals(frame: pd.DataFrame) -> Bools:
+    """The rows in which one of the first three cells has a word such as "Total"."""
+    found = np.zeros(len(frame), bool)
+    for _, cells in frame.iloc[:, :3].select_dtypes(["object", "string", "category"]).items():
+        found |= fold_cells(cells).str.contains(_TOTAL).to_numpy(bool)
+    return found
+
+
+def _count_sums(row: Floats, others: Floats) -> int:
+    """How many numbers of `row` are the sums of the `others`, and larger than any one of them."""
+    largest = np.fmax.reduce(np.abs(others), axis=0, initial=0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return int((np.isclose(row, np.nansum(others, axis=0), rtol=1e-3) & (row > 1.5 * largest)).sum())
+
+
+def may_hold_previews(header: pd.DataFrame) -> bool:
+    is_qualtrics = not _QUALTRICS_COLUMNS.isdisjoint(map(name_key, header.columns))
+    return is_qualtrics and _status_column(header) is not None
+
+
+def preview_rows(frame: pd.DataFrame) -> Bools:
+    """The previews, tests and spam that Qualtrics exports among the real responses."""
+    label = _status_column(frame)
+    if label is None or frame[label].ndim > 1:
+        return np.zeros(len(frame), bool)
+    keys = set(map(name_key, frame.columns))
+    statuses = fold_cells(frame[label])
+    given = set(statuses.unique())
+    is_qualtrics = bool(keys & _QUALTRICS_COLUMNS or given & {"ip address", "survey preview"})
+    if {"responseid", "distributionchannel"} <= keys:
+        tests = _TEST_STATUSES | _TEST_CODES
+    elif is_qualtrics and (name_key(label).endswith("channel") or given <= _TEST_STATUSES | _REAL_STATUSES):
+        tests = _TEST_STATUSES
+    else:  # Another table's "status" may say "spam" too.
+        tests = set()
+    found = statuses.isin(tests).to_numpy(bool)
+    if found.any():
+        warn(f"{found.sum():,} rows are previews, tests or spam by their {label!r}, and are left out.")
+    return found
+
+
+def without_rows(frame: pd.DataFrame, unwanted: Bools) -> pd.DataFrame:
+    return frame[~unwanted].reset_index(drop=True) if unwanted.any() else frame
+
+
+def _status_column(frame: pd.DataFrame) -> Any:
+    """The label of the column in which Qualtrics says what kind of response a row is, or None."""
+    labels = {name_key(label): label for label in frame.columns}
+    keys = ("status", "response type", "distributionchannel", "distribution channel")
+    return next((labels[key] for key in keys if key in labels), None)

@@ -1,7 +1,7 @@
-"""Tables with several rows for a case: one for each result, or REDCap's events and repeated instruments."""
+"""Tables with several rows for a case, one for each result, and REDCap's events, instruments and forms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,29 @@ import pandas as pd
 from askwise._utils.arrays import Floats, Ints
 from askwise._utils.lazy import lazy
 from askwise.data import times
-from askwise.data.codes import in_double
 from askwise.data.header import check_distinct
 from askwise.data.reading import Reading
-from askwise.data.spelling import GAPS, are_stray, cell_text, fold, name_key, readings, to_quantity, unit_key
+from askwise.data.spelling import (
+    GAPS,
+    are_stray,
+    cell_text,
+    fold,
+    fold_cells,
+    in_double,
+    name_key,
+    readings,
+    to_quantity,
+    unit_key,
+)
 from askwise.errors import AskwiseError, listing, warn
 
 _INSTANCE_COLUMNS = {"redcap repeat instance", "repeat instance"}
 _REPEAT_COLUMNS = {"redcap repeat instrument", "repeat instrument", *_INSTANCE_COLUMNS}
 _EVENT_COLUMNS = {"redcap event name", "event name"}
+_TICK_BOX = re.compile(r".+___\w+|.*\(choice=.*\)", re.DOTALL)
+_FORM_STATUS = re.compile(r".+_complete|complete\?( \(\d+\))?", re.IGNORECASE)
+_NO_FIELD = re.compile(r"record id|redcap .*|event name|repeat inst.*|.*timestamp|survey identifier")
+_UNTOUCHED = ["", "na", "0", "0.0", "unchecked", "incomplete", "false"]
 _NO_RESULT = GAPS - {"none", "-", "--"}
 _UNIT = re.compile(r"\b(units?|uom)\b|valueuom")
 _ID = re.compile(r"id\b|mrn|patient|subject|respondent|participant|record|accession")
@@ -228,6 +242,24 @@ def records_joined(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     return joined
 
 
+def has_tick_boxes(frame: pd.DataFrame) -> bool:
+    """Whether `frame` is an export of REDCap with a form that has tick boxes."""
+    return any(_forms(frame))
+
+
+def without_unopened_forms(frame: pd.DataFrame) -> pd.DataFrame:
+    """REDCap writes 0 in the tick boxes of a form that was never opened. They are empty."""
+    for boxes, fields, status in _forms(frame):
+        untouched = [fold_cells(frame.iloc[:, at]).isin(_UNTOUCHED) for at in [*boxes, status]]
+        empty = [fold_cells(frame.iloc[:, at]).isin(["", "na"]) for at in fields]
+        unopened = pd.concat([*untouched, *empty], axis=1).all(axis=1).to_numpy()
+        if unopened.any():
+            frame = frame.copy(deep=False)
+            for at in boxes:
+                frame.isetitem(at, frame.iloc[:, at].convert_dtypes().mask(unopened))
+    return frame
+
+
 def check_rows_are_cases(frame: pd.DataFrame) -> None:
     """Refuse a training table whose rows are the parts of cases."""
     if has_repeats(frame):
@@ -245,6 +277,19 @@ def check_rows_are_cases(frame: pd.DataFrame) -> None:
 
 def _fields(frame: pd.DataFrame) -> list[Any]:
     return [label for label in frame.columns if name_key(label) not in _REPEAT_COLUMNS | _EVENT_COLUMNS]
+
+
+def _forms(frame: pd.DataFrame) -> Iterator[tuple[list[int], list[int], int]]:
+    """For each form with tick boxes: their positions, those of its other fields, and that of its status."""
+    labels = list(map(str, frame.columns))
+    start = 0
+    for end in [at for at, label in enumerate(labels) if _FORM_STATUS.fullmatch(label)]:
+        boxes = [at for at in range(start, end) if _TICK_BOX.fullmatch(labels[at])]
+        # The first column is the record's id, whatever it is called.
+        others = [at for at in range(max(start, 1), end) if not _NO_FIELD.fullmatch(name_key(labels[at]))]
+        if boxes:
+            yield boxes, [at for at in others if at not in boxes], end
+        start = end + 1
 
 
 def _rows_by_name(names: pd.Series) -> dict[str, Ints]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 _SPREADSHEET_ERRORS = (
     "#n/a #div/0! #value! #ref! #num! #name? #null! #spill! #calc! #field! #blocked! #connect! #busy! "
@@ -50,6 +51,10 @@ _WITH_UNIT = re.compile(
     r"(?P<unit> ?(?:[^\W\d_]|[%‰°]|/ ?[^\W\d_]|[×*] ?10).{0,24}| 10[\^*]?\d+/.{1,8})",
     re.IGNORECASE,
 )
+_COMMON_UNIT = re.compile(
+    r".*[/%‰°].*|[kmucdn]?[glm]|mcg|[mu]?mol|meq|iu|lb|oz|in|ft|mmhg|kpa|bpm|k?cal|k?hz|[fp][lg]"
+    r"|m?s|sec|min|h|hr|hour|day|wk|week|month|y|yr|year"
+)
 
 
 def tidy(text: object) -> str:
@@ -63,6 +68,11 @@ def tidy(text: object) -> str:
 def fold(text: object) -> str:
     """`text` without its letter case, extra spaces and typographic variants."""
     return tidy(text).casefold()
+
+
+def fold_cells(cells: pd.Series) -> pd.Series:
+    """A column as trimmed text in lower case, with "" for a null."""
+    return cells.astype("string").fillna("").str.strip().str.lower().reset_index(drop=True)
 
 
 def name_key(name: object) -> str:
@@ -173,6 +183,24 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
+def in_double(cells: Any) -> Any:
+    """A cell or a column in single precision means its shortest decimal form: 5.7, not 5.699999809."""
+    if isinstance(cells, np.float32 | np.float16):
+        return float(str(cells))
+    if not isinstance(cells, pd.Series):
+        return cells
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.categories.dtype == np.float32:
+        return cells.cat.rename_categories(in_double(cells.cat.categories.to_series()).tolist())
+    if cells.dtype.kind != "f":
+        return cells
+    dense = cells.sparse.to_dense() if isinstance(cells.dtype, pd.SparseDtype) else cells
+    floats = dense.to_numpy(getattr(dense.dtype, "numpy_dtype", None), na_value=np.nan)
+    if floats.itemsize >= 8:
+        return cells
+    texts = pa.array(floats if floats.itemsize == 4 else floats.astype(str)).cast(pa.string())
+    return pd.Series(texts.cast(pa.float64()).to_numpy(), cells.index, name=cells.name)
+
+
 def split_list(text: str) -> list[str]:
     r"""The parts between the bars. A bar inside a part is written as \|."""
     parts = (part.replace(r"\|", "|").strip() for part in re.split(r"(?<!\\)\|", text))
@@ -228,6 +256,11 @@ def unit_key(unit: str) -> str:
     """One key for the spellings of a unit: "mm Hg" and "mmhg", "µg" and "ug", "day" and "days"."""
     key = fold(unit).replace(" ", "").replace("μ", "u").removesuffix(".")
     return key.removesuffix("s") if len(key) > 2 else key
+
+
+def is_common_unit(unit: str) -> bool:
+    """Whether it is a usual unit of measurement, and not the letters of a code."""
+    return _COMMON_UNIT.fullmatch(unit_key(unit)) is not None
 
 
 def are_stray(count: int, total: int) -> bool:

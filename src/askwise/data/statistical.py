@@ -1,4 +1,4 @@
-"""The files of SPSS, Stata and SAS. Their labels and missing codes become a codebook."""
+"""The files of SPSS, Stata, SAS and Weka. Their labels and missing codes become a codebook."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils import limits
-from askwise.data.codes import in_double
+from askwise.data.delimited import open_text
 from askwise.data.nonanswers import UNKNOWN, is_nonanswer
 from askwise.data.reading import MissingCodes, Origin, Reading
 from askwise.data.spelling import (
@@ -16,6 +16,7 @@ from askwise.data.spelling import (
     category_key,
     cell_text,
     distinct_labels,
+    in_double,
     join_list,
     name_key,
     to_number,
@@ -30,7 +31,8 @@ _READERS = {
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
 }
-SUFFIXES = tuple(_READERS)
+SUFFIXES = (*_READERS, ".arff")
+_DATE_ATTRIBUTE = re.compile(r"""^(@attribute\s+(?:'[^'\n]*'|"[^"\n]*"|\S+)\s+)date\b.*""", re.I | re.M)
 _LONGEST_SCALE = 12
 _NOT_RECORDED = (GAPS | UNKNOWN) - {"none", "-", "--"}
 _DAY = 86_400
@@ -55,6 +57,8 @@ _STATA_PERIODS = {"tw": 52, "tm": 12, "tq": 4, "th": 2}
 
 def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Origin]:
     """A column whose values all have labels holds the labels. Missing codes are emptied."""
+    if path.suffix.lower() == ".arff":
+        return _read_arff(path, reading), Origin()
     frame, facts = _load(path, reading)
     numbers = reading.trained.units if reading.trained else {}
     codebook = []
@@ -62,9 +66,8 @@ def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Origin]:
         cells = _in_its_type(frame[name], facts.readstat_variable_types[name])
         labels = {cell_text(code): label for code, label in facts.variable_value_labels.get(name, {}).items()}
         missing = [_missing_code(ends) for ends in facts.missing_ranges.get(name, [])]
-        if (
-            cells.dtype == float
-        ):  # Stata's .a and SAS's .A are empty already, and their labels are no answers.
+        if cells.dtype == float:
+            # Stata's .a and SAS's .A are empty already, and their labels are no answers.
             labels = {code: label for code, label in labels.items() if to_number(code) is not None}
             missing += _labelled_as_missing(cells, labels)
         codes = MissingCodes(missing)
@@ -88,6 +91,24 @@ def read(path: Path, reading: Reading) -> tuple[pd.DataFrame, Origin]:
         }
         codebook.append({field: text for field, text in row.items() if text})
     return frame, Origin(codebook=[row for row in codebook if len(row) > 1])
+
+
+def _read_arff(path: Path, reading: Reading) -> pd.DataFrame:
+    import arff  # This is liac-arff. SciPy's reader takes neither text nor sparse rows.
+
+    with open_text(path, reading.encoding) as lines:
+        head, *data = re.split(r"(?im)^(?=@data)", "".join(lines), maxsplit=1)
+    limits.check_columns(len(re.findall(r"(?im)^\s*@attribute", head)), path)
+    try:
+        # The library has no dates, so they are read as text, as a CSV's are. It wants spaces, not tabs.
+        found = arff.loads("".join([_DATE_ATTRIBUTE.sub(r"\1string", head.replace("\t", " ")), *data]))
+    except arff.ArffException as error:
+        raise AskwiseError(f"Cannot read {path} as ARFF: {error}") from error
+    frame = pd.DataFrame(found["data"], columns=[name for name, _ in found["attributes"]])
+    for name, kind in found["attributes"]:
+        if isinstance(kind, list):
+            frame[name] = frame[name].astype("category")
+    return frame
 
 
 def _load(path: Path, reading: Reading) -> tuple[pd.DataFrame, Any]:

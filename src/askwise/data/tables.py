@@ -1,37 +1,31 @@
-"""Tables from files: CSV and TSV, xlsx, Parquet, ARFF, and those of SPSS, Stata and SAS."""
+"""Tables from frames, arrays and files: CSV, TSV, xlsx, Parquet, ARFF, and those of SPSS, Stata and SAS."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 
-from askwise.data import arff, delimited, parquet, placeholders, shapes, statistical, workbook
-from askwise.data.codes import as_arrow, typed
+from askwise.data import delimited, parquet, row_kinds, shapes, statistical, workbook
+from askwise.data.conversion import as_arrow, typed
 from askwise.data.delimited import BAD_ROW
 from askwise.data.header import check_distinct, is_unnamed
 from askwise.data.reading import MissingCodes, Origin, Reading
-from askwise.data.spelling import Names, name_key
+from askwise.data.spelling import Names, misspelling, name_key
 from askwise.errors import AskwiseError, listing, suggestion
 
-__all__ = [
-    "BAD_ROW",
-    "Reading",
-    "Source",
-    "check_distinct",
-    "estimate_rows",
-    "find_column",
-    "read_chunks",
-    "read_table",
-    "rows_are_cases",
-]
+__all__ = ["BAD_ROW", "Reading", "check_distinct", "read_table"]
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-_FOREIGN = (
+BY_POSITION = "position"
+"""The name of the header of a frame that was made from an array."""
+_FOREIGN = [
     ".xls",
     ".xlsb",
     ".ods",
@@ -43,8 +37,8 @@ _FOREIGN = (
     ".pdf",
     ".npz",
     ".askwise",
-)
-_NOT_DELIMITED = (*workbook.SUFFIXES, *statistical.SUFFIXES, *arff.SUFFIXES)
+]
+_NOT_DELIMITED = (*workbook.SUFFIXES, *statistical.SUFFIXES)
 _TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".md", ".gz", ".bz2", ".zst")
 _STORED = ("missing", "header_rows", "multi", "long", "repeats")
 _PLAIN = Reading()
@@ -80,10 +74,12 @@ def read_table(
     >>> read_table("doses.csv").to_dict("list")
     {'patient': ['007', '012'], 'dose': [1.5, 2.0]}
     """
+    if is_source(source) and not isinstance(source, str | os.PathLike):
+        source = _in_pandas(source)
     if isinstance(source, pd.DataFrame):
         has_options = reading.missing or reading.multi or reading.long or reading.repeats or reading.decimal
         if not has_options and not _has_records_to_join(source, reading):
-            return placeholders.without_unopened_forms(source)
+            return shapes.without_unopened_forms(source)
         frame, origin = _as_cases(source.copy(deep=False), Origin.of(source), reading)
     else:
         frame, origin = _read_file(source, reading, expect, _verbatim(reading, verbatim))
@@ -121,14 +117,43 @@ def read_chunks(
         for chunk in chunks:
             if _is_long(chunk, reading) or _has_records_to_join(chunk, reading):
                 chunk = pd.concat([chunk, *chunks], ignore_index=True)
-            chunk = placeholders.without_test_responses(chunk)
+            chunk = row_kinds.without_rows(chunk, row_kinds.preview_rows(chunk))
             yield from _slices(_as_cases(chunk, Origin(), reading, untouched=verbatim)[0], cells)
+
+
+def is_source(source: Any) -> bool:
+    """Whether `read_table` takes it: a path, or a frame of pandas, Polars or Arrow."""
+    is_lazy = type(source).__name__ == "LazyFrame"
+    return is_lazy or isinstance(source, str | os.PathLike | pd.DataFrame) or hasattr(source, "to_pandas")
+
+
+def is_list_of_dicts(source: Any) -> bool:
+    return isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source)
+
+
+def as_frame(X: Any, expect: Sequence[str] = ()) -> pd.DataFrame:
+    """A frame, a path, a list of dicts, or an array whose columns get the names x0, x1, ..."""
+    if is_list_of_dicts(X) and X:
+        X = pd.DataFrame(list(X))
+    if isinstance(X, str | os.PathLike):
+        return read_table(X, expect=expect)
+    if is_source(X):
+        return shapes.without_unopened_forms(_in_pandas(X))
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise AskwiseError("X is one dict, but a table is needed. For a single case, pass [X].")
+    from sklearn.utils import check_array  # Reading a file must not wait a second for scikit-learn.
+
+    mixed = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US"
+    array = check_array(np.array(X, dtype=object) if mixed else X, dtype=None, ensure_all_finite=False)
+    names = pd.Index([f"x{number}" for number in range(array.shape[1])], name=BY_POSITION)
+    return pd.DataFrame(array, columns=names, copy=False).infer_objects()
 
 
 def rows_are_cases(header: pd.DataFrame, reading: Reading) -> bool:
     """Whether each row of a table with this header is a case as it stands, with no code to be emptied."""
     is_joined = _is_long(header, reading) or _has_records_to_join(header, reading)
-    return not (reading.missing or is_joined or placeholders.may_hold_placeholders(header))
+    may_change = shapes.has_tick_boxes(header) or row_kinds.may_hold_previews(header)
+    return not (reading.missing or is_joined or may_change)
 
 
 def estimate_rows(path: Path) -> int | None:
@@ -154,12 +179,37 @@ def find_column(frame: pd.DataFrame, name: object) -> Any:
     return frame.columns[number]
 
 
+def find_fields(frame: pd.DataFrame, fields: Sequence[str], where: str) -> dict[str, Any]:
+    """The label in `frame` of each of `fields` that it has. A misspelt one is an error, and not ignored."""
+    names = Names(fields)
+    meant = [(fields[at], label) for label in frame.columns if (at := names.find(label)) is not None]
+    check_distinct([field for field, _ in meant], where)
+    labels = dict(meant)
+    others = [str(label) for label in frame.columns if label not in labels.values()]
+    for field in fields:
+        if field not in labels and (slip := misspelling(field, others)):
+            raise AskwiseError(f"{where} has a column {slip!r}. Did you mean {field!r}? Rename it.")
+    return {field: labels[field] for field in fields if field in labels}
+
+
+def _in_pandas(frame: Any) -> pd.DataFrame:
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    converted = pd.DataFrame((frame.collect() if hasattr(frame, "collect") else frame).to_pandas())
+    if type(frame).__module__.startswith("polars"):
+        # An Enum arrives as an ordered Categorical, though it only lists what is allowed.
+        for name in converted.select_dtypes("category"):
+            converted[name] = converted[name].cat.as_unordered()
+    return converted
+
+
 def _read_file(
     source: str | os.PathLike[str], reading: Reading, expect: Sequence[str], verbatim: Sequence[str]
 ) -> tuple[pd.DataFrame, Origin]:
     with _opening(source) as path:
         frame, origin = _load(path, reading, [*expect, *reading.long], verbatim)
-    frame, origin = _as_cases(placeholders.without_test_responses(frame), origin, reading)
+    frame = row_kinds.without_rows(frame, row_kinds.preview_rows(frame))
+    frame, origin = _as_cases(frame, origin, reading)
     if _is_delimited(path):
         texts = {name: as_arrow(cells) for name, cells in frame.items()}
         del frame
@@ -181,8 +231,6 @@ def _load(
         return workbook.read(path, reading, expect, verbatim)
     if suffix in statistical.SUFFIXES:
         return statistical.read(path, reading)
-    if suffix in arff.SUFFIXES:
-        return arff.read(path, reading), Origin()
     file = delimited.TextFile(path, reading, expect, verbatim)
     return file.read(), file.origin
 
@@ -192,7 +240,7 @@ def _as_cases(
 ) -> tuple[pd.DataFrame, Origin]:
     """With one row for each case, and without the missing codes. `frame` may be changed."""
     names_in_file = Names(frame.columns)
-    frame = placeholders.without_unopened_forms(frame)
+    frame = shapes.without_unopened_forms(frame)
     if _is_long(frame, reading):
         id_column, name_column, value_column = (find_column(frame, name) for name in reading.long)
         frame, units = shapes.widened(frame, id_column, name_column, value_column, reading)

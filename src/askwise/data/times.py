@@ -23,6 +23,7 @@ LAST_YEAR = 2068
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SAMPLE = 200
+_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _SHORT_DATE = re.compile(r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(\d{4}|\d\d)([,: ].*)?")
 _YEAR_FIRST = re.compile(r"[1-9]\d{3}([-/.])\d\d?\1\d\d?([ T].*)?")
 _MONTH = re.compile(r"JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC")
@@ -154,9 +155,7 @@ def _moment(text: str, day_first: bool, last_year: int) -> datetime | None:
     text = tidy(text).upper()
     if len(text) > LONGEST_SPELLING:
         return None
-    if re.fullmatch(
-        r"[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", text
-    ):  # The usual form, 50 times faster.
+    if _ISO.fullmatch(text):  # The usual form, 50 times faster.
         return datetime.fromisoformat(text)
     short = _SHORT_DATE.fullmatch(text)
     if short and short["mark"] != "/" and len(text) < 8:  # "1.2.30" and "1-2-30" are more often codes.

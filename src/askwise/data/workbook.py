@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from askwise._utils import limits
-from askwise.data.conventions import Conventions
+from askwise.data.conversion import Conventions
 from askwise.data.delimited import empty_file
 from askwise.data.header import DEPTH, find_header, read_header
 from askwise.data.reading import Origin, Reading

@@ -1,7 +1,6 @@
 """The codebook: what the user says of each column, which overrides what is inferred."""
 
 import math
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from askwise.data.codes import need_text
+from askwise.data.conversion import need_text
 from askwise.data.nonanswers import REFUSALS, is_nonanswer
 from askwise.data.reading import MissingCodes
 from askwise.data.spelling import (
@@ -25,7 +24,7 @@ from askwise.data.spelling import (
     to_number,
     to_range,
 )
-from askwise.data.tables import Reading, check_distinct, read_table
+from askwise.data.tables import Reading, check_distinct, find_fields, is_list_of_dicts, is_source, read_table
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.schema import scales
 
@@ -118,12 +117,14 @@ def read_codebook(source: Any) -> Codebook:
     """From None, a path, a DataFrame or a list of dicts."""
     if source is None or isinstance(source, Codebook):
         return source or Codebook()
-    if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
+    if is_list_of_dicts(source):
         source = pd.DataFrame(list(source), dtype=object)
-    if not isinstance(source, pd.DataFrame | str | os.PathLike):
+    if not is_source(source):
         raise AskwiseError(f"A codebook is a path, a DataFrame or a list of dicts, not {listing([source])}.")
     frame = read_table(source, Reading(header_rows=1), expect=FIELDS, verbatim=FIELDS)
-    labels = _field_labels(frame)
+    labels = find_fields(frame, FIELDS, "The codebook")
+    if "column" not in labels and frame.size:
+        raise AskwiseError(f"The codebook's header needs 'column', and may have {listing(FIELDS[1:])}.")
     rows = [
         {name: text for name, label in labels.items() if (text := _text(cells[label]))}
         for cells in frame.to_dict("records")
@@ -134,19 +135,6 @@ def read_codebook(source: Any) -> Codebook:
     rows = [row for row in rows if row]
     check_distinct([row["column"] for row in rows], "The codebook")
     return Codebook(rows)
-
-
-def _field_labels(frame: pd.DataFrame) -> dict[str, Any]:
-    """The frame's label for each field that it has."""
-    names = Names(frame.columns)
-    labels = {name: frame.columns[at] for name in FIELDS if (at := names.find(name)) is not None}
-    others = [str(label) for label in frame.columns if label not in labels.values()]
-    for name in FIELDS:
-        if name not in labels and (slip := misspelling(name, others)):
-            raise AskwiseError(f"The codebook has a column {slip!r}. Did you mean {name!r}? Rename it.")
-    if "column" not in labels and frame.size:
-        raise AskwiseError(f"The codebook's header needs 'column', and may have {listing(FIELDS[1:])}.")
-    return labels
 
 
 def _text(cell: Any) -> str:

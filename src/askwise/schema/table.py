@@ -10,8 +10,8 @@ import pandas as pd
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.data.reading import Origin, Reading, TrainingForm
-from askwise.data.spelling import Names, name_key
-from askwise.data.tables import check_distinct, read_table
+from askwise.data.spelling import Names, misspelling, name_key
+from askwise.data.tables import BY_POSITION, as_frame, check_distinct, read_table
 from askwise.errors import AskwiseError, listing, suggestion
 from askwise.schema import encoding, target_cells
 from askwise.schema.cases import Cases, Schema
@@ -19,7 +19,6 @@ from askwise.schema.codebook import Codebook, read_codebook
 from askwise.schema.columns import TYPES, Boolean, Category, Column, Date, Number
 from askwise.schema.compound import Compound
 from askwise.schema.encoding import Unseen, warn_of_unseen
-from askwise.schema.frames import BY_POSITION, as_frame, check_absent
 from askwise.schema.inference import infer_columns
 
 __all__ = ["TableSchema", "Unseen", "as_frame", "warn_of_unseen"]
@@ -173,7 +172,7 @@ class TableSchema(Schema):
         absent = [self.source_of(name) for name, at in zip(self.names, positions, strict=True) if at is None]
         if absent:
             others = [label for label, name in zip(labels, meant, strict=True) if name is None]
-            check_absent(list(dict.fromkeys(absent)), others, none_found=len(absent) == len(self.names))
+            _check_absent(list(dict.fromkeys(absent)), others, none_found=len(absent) == len(self.names))
         return positions
 
     def read(
@@ -293,3 +292,18 @@ class TableSchema(Schema):
         if meant is not None and meant not in numbers:
             return []
         return [(self.number_of(name), given)]
+
+
+def _check_absent(absent: Sequence[str], others: Sequence[str], none_found: bool) -> None:
+    """A table may lack the columns `absent`, unless one of its `others` looks like a misspelling."""
+    if none_found:
+        raise AskwiseError(
+            f"The data has none of the model's columns, which are {listing(absent)}. "
+            f"It has {listing(others) or 'no others'}. Check the file and its header."
+        )
+    for name in absent[:100]:
+        if slip := misspelling(name, others):
+            raise AskwiseError(
+                f"The data has no column {name!r}, but has {slip!r}, which looks like a misspelling. "
+                f"Rename it; or if it is something else, add an empty column {name!r}."
+            )

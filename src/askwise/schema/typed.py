@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from askwise.data.spelling import readings, tidy, to_quantity
+from askwise.data.spelling import is_common_unit, readings, tidy, to_quantity
 from askwise.errors import AskwiseError
-from askwise.schema import units
 from askwise.schema.columns import Column, Date, Number
 from askwise.schema.encoding import read_answer
 from askwise.schema.table import TableSchema
@@ -101,7 +100,7 @@ def _unit_in(question: str) -> str:
     """As in "Cholesterol (mg/dl)" or "Age in years"."""
     match = re.search(r"(?:[(\[](?:in )?([^()\[\]]{1,24})[)\]]|\bin (\S{1,24}?))[\s?:.]*$", question)
     unit = (match[1] or match[2]) if match else ""
-    return unit if units.is_common(unit) else ""
+    return unit if is_common_unit(unit) else ""
 
 
 def _with_marks(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Floats, Ints
-from askwise.data.row_kinds import without_totals
+from askwise.data.row_kinds import preview_rows, total_rows
 from askwise.data.shapes import records_of
 from askwise.data.tables import find_column
 from askwise.errors import AskwiseError, listing, warn
@@ -63,9 +63,9 @@ class LabelledCases:
         rows, labels = recorded_labels(labels, count)
         weights = read_weights(sample_weight, count)
         groups = read_groups(records_of(data) if groups is None else groups, count)
-        if isinstance(data, pd.DataFrame) and count - 1 in rows[-1:] and len(without_totals(data)) < count:
-            rows = rows[:-1]
-            labels = take(labels, np.arange(len(rows)))
+        if isinstance(data, pd.DataFrame) and (no_case := total_rows(data) | preview_rows(data)).any():
+            labels = take(labels, np.flatnonzero(~no_case[rows]))
+            rows = rows[~no_case[rows]]
         if weights is not None and len(rows):
             counted = np.flatnonzero(weights[rows] > 0)
             if not len(counted):

@@ -16,10 +16,10 @@ from pandas.api import types
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.lazy import lazy
-from askwise.data.codes import are_codes, as_arrow, in_double, plain_numbers
+from askwise.data.conversion import are_codes, as_arrow, plain_numbers
 from askwise.data.nonanswers import REFUSALS
 from askwise.data.reading import MissingCodes
-from askwise.data.spelling import GAPS, category_key, fold, is_null
+from askwise.data.spelling import GAPS, category_key, fold, in_double, is_null
 from askwise.errors import AskwiseError
 
 _CELLS = (str, numbers.Real, Decimal, np.bool_, date, time, timedelta, np.datetime64, np.timedelta64)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from askwise._utils.arrays import Record
 from askwise._utils.lazy import lazy
 from askwise.data import spelling
-from askwise.data.codes import need_text
+from askwise.data.conversion import need_text
 from askwise.data.spelling import GAPS, category_key
 from askwise.data.times import is_short_date
 from askwise.errors import listing, suggestion

@@ -1,8 +1,10 @@
 """A column of numbers, perhaps with a unit and with results at a limit."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date, time, timedelta
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +13,9 @@ import pandas as pd
 from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Record
 from askwise.data import spelling
-from askwise.data.spelling import GAPS, Quantity, are_stray, fold, to_quantity, unit_key
+from askwise.data.spelling import GAPS, Quantity, are_stray, fold, tidy, to_quantity, unit_key
 from askwise.errors import listing
-from askwise.schema import sentinels, units
+from askwise.schema import sentinels
 from askwise.schema.columns.base import (
     AnswerError,
     Column,
@@ -25,6 +27,11 @@ from askwise.schema.columns.base import (
 from askwise.schema.far_values import plausible_ends, rounded
 
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+_UNIT_NAME = r"[^\W\d_]+[23]?"
+_CONVERTIBLE = re.compile(rf"°?{_UNIT_NAME}(/{_UNIT_NAME}){{0,2}}")
+"""Pint evaluates whole expressions, so it gets nothing but names and slashes."""
+_CLINICAL = {"c": "degC", "°c": "degC", "f": "degF", "°f": "degF", "mcg": "ug", "mmhg": "mmHg", "kpa": "kPa"}
+"""What people mean by these. To Pint, C is a coulomb."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +109,7 @@ class Number(Column):
         quantity = to_quantity(answer) if self.unit and isinstance(answer, str) else None
         if quantity is None or not self.is_foreign(quantity.unit):
             return None
-        number = units.converted(self._amount(quantity.amount), quantity.unit, self.unit)
+        number = _in_unit(self._amount(quantity.amount), quantity.unit, self.unit)
         return None if number is None else quantity.beyond(number)
 
     def describe(self) -> Record:
@@ -206,3 +213,33 @@ def decimal_mark_of(cells: Iterable[object]) -> str | None:
     """The decimal mark that some of the cells show, whatever their limits and units."""
     texts = (cell for cell in cells if isinstance(cell, str))
     return spelling.decimal_mark(quantity.amount for quantity in map(to_quantity, texts) if quantity)
+
+
+def _in_unit(amount: float, given: str, wanted: str) -> float | None:
+    """`amount` in the `wanted` unit. None if the units alone do not settle it, as for mmol/L and mg/dL."""
+    units = [tidy(unit).replace(" ", "").removesuffix(".") for unit in (given, wanted)]
+    # G/L is a count in billions, and mM is millimolar. In lower case they would be grams and millimetres.
+    if not all(map(_CONVERTIBLE.fullmatch, units)) or any(
+        re.fullmatch(r"[GT]/[Ll]|.?M", unit) for unit in units
+    ):
+        return None
+    import pint
+
+    try:
+        result = _registry().convert(amount, *map(_as_pint_writes, units))
+    except (pint.PintError, ValueError):
+        return None
+    return float(f"{result:.12g}")
+
+
+def _as_pint_writes(unit: str) -> str:
+    """Exports write MG/DL, and nobody means megagrams, so letter case does not count."""
+    names = [_CLINICAL.get(name, name) for name in unit.lower().split("/")]
+    return "/".join(re.sub(r"([23])$", r"**\1", name) for name in names)
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()

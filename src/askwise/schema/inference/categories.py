@@ -12,7 +12,7 @@ from scipy import special
 
 from askwise._utils import limits
 from askwise._utils.arrays import Floats, Ints
-from askwise.data.codes import twin_spellings
+from askwise.data.conversion import twin_spellings
 from askwise.data.nonanswers import REFUSALS, UNKNOWN, is_nonanswer
 from askwise.data.spelling import BLANKS, GAPS, as_json, category_key, fold, tidy
 from askwise.errors import AskwiseError, listing, warn

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Floats
-from askwise.data import codes, spelling
-from askwise.data.spelling import Quantity, are_stray, to_quantity, unit_key
+from askwise.data import conversion, spelling
+from askwise.data.spelling import Quantity, are_stray, is_common_unit, to_quantity, unit_key
 from askwise.errors import AskwiseError, listing, warn
-from askwise.schema import units
 from askwise.schema.columns import Column, Number, distinct_cells, numbers_in
 from askwise.schema.columns.number import decimal_mark_of
 
@@ -26,7 +25,7 @@ def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column
     name = column.name
     if any(map(spelling.is_code, counts)):
         return None
-    if column.decimal == "." and codes.may_be_ticked(counts):
+    if column.decimal == "." and conversion.may_be_ticked(counts):
         raise _two_readings(name, next(str(cell) for cell in counts if "," in str(cell)))
     quantities = {cell: quantity for cell in counts if (quantity := to_quantity(cell))}
     unit = unit_of(name, quantities, counts)
@@ -42,7 +41,7 @@ def infer(column: Number, cells: pd.Series, counts: Mapping[Any, int]) -> Column
         return None
     if not words:
         return None if are_codes(name, counts) else declared(column, cells)
-    if len(numbers) > FEW >= len(words) and not codes.twin_spellings(numbers):
+    if len(numbers) > FEW >= len(words) and not conversion.twin_spellings(numbers):
         raise _text_among_numbers(name, cells, words[0])
     if sum(counts[word] for word in words) < sum(counts.values()) / 5:
         warn(
@@ -101,7 +100,7 @@ def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, 
             spellings.setdefault(key, Counter())[quantity.unit] += counts[cell]
             distinct[key] += 1
     usual = {key: spelt.most_common(1)[0][0] for key, spelt in spellings.items()}
-    common = [key for key in usual if units.is_common(key)]
+    common = [key for key in usual if is_common_unit(key)]
     if len(usual) == 1:
         (key,) = usual
         is_common = bool(common) and len(quantities) > 1
@@ -123,7 +122,9 @@ def unit_of(name: str, quantities: Mapping[Any, Quantity], counts: Mapping[Any, 
 
 def are_codes(name: str, counts: Mapping[Any, int]) -> bool:
     """Whether the cells are codes such as 250.1 and 250.10."""
-    return codes.are_decimal_codes(name, {cell: count for cell, count in counts.items() if type(cell) is str})
+    return conversion.are_decimal_codes(
+        name, {cell: count for cell, count in counts.items() if type(cell) is str}
+    )
 
 
 def _two_readings(name: str, cell: str) -> AskwiseError:
