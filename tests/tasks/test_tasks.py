@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import TABLE_METHODS
+from problems import TABLE_METHODS
 from sklearn.base import clone
 
 import askwise

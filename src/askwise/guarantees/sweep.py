@@ -17,9 +17,6 @@ _REPLAYED = 10 ** np.arange(-5.6, 0, 0.4)
 """The thresholds that are tried where each needs a replay of its own, for items of cost 1."""
 
 
-Trajectories = Paths
-
-
 @dataclass(frozen=True)
 class Sweep:
     """The stopping rule of `cutoffs` at each of `THRESHOLDS`. An `index` is a position among those.
