@@ -95,7 +95,7 @@ def measure(table, model):
         "curve": curve,
         "aimed": aimed(table, model, cases, aims.tolist()),
         "default": fitted.stopping.expected
-        | {"aim": fitted.stopping.default_cost, "is_even": fitted.stopping.curve.rule.is_even},
+        | {"aim": fitted.stopping.default_cost, "is_even": fitted.stopping.curve.is_even},
         "default_on_test": replayed(table, model, paths, cases, fitted.policy({})),
         "prior": table.score_of(model, paths.prediction[:, 0]),
         "adaptive": curves(table, model, paths),

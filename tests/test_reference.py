@@ -65,7 +65,8 @@ def test_a_docstring_has_every_parameter_and_an_example(public):
     text = inspect.getdoc(public)
     headings = re.findall(r"^([\w*, ]+?)(?: : .*)?$", text, re.MULTILINE)
     described = {name.strip("* ") for heading in headings for name in heading.split(",")}
-    assert set(inspect.signature(public).parameters) - {"self"} <= described
+    parameters = {name for name in inspect.signature(public).parameters if not name.startswith("_")}
+    assert parameters - {"self"} <= described
     assert ">>> " in text
 
 

@@ -11,7 +11,7 @@ import pyreadstat
 import pytest
 from exports import columns_of, saved, schema_of
 
-from askwise._store.migration.columns import upgraded_schema
+from askwise._store.migration import upgraded_schema
 from askwise.data.shapes import check_rows_are_cases
 from askwise.data.tables import BAD_ROW, Reading, read_chunks, read_table
 from askwise.errors import AskwiseError, AskwiseWarning

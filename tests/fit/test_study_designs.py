@@ -62,13 +62,13 @@ def test_a_method_never_sees_a_group_on_both_sides(weighted):
         takes_weights = False
 
         @classmethod
-        def fit(cls, problem):
+        def fit_with_early(cls, problem):
             problems.append(problem)
-            return super().fit(problem)
+            return super().fit_with_early(problem)
 
     X, ill, weights = case_control()
     patient = np.arange(len(X)) % 70
-    model = askwise.Classifier(method=Recording, baseline=False)
+    model = askwise.Classifier(method=Recording, baseline=False, codebook=[{"column": "patient"}])
     model.fit(X.assign(patient=patient), ill, weights if weighted else None, [f"p{n}" for n in patient])
     (problem,) = problems
     seen = problem.values[:, -1]

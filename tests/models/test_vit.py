@@ -155,7 +155,10 @@ def test_the_command_line_from_a_folder_to_a_report(backbone, command, tmp_path)
     folder, file, page = as_folder(tmp_path / "f", NEW, NEW_Y), tmp_path / "model", tmp_path / "report.html"
     settings = ["--method", "vit", "--patch", 12, "--effort", 0.01, "--option", f"backbone={backbone}"]
     assert command("fit", folder, "-o", file, *settings, "--option", "prior=12")[0] == 0
-    code, printed, _ = command("evaluate", file, folder, "--budget", 2, "--json", "--report", page)
+    unseen = as_folder(tmp_path / "g", X[:30], Y[:30])
+    code, printed, _ = command(
+        "evaluate", file, unseen, "--budget", 2, "--json", "--report", page, "--real-cases"
+    )
     assert code == 0 and json.loads(printed)
     assert "data:image/png" in page.read_text()
 

@@ -148,12 +148,12 @@ def test_mistakes_are_named(settings, message):
 
 def test_the_commands_take_a_predictor_by_name(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "lender.py").write_text(
+    (tmp_path / "approved_lender.py").write_text(
         "def decide(table):\n    return table['bureau'] + table['income'] > 1.5\n"
     )
     X.to_csv("past.csv", index=False)
     NEW.to_csv("new.csv", index=False)
-    named = ("--predictor", "lender:decide")
+    named = ("--predictor", "approved_lender:decide")
     assert command("fit", "past.csv", *named, "--method", "mixture", "--effort", 0.05, "-o", "model")[0] == 0
     assert command("calibrate", "model", "new.csv", *named, "--max-error", 0.05, "-o", "model")[0] == 0
     assert "--predictor" in command("run", "model", "new.csv", "-o", "out.csv")[2]

@@ -276,11 +276,11 @@ def test_a_wrong_rule_in_the_catalog_is_named(row, message):
         askwise.Classifier([fields | {"cost": 1} for fields in rows.values()], Counting).fit(*ward(100))
 
 
-def test_new_prices_that_change_more_than_prices_get_a_warning(recwarn):
+def test_new_prices_that_change_more_than_prices_are_refused(recwarn):
     model = model_of(COMPULSORY)
     same = catalog_of(COMPULSORY)
     model.advise({}, catalog=same)
     assert not recwarn
     changed = same.assign(requires=None, columns=[None, None, "marker|sugar", None, None, None])
-    with pytest.warns(askwise.AskwiseWarning, match="'requires' of 'noise', 'columns' of 'marker'"):
-        assert model.advise({}, catalog=changed) == model.advise({})
+    with pytest.raises(askwise.AskwiseError, match="'requires' of 'noise', 'columns' of 'marker'"):
+        model.advise({}, catalog=changed)

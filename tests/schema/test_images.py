@@ -11,7 +11,7 @@ from PIL import Image
 
 import askwise
 from askwise.catalog.price_list import patch_catalog
-from askwise.errors import AskwiseError, AskwiseWarning
+from askwise.errors import AskwiseError
 from askwise.evaluation.report.strips import HIDDEN, strip
 from askwise.schema import images as images_module
 from askwise.schema.images import ImageSchema, is_images, open_images
@@ -114,8 +114,11 @@ def test_the_scale_comes_from_training_and_not_from_the_image():
     assert schema.spell(0, schema.case({"r0c0": 250}).values[0, 0]) == 250
     with pytest.raises(AskwiseError, match="fitted on pixels from 0 to 1"):
         list(schema_of(X / 255).batches(X, 10))
-    with pytest.warns(AskwiseWarning, match="Multiply them by 255"):
+    with pytest.raises(AskwiseError, match="fitted on pixels from 0 to 255"):
         list(schema_of(X).batches(X / 255, 10))
+    with pytest.raises(AskwiseError, match="fitted on pixels from 0 to 255"):
+        schema_of(X).case({"r0c0": [[0.25, 0.5], [0.75, 1.0]]})
+    assert schema_of(X).case({"r0c0": [[0.0, 1.0], [1.0, 0.0]]}).answered[0, 0]
 
 
 def test_a_patch_with_an_empty_pixel_cannot_be_had(model):

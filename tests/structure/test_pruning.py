@@ -110,5 +110,5 @@ def test_pruned_items_are_never_scored_and_come_back(monkeypatch):
     gains = flow.gains
     monkeypatch.setattr(flow, "gains", lambda values, offer: offers.append(offer[0]) or gains(values, offer))
     for known, expected in [({"x2": 0.3}, {"x1"}), ({"x2": 0.3, "x1": 1.0}, {"x3"})]:
-        assert model.advise(known, graph=EDGES).item in expected
+        assert model.advise(known, graph=EDGES, min_gain=0).item in expected
         assert set(np.array(NAMES)[offers[-1]]) == expected

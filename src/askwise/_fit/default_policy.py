@@ -77,8 +77,7 @@ def choose_stopping(
 
     if metric == "auroc":
         rule = _with_density(rule, final, problem.task)
-    rule = _better_rule(rule, unseen)
-    curve = CostCurve.of(final.paths, rule, final.weights)
+    curve = CostCurve.of(final.paths, rule, _is_even_better(rule, unseen), final.weights)
     return _cheapest_as_good(curve, final, unseen)
 
 
@@ -112,17 +111,15 @@ def _with_density(rule: MetricRule, judged: _Judged, task: Task) -> MetricRule:
     return replace(rule, usual_class=usual_class, density=density / density.max())
 
 
-def _better_rule(rule: MetricRule, unseen: _Judged) -> MetricRule:
-    """The even rule, if over the range of costs it is better by more than a standard error."""
-    curves = [
-        CostCurve.of(unseen.paths, replace(rule, is_even=even), unseen.weights) for even in (False, True)
-    ]
+def _is_even_better(rule: MetricRule, unseen: _Judged) -> bool:
+    """Whether a budget beats stopping for the metric by a standard error, over the range of costs."""
+    curves = [CostCurve.of(unseen.paths, rule, is_even, unseen.weights) for is_even in (False, True)]
     leads = []
     for cost in _costs(curves[0])[:: _SETTINGS // 10]:
         by_metric, even = (unseen.quality(rule.metric, unseen.at(curve, cost), True) for curve in curves)
         leads.append(even - by_metric)
     lead = np.mean(leads, axis=0)
-    return replace(rule, is_even=bool(lead.mean() > lead.std()))
+    return bool(lead.mean() > lead.std())
 
 
 def _costs(curve: CostCurve) -> Floats:
@@ -138,7 +135,7 @@ def _cheapest_as_good(curve: CostCurve, final: _Judged, unseen: _Judged) -> Stop
     """
     metric = curve.rule.metric
     task = final.paths.task
-    unseen_curve = CostCurve.of(unseen.paths, curve.rule, unseen.weights)
+    unseen_curve = CostCurve.of(unseen.paths, curve.rule, curve.is_even, unseen.weights)
     best = unseen.quality(metric, unseen.everything, resampled=True)
 
     def believed(prediction: Floats) -> float:

@@ -13,12 +13,13 @@ from askwise._output.results import prediction_fields
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.items import Catalog, Entry
 from askwise.errors import AskwiseError, listing
+from askwise.models.base import NEAR_TIE
 from askwise.models.mixture import Answer
 from askwise.policy.options import Policy
 from askwise.policy.reasons import reasons
 from askwise.policy.rounds import Round, next_round
 from askwise.policy.state import State, hashes_of, is_audited
-from askwise.policy.step import NEAR_TIE, Step, predict
+from askwise.policy.step import Step, predict
 from askwise.policy.stops import CHECK, GOING, STOPS
 from askwise.schema.cases import Cases, Schema
 

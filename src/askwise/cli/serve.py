@@ -90,7 +90,7 @@ def serve(
     if respondent and store is None:
         store = DEFAULT_PATH
     if store is not None:
-        check_output(store, model, *policy.files)
+        check_output(store, model, ids, words and Path(words), *policy.files)
     settings = {
         "predictor": predictor,
         "allow_origin": allow_origin or [],

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from askwise._utils.arrays import Record
@@ -28,16 +27,10 @@ _PLURALS = {
 def describe_targets(task: Task, targets: pd.DataFrame) -> list[Record]:
     """For each target, the rows in each class, or the range of its numbers."""
     recorded = targets[recorded_rows(targets.squeeze(axis="columns"))]
-    described = []
-    for part, (_, cells) in zip(task.parts, recorded.items(), strict=True):
-        encoded = part.encode(cells)
-        if part.is_numeric:
-            numbers = part.decode(encoded)
-            facts: Record = {"min": float(numbers.min()), "max": float(numbers.max())}
-        else:
-            facts = {"classes": part.labels, "counts": np.bincount(encoded).tolist()}
-        described.append({"name": part.name, "rows": len(recorded)} | facts)
-    return described
+    return [
+        {"name": part.name, "rows": len(recorded)} | part.describe(part.encode(cells))
+        for part, (_, cells) in zip(task.parts, recorded.items(), strict=True)
+    ]
 
 
 def say_rows(read: int, used: int) -> None:

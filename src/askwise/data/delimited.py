@@ -106,7 +106,8 @@ class TextFile:
         return _frame(pa.concat_tables(self._tables(2_000_000)))
 
     def chunks(self, cells: int) -> Iterator[pd.DataFrame]:
-        return map(_frame, self._tables(cells))
+        """At least one, even if the file has no rows."""
+        return (_frame(table) for number, table in enumerate(self._tables(cells)) if len(table) or not number)
 
     def _tables(self, cells: int) -> Iterator[pa.Table]:
         """Rows that look like footnotes are held back, and are cases after all if a case follows."""

@@ -193,7 +193,11 @@ class Curves:
             record = self.cases.record(dearest, dearest.budget)
             ruled = [setting for setting in settings if setting.policy.budget == dearest.budget]
         else:
-            record = self.cases.paths(dearest)  # On a wide table, only as far as that takes them.
+            # On a wide table, the paths go only as far as any of the settings takes them.
+            rules = [rule for setting in ruled if (rule := setting.policy.rule)]
+            threshold, floor = min(rule.threshold for rule in rules), max(rule.floor for rule in rules)
+            furthest = replace(rules[-1], threshold=threshold, floor=floor)
+            record = self.cases.paths(replace(dearest, rule=furthest))
         settings = ruled if len(ruled) >= _REPLAYED else sorted([*ruled, *as_budgets], key=itemgetter(0))
         return self._measured("mean_cost", settings, None, record)
 

@@ -80,11 +80,9 @@ class Flowchart:
         task = protocol.task
         policy = protocol.policy({})
         outcome = replay(protocol.advisor, [data.data], replace(policy, audit=None))
-        deviation = np.zeros((len(data), 0))
-        if data.target is not None:
-            deviation = (decide(outcome.prediction, policy, task) - data.target).reshape(len(data), -1)
         self._task = task
-        self._losses = deviation**2 if task.is_numeric else deviation != 0  # (cases, targets)
+        self._decided = decide(outcome.prediction, policy, task)
+        self._target = data.target
         self._costs = outcome.cost
         self._weights = data.relative_weights / len(data)
         self._values = np.where(policy.catalog.columns_of(outcome.bought), data.data.values, np.nan)
@@ -128,9 +126,8 @@ class Flowchart:
         if not len(rows):
             return Figures(0.0, 0.0, [])
         weights = self._weights[rows]
-        errors = (weights @ self._losses[rows] / weights.sum()).tolist()
-        if self._task.is_numeric:
-            errors = [part.scale * error**0.5 for part, error in zip(self._task.parts, errors, strict=False)]
+        target = self._target
+        errors = [] if target is None else self._task.errors(self._decided[rows], target[rows], weights)
         cost = np.average(self._costs[rows], weights=weights)
         return Figures(round(float(weights.sum()), 12), float(cost), errors)
 

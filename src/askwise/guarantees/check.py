@@ -58,7 +58,7 @@ def _claims(fitted: Fitted, policy: Policy, outcome: Outcome, truth: Any) -> Ite
         yield _Claim("the mean cost", facts["mean_cost"], outcome.cost)
     if truth is None:
         return
-    of_targets = [f" for {part.name}" if task.is_several else "" for part in task.parts]
+    of_targets = [task.if_several(f" for {part.name}") for part in task.parts]
     if "max_error" in facts:
         for of_target, wrong in zip(of_targets, mistakes(prediction, truth, task, policy).T, strict=True):
             yield _Claim(f"the share of wrong predictions{of_target}", facts["max_error"], wrong)

@@ -166,7 +166,7 @@ def _badly_covered(sample: CalibrationSample, inside: Bools) -> str:
             hits = int(is_inside[column == number].sum())
             is_chance = bounds.chance_of_at_least(cases - hits, cases, 1 - goal.amount) > goal.risk
             if hits < (goal.amount - _BADLY) * cases and not is_chance:
-                of_target = f" of {part.name}" if task.is_several else ""
+                of_target = task.if_several(f" of {part.name}")
                 named.append((hits / cases, f"{hits:,} of the {cases:,} cases of {label!r}{of_target}"))
     if not named:
         return ""

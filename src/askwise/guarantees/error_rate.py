@@ -34,11 +34,9 @@ def certify(sample: CalibrationSample) -> Promise:
     policy = sample.policy_with(sweep.at(index))
     outcome = sample.replay(policy)
     error = float(mistakes(outcome.prediction, sample.truth, sample.task, policy).mean(axis=0).max())
-    claim = f"at most {percent(goal.amount)} of its predictions are wrong"
-    observed = f"got {error:.1%} wrong"
-    if sample.task.is_several:
-        claim += " for each target"
-        observed += " for the worst target"
+    if_several = sample.task.if_several
+    claim = f"at most {percent(goal.amount)} of its predictions are wrong{if_several(' for each target')}"
+    observed = f"got {error:.1%} wrong{if_several(' for the worst target')}"
     return Promise(policy, outcome, claim, [observed], {"error": error})
 
 

@@ -26,7 +26,7 @@ def certify(sample: CalibrationSample) -> Promise:
     tried = [(policy, sample.replay(policy)) for policy in policies]
     policy, outcome = min(tried, key=lambda pair: _squared_error(sample, pair[1]))
     claim = f"it spends at most {sample.goal.amount:,.9g} a case on average"
-    for_all = ", as the mean over the targets" if sample.task.is_several else ""
+    for_all = sample.task.if_several(", as the mean over the targets")
     decided = decide(outcome.prediction, policy, sample.task)
     name, error, words = sample.task.error(decided, sample.truth)
     return Promise(policy, outcome, claim, [words + for_all], {name: error})

@@ -7,7 +7,7 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.items import Catalog
 from askwise.catalog.situation import Situation
-from askwise.models.base import Layout
+from askwise.models.base import Layout, best_items
 
 
 def roll_out(
@@ -46,7 +46,7 @@ def roll_out(
         ranking = np.where(situation.affordable, scores(state, situation, cases), -np.inf)
         goes_on = ranking.max(axis=1) != -np.inf
         cases = cases[goes_on]
-        path[cases, step] = ranking[goes_on].argmax(axis=1)
+        path[cases, step] = best_items(ranking, situation.affordable)[goes_on]
         bought[cases, path[cases, step]] = True
     return path
 

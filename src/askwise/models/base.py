@@ -27,6 +27,8 @@ from askwise.tasks import Task, unnamed_task
 
 _MOST_GROWTH = 4
 _MOST_RESAMPLED_NUMBERS = 5_000_000
+NEAR_TIE = 1e-5
+"""Scores that differ by less than this share are a tie, since their last digits depend on the batch."""
 MANY_CATEGORIES = 12
 _ROWS_FOR_AN_INTERACTION = 400
 """With this many rows for each category, a column may matter through others though it tells nothing alone."""
@@ -239,6 +241,14 @@ class GreedyModel(Model):
 
     def assess(self, values: Floats, situation: Situation) -> Assessment:
         return Assessment.greedy(self.gains(values, situation.offer), situation)
+
+
+def best_items(scores: Floats, eligible: Bools) -> Ints:
+    """(cases,): the `eligible` item with the highest score. Of those that tie, the first."""
+    scores = np.where(eligible, scores, -np.inf)
+    best = scores.max(axis=1, keepdims=True)
+    ties_with_best = scores >= best - NEAR_TIE * np.abs(best)
+    return (eligible & ties_with_best).argmax(axis=1)
 
 
 def known_in(values: Floats) -> Bools:

@@ -37,7 +37,6 @@ _OUTLYING = 0.005
 """The share of values at each end that are drawn in, so that an outlier has no leverage."""
 _SMALL = 4000
 _MOST_DIRECTIONS = 6
-_MOST_LOG_LOSS = -np.log(1e-4)
 _LACK_PENALTY = 0.3
 """A case uses the stage whose columns, of those it knows, are worth most, less this share of the rest."""
 _STAGES_AT_ONCE = 8
@@ -218,8 +217,7 @@ class QuickFits:
         for part, target, weight in zip(task.parts, self.targets, task.weights, strict=True):
             outputs = self._held_out_outputs(part, target, columns)[self.scored]
             truth = target[self.scored]
-            losses = part.loss(outputs, truth)
-            losses = losses if part.is_numeric else losses.clip(max=_MOST_LOG_LOSS)
+            losses = part.robust_loss(outputs, truth)
             loss += weight * np.average(losses, weights=self._weights_of(self.scored))
             residuals.append(np.sqrt(weight) * (part.outputs(truth) - outputs))
         return QuickResult(float(loss), np.hstack(residuals))

@@ -12,7 +12,6 @@ from askwise._utils.threads import in_threads
 from askwise.catalog.situation import SLACK, Situation
 from askwise.errors import AskwiseError
 from askwise.models.base import Assessment, Layout, Model, Problem, known_in
-from askwise.tasks import Task
 
 _LEAF_SIZES = (50, 20, 5, 1)
 """The smallest number of rows in a leaf is chosen from these, on validation rows."""
@@ -24,8 +23,6 @@ _PARENT_ROWS = 3.0
 """A node's estimate counts its parent's as this many rows."""
 _MOST_CATEGORIES = 64
 """Only the commonest categories of a column are split on."""
-_MOST_LOG_LOSS = -np.log(1e-3)
-"""For each target, so that one confident mistake does not decide the size of the leaves."""
 
 
 class _Visits(NamedTuple):
@@ -97,12 +94,12 @@ class Tree(Model):
         children = np.c_[tree.children_left, tree.children_right]
         is_split = tree.children_left >= 0
         size = tree.weighted_n_node_samples
-        row_moments = _moments_of(task, problem.target)
+        row_moments = task.moments(problem.target)
         if problem.weights is not None:
             row_moments = row_moments * problem.weights[:, None]
         moments = learner.decision_path(table).T @ row_moments / size[:, None]
 
-        uncertainty = task.uncertainty(_prediction_from(task, moments))
+        uncertainty = task.uncertainty(task.from_moments(moments))
         after_split = (size * uncertainty)[children].sum(axis=1) / size
         for node in np.flatnonzero(is_split):
             below = children[node]
@@ -125,7 +122,7 @@ class Tree(Model):
         ends = self._descend(values, waits_at=np.zeros(values.shape, bool))
         moments = np.zeros((len(values), self.moments.shape[1]))
         np.add.at(moments, ends.case, ends.share[:, None] * self.moments[ends.node])
-        return _prediction_from(self.layout.task, moments)
+        return self.layout.task.from_moments(moments)
 
     def columns_read(self, values: Floats) -> Bools:
         """(cases, columns): those on each case's way down, as far as it knows them."""
@@ -232,26 +229,8 @@ def _fitted_learner(problem: Problem, table: Floats, leaf_size: int) -> Any:
 
 
 def _mean_loss(prediction: Floats, problem: Problem) -> float:
-    losses = problem.task.loss(prediction, problem.target)
-    if not problem.task.is_numeric:
-        losses = losses.clip(max=_MOST_LOG_LOSS * problem.task.weights.sum())
+    losses = problem.task.robust_loss(prediction, problem.target, least_probability=1e-3)
     return float(np.average(losses, weights=problem.weights))
-
-
-def _moments_of(task: Task, target: Any) -> Floats:
-    """(rows, width): each row's class indicators, or each of its numbers and its square."""
-    outputs = task.outputs(target)
-    if not task.is_numeric:
-        return outputs
-    return np.stack([outputs, outputs**2], axis=-1).reshape(len(outputs), task.width)
-
-
-def _prediction_from(task: Task, moments: Floats) -> Floats:
-    if not task.is_numeric:
-        return np.hstack([shares / shares.sum(axis=1, keepdims=True) for shares in task.split(moments)])
-    mean = moments[:, 0::2]
-    variance = (moments[:, 1::2] - mean**2).clip(1e-12)
-    return np.stack([mean, np.sqrt(variance)], axis=-1).reshape(moments.shape)
 
 
 METHOD = Tree

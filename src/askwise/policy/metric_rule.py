@@ -8,8 +8,9 @@
   it would change places with many others.
 - **Squared error:** `worth` itself.
 
-The even rule is a plain budget instead. The metric then decides only which cases get one more item, where
-the budget lies between two bills.
+A rule may also have a floor, which is a budget that every case spends. Cases start out alike, and the first
+items may promise less than later ones. So a threshold alone leaves gaps between the mean bills that it can
+give, and floors fill them. With the highest floor that fits the aim, the rule is all but a plain budget.
 """
 
 import math
@@ -20,22 +21,21 @@ import numpy as np
 from scipy import special
 
 from askwise._utils.arrays import Floats, Record
+from askwise.catalog.situation import SLACK
 from askwise.policy.mistakes import errors_saved
 from askwise.tasks import Task
 
 LOGITS = np.linspace(-12, 12, 49)
 """Where the density of logits is given."""
 _RUNS = np.arange(1, 7)
-_FLOOR = 1e-9
+_TIE_BREAK = 1e-9
 """Where no purchase is expected to change the class, this share of `worth` still puts cases in order."""
-_TYPICAL_LOG_VALUE = -5.0
 
 
 @dataclass(frozen=True)
 class MetricRule:
     metric: str
     """ "accuracy", "auroc", or any metric of numbers."""
-    is_even: bool = False
     usual_class: int = 0
     density: Floats | None = field(default=None, compare=False)
     """For AUROC: at `LOGITS`, the density of the logit of not being of the usual class."""
@@ -45,15 +45,16 @@ class MetricRule:
     """The median price. Amounts are counted in it, so that a threshold carries over to other prices."""
     threshold: float = -math.inf
     """A case stops once its `priority` is below this."""
+    floor: float = 0.0
+    """In units: a case goes on, whatever its priority, while its next item keeps the bill within this."""
 
-    def priority(
-        self, prediction: Floats, worth: Floats, outlay: Floats, price: Floats, spent: Floats, task: Task
-    ) -> Floats:
+    def priority(self, prediction: Floats, worth: Floats, outlay: Floats, task: Task) -> Floats:
         """How much it matters that a case goes on. The arrays may have any shape that they share."""
-        priority = np.log(np.maximum(self._value(prediction, worth, outlay, task) * self.unit, 1e-300))
-        if self.is_even:
-            share_of_price = 0.5 - np.arctan(priority - _TYPICAL_LOG_VALUE) / np.pi
-            priority = -(spent + share_of_price * price) / self.unit
+        return np.log(np.maximum(self._value(prediction, worth, outlay, task) * self.unit, 1e-300))
+
+    def limited(self, priority: Floats, price: Floats, spent: Floats) -> Floats:
+        """`priority`, but infinite within the floor, and minus infinity from the longest bill on."""
+        priority = np.where(spent + price <= self.floor * self.unit * (1 + SLACK), np.inf, priority)
         return np.where(spent < self.longest * self.unit, priority, -np.inf)
 
     def _value(self, prediction: Floats, worth: Floats, outlay: Floats, task: Task) -> Floats:
@@ -68,10 +69,10 @@ class MetricRule:
             weight * errors_saved(proba, share_of_entropy, _RUNS)
             for weight, proba in zip(task.weights, task.split(prediction), strict=True)
         )
-        return np.max(saved / _RUNS, axis=-1) / np.maximum(outlay, 1e-300) + _FLOOR * worth
+        return np.max(saved / _RUNS, axis=-1) / np.maximum(outlay, 1e-300) + _TIE_BREAK * worth
 
     def to_record(self) -> Record:
-        return {name: value for name, value in vars(self).items() if name != "threshold"}
+        return {name: value for name, value in vars(self).items() if name not in ("threshold", "floor")}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:

@@ -156,14 +156,12 @@ class Paths:
         return np.where(np.isfinite(self.worth), urgency, np.inf)
 
     def priority(self, rule: MetricRule) -> Floats:
-        """`MetricRule.priority` in each state, likewise. It is kept, since sweeps ask for it many times."""
-        key = (rule.metric, rule.is_even, rule.unit, rule.longest, id(rule.density))
+        """The rule's limited priority in each state, likewise. Sweeps ask for it often, so it is kept."""
+        key = (rule.metric, rule.unit, id(rule.density))
         if key not in self._priorities:
-            priority = rule.priority(
-                self.prediction, self._finite_worth, self.outlay, self.price, self.spent, self.task
-            )
-            self._priorities[key] = np.where(np.isfinite(self.worth), priority, np.inf)
-        return self._priorities[key]
+            self._priorities[key] = rule.priority(self.prediction, self._finite_worth, self.outlay, self.task)
+        priority = rule.limited(self._priorities[key], self.price, self.spent)
+        return np.where(np.isfinite(self.worth), priority, np.inf)
 
     @lazy
     def _priorities(self) -> dict[Any, Floats]:

@@ -22,7 +22,8 @@ import numpy as np
 
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.items import Catalog
-from askwise.policy.step import Step, best_items
+from askwise.models.base import best_items
+from askwise.policy.step import Step
 from askwise.policy.stops import CONFIDENT, GOING
 
 _DRAWS = 8

@@ -9,7 +9,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise._utils.lazy import lazy
 from askwise.catalog.situation import SLACK, Situation
 from askwise.errors import AskwiseError
-from askwise.models.base import Assessment, Model
+from askwise.models.base import Assessment, Model, best_items
 from askwise.policy import orders
 from askwise.policy.approved import Approved
 from askwise.policy.mistakes import money_saved
@@ -19,9 +19,6 @@ from askwise.policy.step_calibration import StepCalibration
 from askwise.policy.stops import BUDGET, CHECK, CONFIDENT, EXHAUSTED, GOING, NO_GAIN, PENDING, ROUNDS
 from askwise.policy.thresholds import confident
 from askwise.schema.cases import Cases
-
-NEAR_TIE = 1e-5
-"""Scores that differ by less than this share are a tie, since their last digits depend on the batch."""
 
 
 class Sampler(Protocol):
@@ -296,9 +293,9 @@ class Step:
             worth = self.assessment.worth
             poor |= fits & policy.cutoffs.settled(self.prediction, worth, self.layout.task)
         if (rule := policy.rule) is not None:
-            purchase = (self.assessment.worth, self.assessment.outlay, self._price_of(item))
-            priority = rule.priority(self.prediction, *purchase, situation.spent, self.layout.task)
-            poor |= fits & (priority < rule.threshold)
+            assessment = self.assessment
+            priority = rule.priority(self.prediction, assessment.worth, assessment.outlay, self.layout.task)
+            poor |= fits & (rule.limited(priority, self._price_of(item), situation.spent) < rule.threshold)
         return poor
 
     def _price_of(self, item: Ints) -> Floats:
@@ -324,14 +321,6 @@ def situation_of(state: State, policy: Policy, ordered: bool, in_round: Bools | 
         ordered=ordered,
         min_gain=policy.min_gain or 0.0,
     )
-
-
-def best_items(scores: Floats, eligible: Bools) -> Ints:
-    """(cases,): the `eligible` item with the highest score. Of those that tie, the first."""
-    scores = np.where(eligible, scores, -np.inf)
-    best = scores.max(axis=1, keepdims=True)
-    ties_with_best = scores >= best - NEAR_TIE * np.abs(best)
-    return (eligible & ties_with_best).argmax(axis=1)
 
 
 def predict(advisor: Advisor, state: State | Cases, policy: Policy, at_hand: Floats | None = None) -> Floats:

@@ -18,7 +18,7 @@ from askwise.data.images import (
     open_images,
     pixels_of,
 )
-from askwise.errors import AskwiseError, warn
+from askwise.errors import AskwiseError
 from askwise.schema.cases import Cases, Schema
 from askwise.schema.image_grid import Grid, grid_for, overview_for, read_size, whole_pixels
 
@@ -104,7 +104,8 @@ class ImageSchema(Schema):
         span = span or self.span
         black, white = span
         least, most = extremes_of(stack)
-        if max(black - least, most - white) > 3 * (white - black):
+        are_shares = span == BYTE and most <= 1 and bool((stack % 1 > 0).any())
+        if are_shares or max(black - least, most - white) > 3 * (white - black):
             raise AskwiseError(
                 f"{what}: pixels run from {least:g} to {most:g}, and the model was fitted on pixels from "
                 f"{black:g} to {white:g}. Give them on that scale.",
@@ -129,16 +130,9 @@ class ImageSchema(Schema):
             )
         images = open_images(data)
         size = max(1, min(size, _NUMBERS_IN_A_BATCH // (len(self.names) * self.grid.numbers)))
-        brightest = 0.0
         for start in range(0, len(images), size):
             values = self.values(images[start : start + size])
-            brightest = np.fmax(brightest, np.fmax.reduce(values, axis=None))
             yield Cases(values, ~np.isnan(values[..., 0]))
-        expects_bytes = images.span is None and self.span == BYTE
-        if expects_bytes and 0 < brightest < 1.01 / 255 and _fractional(images):
-            warn(
-                "No pixel is above 1, and the model was fitted on pixels from 0 to 255. Multiply them by 255."
-            )
 
     def case(self, known: Mapping[Any, Any], strict: bool = True) -> Cases:
         values = np.full((1, len(self.names), self.grid.numbers), np.nan, np.float32)
@@ -213,10 +207,6 @@ class LazyValues:
 def _spread_gaps(values: Floats) -> None:
     """Empty each patch that has an empty pixel."""
     values[np.isnan(values).any(axis=-1)] = np.nan
-
-
-def _fractional(images: Images) -> bool:
-    return next(images.stacks()).dtype.kind == "f"
 
 
 def _names(grid: Grid, prefix: str) -> list[str]:

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import special
 
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise._utils.text import amount
@@ -92,6 +93,10 @@ class Task(ABC):
         """One value for each part, as a user is given them: alone, or in a dict by target."""
         return values[0]
 
+    def if_several(self, words: str) -> str:
+        """Words that a sentence needs only where there are several targets."""
+        return words if self.is_several else ""
+
     # Learning
 
     @abstractmethod
@@ -109,6 +114,32 @@ class Task(ABC):
     @abstractmethod
     def loss(self, prediction: Floats, target: Any) -> Floats:
         """(rows,): the log loss in nats, or the squared error. Several targets give the weighted sum."""
+
+    def robust_loss(self, prediction: Floats, target: Any, least_probability: float = 1e-4) -> Floats:
+        """`loss` with no class less likely than this, so that one wrong label cannot decide."""
+        return self.loss(prediction if self.is_numeric else prediction.clip(least_probability), target)
+
+    def margins(self, outputs: Floats) -> Floats:
+        """For a single target: `outputs` on the scale on which models are added up."""
+        return outputs if self.is_numeric else np.log(outputs.clip(1e-7))
+
+    def from_margins(self, margins: Floats) -> Floats:
+        return margins if self.is_numeric else special.softmax(margins, axis=1)
+
+    def moments(self, target: Any) -> Floats:
+        """(rows, width): each row's class indicators, or each of its numbers and its square."""
+        outputs = self.outputs(target)
+        if not self.is_numeric:
+            return outputs
+        return np.stack([outputs, outputs**2], axis=-1).reshape(len(outputs), self.width)
+
+    def from_moments(self, moments: Floats) -> Floats:
+        """The prediction for rows whose `moments` have this mean."""
+        if not self.is_numeric:
+            return np.hstack([shares / shares.sum(axis=1, keepdims=True) for shares in self.split(moments)])
+        mean = moments[:, 0::2]
+        variance = (moments[:, 1::2] - mean**2).clip(1e-12)
+        return np.stack([mean, np.sqrt(variance)], axis=-1).reshape(moments.shape)
 
     @abstractmethod
     def uncertainty(self, prediction: Floats) -> Floats:
@@ -170,6 +201,20 @@ class Task(ABC):
             return "error", wrong, f"got {wrong:.1%} wrong"
         rmse = float(np.sqrt(np.mean((self.decode(decided) - self.decode(target)) ** 2, axis=0)).mean())
         return "rmse", rmse, f"had an RMSE of {amount(rmse)}"
+
+    def errors(self, decided: Any, target: Any, weights: Floats) -> list[float]:
+        """For each target, the share of wrong answers, or the RMSE in its own unit."""
+        deviation = (decided - target).reshape(len(target), -1)
+        if not self.is_numeric:
+            return np.average(deviation != 0, axis=0, weights=weights).tolist()
+        scales = [part.scale for part in self.parts]
+        return (scales * np.sqrt(np.average(deviation**2, axis=0, weights=weights))).tolist()
+
+    def describe(self, target: Any) -> Record:
+        """For a single target: the rows in each class, or the range of its numbers."""
+        if self.is_numeric:
+            return {"min": float(self.decode(target).min()), "max": float(self.decode(target).max())}
+        return {"classes": self.labels, "counts": np.bincount(target).tolist()}
 
     def shown(self, metric: str, quality: float) -> float:
         """A `quality` as the user knows it."""

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from askwise._utils.arrays import Floats
+from askwise._utils.arrays import Bools, Floats
 from askwise.models._rollouts import after, roll_out
 from askwise.models.auto.stacking import stacked
 from askwise.models.auto.states import Rollouts, States, random_budgets
@@ -20,6 +20,7 @@ from askwise.models.base import Model, Problem
 _COMPARED_ROWS = 600
 _SPACING = np.linspace(0, 1, 8) ** 1.2
 """Of the compared costs. Most cases end early, so the low costs lie closer together."""
+_SHORT_BUDGETS = (1, 2, 3)
 _STACKED_ROWS = 1500
 _MOST_STATES = 8000
 _STATES_FOR_A_ROW = 12
@@ -53,28 +54,32 @@ class Validated:
         return cls(replace(strategy, blend=blend), problem, states, len(rows))
 
 
-def path_losses(model: Model | Strategy, problem: Problem) -> Floats:
+def path_losses(model: Model | Strategy, problem: Problem, short_budgets: Sequence[int] = ()) -> Floats:
     """For each compared validation row, its mean loss along the model's path, over a range of costs.
 
-    The costs go to twice the horizon, since a stopping rule takes the hard cases that far.
+    The costs go to twice the horizon, since a stopping rule takes the hard cases that far. The ends of
+    further paths count too, which have `short_budgets`, in items.
     """
-    task = problem.task
     layout = replace(problem.layout, horizon=min(2 * problem.layout.horizon, len(problem.layout.catalog)))
     catalog = layout.catalog
     rows = problem.valid[:_COMPARED_ROWS]
-    budgets = _budgets(problem, len(rows))
-    items = roll_out(
-        layout, problem.values[rows], lambda known, now, _: model.assess(known, now).score, budgets
-    )
-    steps = range(1, items.shape[1] + 1)
-    spent = np.array([catalog.total(after(catalog, items, np.full(len(rows), step))) for step in steps])
-    losses = []
-    for cost in catalog.typical_cost * np.unique((1 + (layout.horizon - 1) * _SPACING).round()):
-        known = catalog.columns_of(after(catalog, items, (spent <= cost * (1 + 1e-9)).sum(axis=0)))
-        values = States(rows, known).values(problem)
-        prediction = task.constrain(model.predict(values), values)
-        losses.append(task.loss(prediction, problem.target[rows]))
-    return np.minimum(losses, _MOST_LOSS).mean(axis=0)
+
+    def bought_within(budgets: Floats | float, costs: Floats) -> list[Bools]:
+        values = problem.values[rows]
+        items = roll_out(layout, values, lambda known, now, _: model.assess(known, now).score, budgets)
+        steps = range(1, items.shape[1] + 1)
+        spent = np.array([catalog.total(after(catalog, items, np.full(len(rows), step))) for step in steps])
+        return [after(catalog, items, (spent <= cost * (1 + 1e-9)).sum(axis=0)) for cost in costs]
+
+    def loss(bought: Bools) -> Floats:
+        values = States(rows, catalog.columns_of(bought)).values(problem)
+        return problem.task.loss(problem.task.constrain(model.predict(values), values), problem.target[rows])
+
+    lengths = np.unique((1 + (layout.horizon - 1) * _SPACING).round())
+    states = bought_within(_budgets(problem, len(rows)), catalog.typical_cost * lengths)
+    for budget in catalog.typical_cost * np.array(short_budgets):
+        states += bought_within(budget, np.array([budget]))
+    return np.minimum([loss(bought) for bought in states], _MOST_LOSS).mean(axis=0)
 
 
 def with_best_policy(folds: Sequence[Validated]) -> Validated:
@@ -84,6 +89,9 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
     # Among time steps a choice forfeits others, which only the network's plans allow for.
     if first.problem.layout.ordered or blend.mixture is None:
         return first
+    # Where items work together, a short budget changes the plan, and the endless path does not show how well.
+    follow_ups = first.strategy.follow_ups
+    short_budgets = _SHORT_BUDGETS if follow_ups is not None and follow_ups.has_synergy.any() else ()
 
     @cache
     def tried(share: float, bonus: float) -> list[Validated]:
@@ -97,7 +105,9 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
 
     @cache
     def losses(share: float, bonus: float) -> Floats:
-        return np.concatenate([path_losses(fold.strategy, fold.problem) for fold in tried(share, bonus)])
+        return np.concatenate(
+            [path_losses(fold.strategy, fold.problem, short_budgets) for fold in tried(share, bonus)]
+        )
 
     # By default the mixture has half the say in the gains if it has about that in the prediction. Only its
     # own policy follows its contexts.

@@ -114,10 +114,7 @@ def with_teacher_share(blend: Blend, values: Floats, from_teacher: Floats, targe
     own = task.expected_outputs(replace(blend, teacher=None).predict(values))
 
     def loss(share: float) -> float:
-        outputs = own + share * (from_teacher - own)
-        return float(
-            task.loss(outputs if task.is_numeric else outputs.clip(_LEAST_PROBABILITY), target).mean()
-        )
+        return float(task.robust_loss(own + share * (from_teacher - own), target).mean())
 
     # The best share is noisy on few rows, so it leans towards one that follows from the two losses alone.
     best = optimize.minimize_scalar(loss, bounds=(0, 1), options={"xatol": 0.002}).x

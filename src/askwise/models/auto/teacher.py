@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 
 from askwise._utils.arrays import Floats, Ints, Record
 from askwise._utils.threads import in_threads
@@ -121,11 +121,11 @@ class Teacher:
         return np.maximum(1 - np.isnan(values) @ self.importance / _MOST_UNKNOWN, 0.0)
 
     def outputs(self, values: Floats) -> Floats:
-        from_trees = _margins(self.task, self.forest.outputs(values, self.task.class_count))
+        from_trees = self.task.margins(self.forest.outputs(values, self.task.class_count))
         return self._stacked(from_trees, self.linear.margins(values))
 
     def _stacked(self, from_trees: Floats, from_linear: Floats) -> Floats:
-        return _outputs(self.task, self.stack[0] * from_trees + self.stack[1] * from_linear)
+        return self.task.from_margins(self.stack[0] * from_trees + self.stack[1] * from_linear)
 
     def to_record(self) -> Record:
         return {
@@ -149,18 +149,8 @@ def _folds(problem: Problem) -> Folds:
     return [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in np.unique(fold)]
 
 
-def _margins(task: Task, outputs: Floats) -> Floats:
-    return outputs if task.is_numeric else np.log(outputs.clip(1e-7))
-
-
-def _outputs(task: Task, margins: Floats) -> Floats:
-    return margins if task.is_numeric else special.softmax(margins, axis=1)
-
-
 def _loss(task: Task, margins: Floats, target: Any) -> float:
-    """Bounded for each row, so that one mislabelled row cannot decide."""
-    outputs = _outputs(task, margins)
-    return float(task.loss(outputs if task.is_numeric else outputs.clip(1e-4), target).mean())
+    return float(task.robust_loss(task.from_margins(margins), target).mean())
 
 
 def _fit_trees(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[Any, Floats]:
@@ -181,7 +171,7 @@ def _fit_trees(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[Any
     )
     margins = np.zeros((len(values), classes or 1))
     for of_fold, (_, held) in zip(of_folds, folds, strict=True):
-        margins[held] = _margins(problem.task, _boosting.outputs(of_fold, values[held], classes))
+        margins[held] = problem.task.margins(_boosting.outputs(of_fold, values[held], classes))
     return booster, margins
 
 
@@ -204,9 +194,8 @@ def _fit_linear(problem: Problem, folds: Folds, tuning_folds: Folds) -> tuple[Li
         return _loss(problem.task, out_of_fold(penalty, tuning_folds)[rows], target[rows])
 
     penalty = min(_PENALTIES, key=loss)
-    return replace(linear, weights=fitted_weights(design, target, classes, penalty)), out_of_fold(
-        penalty, folds
-    )
+    weights = fitted_weights(design, target, classes, penalty)
+    return replace(linear, weights=weights), out_of_fold(penalty, folds)
 
 
 def _fit_stack(task: Task, margins: Floats, target: Any) -> Floats:
