@@ -114,9 +114,10 @@ def test_weights_reach_the_predictor(backbone):
     images, labels = np.repeat(X[:1], 2400, axis=0), np.arange(2400) % 2
     model = vit(backbone, effort=0.02).fit(images, labels, sample_weight=np.where(labels, 1, 4))
     assert model.advise({}).proba[1] == pytest.approx(0.2, abs=0.01)
-    # The temperature is set on 400 validation images, drawn by their weights.
-    standard_error = (0.2 * 0.8 / 400) ** 0.5
-    assert model.replay(images[:1], budget=2)["p_1"][0] == pytest.approx(0.2, abs=2 * standard_error)
+    # The temperature is set along whole paths, on a sample that has the shares of the 400 validation images.
+    along_path = [model.replay(images[:1], budget=budget)["p_1"][0] for budget in range(1, 10)]
+    assert np.mean(along_path) == pytest.approx(0.2, abs=(0.2 * 0.8 / 400) ** 0.5)
+    assert along_path == pytest.approx([0.2] * 9, abs=0.1)
 
 
 def test_the_overview_is_taken_free_and_is_used(backbone):

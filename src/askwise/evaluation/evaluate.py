@@ -28,6 +28,8 @@ from askwise.schema.images import ImageSchema
 from askwise.schema.table import as_frame
 from askwise.tasks.labelled import LabelledCases
 
+_MOST_SPELT = 3
+
 
 def evaluate(
     fitted: Fitted,
@@ -56,7 +58,7 @@ def evaluate(
     outcome = cases.checked_replay(policy)
     in_force = options_in_force(fitted, options)
     comparison = Comparison.of(cases, scorer, in_force, outcome)
-    files = files_among(options)
+    files = long_files(options, in_force)
 
     compared = None
     if against is not None:
@@ -179,10 +181,13 @@ def options_in_force(fitted: Fitted, given: Mapping[str, Any]) -> Record:
     return aimed if is_same else options
 
 
-def files_among(options: Mapping[str, Any]) -> Record:
-    """The options that were given as files. A report names those, in place of what they hold."""
-    files = {name: options.get(name) for name in ("catalog", "graph")}
-    return {name: os.fspath(path) for name, path in files.items() if isinstance(path, str | os.PathLike)}
+def long_files(options: Mapping[str, Any], in_force: Record) -> Record:
+    """The options that were given as files and hold too much to spell out. A report names those files."""
+    return {
+        name: os.fspath(options[name])
+        for name in ("catalog", "graph")
+        if isinstance(options.get(name), str | os.PathLike) and len(in_force.get(name, ())) > _MOST_SPELT
+    }
 
 
 def _options_of_old(old: Fitted, policy: Policy, options: Mapping[str, Any]) -> Record:

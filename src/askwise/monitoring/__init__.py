@@ -9,7 +9,7 @@ import numpy as np
 
 from askwise._store.fitted import Fitted
 from askwise._utils.arrays import Record
-from askwise.evaluation.evaluate import files_among, options_in_force
+from askwise.evaluation.evaluate import long_files, options_in_force
 from askwise.evaluation.practice import unrecorded_in_training
 from askwise.evaluation.report.wording import names, percent
 from askwise.guarantees.check import check_guarantee
@@ -72,6 +72,7 @@ def monitor(
         alarms.insert(0, guarantee["sentence"])
 
     tested = sorted((check for family in families for check in family if check.is_testable), key=_severity)
+    in_force = options_in_force(fitted, options)
     facts = {
         "alarms": alarms,
         "changes": [change.to_record() for change in changes],
@@ -79,7 +80,7 @@ def monitor(
         "dates": log.dates,
         "model": fitted.id,
         "target": fitted.task.name,
-        "options": options_in_force(fitted, options) | files_among(options),
+        "options": in_force | long_files(options, in_force),
         "calibrated": fitted.certificate is not None and not log.policy.void,
         "rows": len(log),
         "rows_given": log.given,

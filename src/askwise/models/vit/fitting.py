@@ -64,7 +64,9 @@ class _Moves(NamedTuple):
 
 def calibrate(predictor: Predictor, valuer: Valuer, episodes: Episodes) -> None:
     problem = episodes.problem
-    rows = RowSampler(problem.valid, problem.weights).spread(max(64, int(384 * problem.effort)), episodes.rng)
+    # In the order of the outcome, so that a weighted sample of few rows still has each outcome's share.
+    valid = problem.valid[np.argsort(problem.target[problem.valid], kind="stable")]
+    rows = RowSampler(valid, problem.weights).spread(max(64, int(384 * problem.effort)), episodes.rng)
     if not len(rows):
         return
     parts: list[_Moves] = []
