@@ -96,7 +96,7 @@ def measure(table, model):
         "aimed": aimed(table, model, cases, aims.tolist()),
         "default": fitted.stopping.expected
         | {"aim": fitted.stopping.default_cost, "is_even": fitted.stopping.curve.is_even},
-        "default_on_test": replayed(table, model, paths, cases, fitted.policy({})),
+        "default_on_test": fitted.default_options and replayed(table, model, paths, cases, fitted.policy({})),
         "prior": table.score_of(model, paths.prediction[:, 0]),
         "adaptive": curves(table, model, paths),
         "honesty": honesty(table, model, paths),

@@ -9,7 +9,7 @@ from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import SLACK, Situation
 from askwise.models._planning import DISCOUNT, Plans, ranked
 from askwise.models.auto.blend import Blend
-from askwise.models.base import Assessment, Layout, known_in
+from askwise.models.base import Assessment, Layout, best_items, known_in
 
 _FOLLOWERS = 4
 _LEAST_SYNERGY = 0.03
@@ -126,7 +126,12 @@ class Strategy:
         step = 1 + (catalog.touched(known_in(values)) & ~catalog.opening).sum(axis=1)
         score[chosen] *= self.rival_bonus ** (wanted[chosen] * np.minimum(step / self.layout.horizon, 1.5))
         reach = None if assessment.reach is None else assessment.reach + situation.price[chosen]
-        return replace(assessment, score=score, reach=reach)
+        # Going on is worth what the next item brings, and not what a better one that is passed over would.
+        leads = best_items(score, situation.affordable) == chosen[1]
+        is_worse = leads & (assessment.score[chosen] < assessment.worth)
+        worth = np.where(is_worse, assessment.score[chosen], assessment.worth)
+        outlay = np.where(is_worse, situation.price[chosen], assessment.outlay)
+        return replace(assessment, score=score, worth=worth, outlay=outlay, reach=reach)
 
     def _own_assessment(self, values: Floats, situation: Situation) -> Assessment:
         mixture = self.blend.mixture
