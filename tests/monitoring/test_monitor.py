@@ -159,6 +159,15 @@ def test_a_recent_change_within_the_range_of_training_is_found_where_it_began():
     assert abs(change["first"]["case"] - 751) < 15 and change["factor"] == pytest.approx(0.2, rel=0.3)
 
 
+def test_a_few_recent_answers_in_a_tail_are_told_more_surely_than_by_their_rank():
+    cases, _ = patients(300, 1)
+    changed = cases.assign(scan=cases.scan.mask(np.arange(300) >= 200, -2.8 + cases.scan / 10))
+    report = model().monitor(log_of(changed), **POLICY)
+    surest = next(check for check in report.to_dict()["checks"] if check["item"] == "scan")
+    assert "lowest 3%" in surest["measure"] and surest["observed"] > 0.9
+    assert report.alarms[0].startswith("'scan' is lower")
+
+
 def test_two_changed_columns_get_an_alarm_each_and_other_cases_only_one():
     cases, _ = patients(1500, 1)
     both = cases.assign(hormone=cases.hormone * 2, scan=cases.scan + 2)

@@ -14,7 +14,7 @@ from askwise._utils.lazy import lazy
 from askwise.evaluation.held_out import sample_of
 from askwise.evaluation.report.wording import answer, count
 from askwise.monitoring.checks import Check
-from askwise.monitoring.drift import FAR, LEVEL, UNUSABLE, Answers, column_checks
+from askwise.monitoring.drift import FAR, UNUSABLE, Answers, column_checks, is_of_level
 from askwise.monitoring.log import Log
 
 _MOST_ANSWERS = 5000
@@ -105,7 +105,7 @@ class Change:
 
     @lazy
     def _has_medians(self) -> bool:
-        is_about_level = self.check.measure == FAR or self.check.measure.startswith(LEVEL)
+        is_about_level = self.check.measure == FAR or is_of_level(self.check)
         return is_about_level and not self.answers.log.schema.levels[self.column]
 
     @lazy
@@ -236,7 +236,7 @@ def _surprise(answers: Answers, check: Check) -> Floats:
     probabilities = answers.expected[1]
     if answers.are_categories:
         score = np.bincount(answers.bins, minlength=probabilities.shape[1]) - probabilities.sum(axis=0)
-    elif check.measure.startswith(LEVEL):
+    elif is_of_level(check):
         score = answers.ranks
     else:
         score = np.abs(answers.ranks - (probabilities @ answers.ranks)[:, None])

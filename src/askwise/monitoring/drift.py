@@ -18,6 +18,8 @@ from askwise.monitoring.log import Log
 FAR = "the share far outside the range of training"
 UNUSABLE = "the share of answers that the model cannot use"
 LEVEL = "its mean rank among the values of training"
+_LOWEST = "the share among the lowest 3% of training, in the latest third"
+_HIGHEST = "the share among the highest 3% of training, in the latest third"
 """The measures that are told apart when a change is described."""
 
 _MOST_ANSWERS = 60_000
@@ -28,6 +30,7 @@ _SELECTION_TOLERANCE = 0.08
 _CATEGORY_SCALE = 1.75
 _DISTANCE_SCALE = 0.5
 """Tolerances are for ranks. A yes or no spreads 1.75 times as widely, and a distance half as widely."""
+_TAIL = 0.03
 _UNSEEN = 0.02
 _FAR_CASES = 0.01
 """Ordinary cases have a far value less often than this."""
@@ -35,6 +38,11 @@ _IMPOSSIBLE_CASES = 0.001
 _MOSTLY_FAR = 0.25
 _BEYOND = 3
 """A value is impossible if it is this many times further out than a far one need be."""
+
+
+def is_of_level(check: Check) -> bool:
+    """Whether it tests that a column's numbers are higher or lower."""
+    return check.measure.startswith((LEVEL, _LOWEST, _HIGHEST))
 
 
 def column_checks(log: Log, column: int, values: Floats) -> list[Check]:
@@ -147,7 +155,7 @@ class Answers:
     def are_categories(self) -> bool:
         return bool(self.log.schema.levels[self.column]) or len(self.expected[0]) <= 2
 
-    def scored(self, score: Floats) -> tuple[Floats, Floats, Floats]:
+    def scored(self, score: Floats | Bools) -> tuple[Floats, Floats, Floats]:
         """Each answer's `score`, its expectation and its variance. `score` is (bins,) or (cases, bins)."""
         probabilities = self.expected[1]
         score = np.broadcast_to(score, probabilities.shape).astype(float)
@@ -180,8 +188,9 @@ class _Tests:
     def _of_numbers(self) -> list[Check]:
         """By ranks among the values of training: their level, their spread, and their fit to what was known.
 
-        The level is tested on the latest answers too, where a recent change is not diluted. The simulator
-        blurs tight relations, so answers that fit better than expected are no cause for alarm.
+        The level is tested on the latest answers too, where a recent change is not diluted. A change of unit
+        shows soonest in their tails. The simulator blurs tight relations, so answers that fit better than
+        expected are no cause for alarm.
         """
         ranks = self.answers.ranks
         predicted = self.answers.expected[1] @ ranks
@@ -189,6 +198,8 @@ class _Tests:
         return [
             self._check(ranks, LEVEL, "is higher", "is lower"),
             self._check(ranks, f"{LEVEL}, in the latest third", "is higher", "is lower", cases=latest),
+            self._check(ranks < _TAIL, _LOWEST, "is lower", scale=_CATEGORY_SCALE, cases=latest),
+            self._check(ranks > 1 - _TAIL, _HIGHEST, "is higher", scale=_CATEGORY_SCALE, cases=latest),
             self._check(
                 np.abs(ranks - 0.5),
                 "the mean distance of its rank from the middle",
@@ -212,7 +223,7 @@ class _Tests:
 
     def _check(
         self,
-        score: Floats,
+        score: Floats | Bools,
         measure: str,
         above: str,
         below: str | None = None,
