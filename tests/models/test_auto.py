@@ -194,6 +194,18 @@ def test_columns_that_name_a_class_share_what_they_teach():
     assert auto(X[:450], y[:450], effort=0.2).score(X[450:], y[450:]) > best - 3 * standard_error
 
 
+def test_the_planner_does_not_saturate_where_the_first_item_tells_nearly_all():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(30, size=3000)
+    votes = np.where(rng.random((3, 3000)) < 0.85, truth, rng.integers(30, size=(3, 3000)))
+    names = np.array([f"class {number}" for number in range(30)])
+    model = auto(pd.DataFrame(names[votes.T], columns=list("abc")), names[truth], effort=0.7)
+    chances = np.r_[0.85, np.zeros(29)] + 0.15 / 30
+    information = np.log(30) + chances @ np.log(chances)
+    network = model.fitted_.advisor.model.blend.network
+    assert network.forward(np.full((1, 3), np.nan)).plans()[0, 0] == pytest.approx([information] * 3, rel=0.1)
+
+
 @functools.cache
 def uniform_layout(columns, classes):
     return Layout(np.zeros(columns, int), classes, Catalog.uniform(list(map(str, range(columns)))), 4)

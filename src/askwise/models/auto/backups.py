@@ -28,6 +28,8 @@ from askwise.models.auto.strategy import FollowUps
 from askwise.models.base import Layout
 
 _STEPS_BETWEEN_AVERAGES = 4
+_HIGHEST_LOGIT = 3.0
+"""Early in training the gains can exceed their bound. A head that chased them would saturate for good."""
 _CLEAR_RISE = 1.5
 """An item raises the next one's gain rate only by what passes this multiple of the rate before."""
 
@@ -110,7 +112,8 @@ class Backups:
         if not self.catalog.is_flat:
             weight[:, self.recipe.plan_length :] *= 0.1 * self.catalog.typical_cost**-0.5
         losses = (estimate - target * (estimate + 1e-20).log()) * weight
-        return losses.sum() / (len(batch.rows) * self.recipe.candidates)
+        saturation = (forward.plan_logits.float() - _HIGHEST_LOGIT).relu().square().sum() / len(batch.rows)
+        return losses.sum() / (len(batch.rows) * self.recipe.candidates) + saturation / len(self.catalog)
 
     def _situation(self, known: Bools, bought: Bools, recorded: Bools) -> Situation:
         return Situation.of(self.catalog, known, bought, closed=~recorded, ordered=self.layout.ordered)

@@ -97,10 +97,10 @@ def _fit_parts(given: Problem, rival_names: list[str]) -> _Parts:
     with stage("Weighing the predictions"), one_thread():
         trees = _TreeFitting(problem, trained, interest, rng).trees()
         rival, early_rival = min(
-            pairs, key=lambda pair: path_losses(pair[1], problem).mean(), default=(None, None)
+            pairs, key=lambda pair: path_losses(pair[1], pair[1], problem).mean(), default=(None, None)
         )
         blend = Blend(trained.early, trees, early_mixture, early_rival)
-        early = Validated.of(Strategy(problem.layout, blend, trained.follow_ups), problem)
+        early = Validated.of(Strategy(problem.layout, blend, trained.follow_ups), problem, mixture)
     final = Blend(trained.network, trees, mixture, rival, teacher)
     return _Parts(final, early, None if from_teacher is None else from_teacher[problem.valid])
 

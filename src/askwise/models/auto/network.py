@@ -140,8 +140,8 @@ class Forward:
         hidden = hidden + ops.silu(hidden @ weights["plan_layer"] + weights["plan_shift"])
 
         is_gain, is_later, highest_cost = weights["kinds"]
-        shares = ops.sigmoid(hidden @ weights["plan_head"] + weights["plan_prior"])
-        shares = shares.reshape(len(hidden), len(is_gain), -1)
+        self.plan_logits = hidden @ weights["plan_head"] + weights["plan_prior"]
+        shares = ops.sigmoid(self.plan_logits).reshape(len(hidden), len(is_gain), -1)
         bound = (HEADROOM * self._uncertainty()[:, None, None] + 1e-4) * is_gain + highest_cost
         taken_by_item = (bound * is_later) * ops.detach(shares[:, :1])
         return (shares * (bound - taken_by_item)).swapaxes(0, 1)

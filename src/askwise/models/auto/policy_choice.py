@@ -16,6 +16,7 @@ from askwise.models.auto.stacking import stacked
 from askwise.models.auto.states import Rollouts, States, random_budgets
 from askwise.models.auto.strategy import Strategy
 from askwise.models.base import Model, Problem
+from askwise.models.mixture import Mixture
 
 _COMPARED_ROWS = 600
 _SPACING = np.linspace(0, 1, 8) ** 1.2
@@ -39,9 +40,10 @@ class Validated:
     states: States
     rows: int
     """How many rows the states come from."""
+    final_mixture: Mixture
 
     @classmethod
-    def of(cls, strategy: Strategy, problem: Problem) -> Self:
+    def of(cls, strategy: Strategy, problem: Problem, final_mixture: Mixture) -> Self:
         layout = problem.layout
         rng = np.random.default_rng(problem.seed)
         rows = problem.valid[:_STACKED_ROWS]
@@ -51,11 +53,22 @@ class Validated:
         state_rows, bought = paths.states(min(_MOST_STATES, _STATES_FOR_A_ROW * len(rows)), rng)
         states = States(state_rows, layout.catalog.columns_of(bought))
         blend = stacked(strategy.blend, states.values(problem), problem.target[state_rows], len(rows))
-        return cls(replace(strategy, blend=blend), problem, states, len(rows))
+        return cls(replace(strategy, blend=blend), problem, states, len(rows), final_mixture)
+
+    def following(self, strategy: Strategy) -> Self:
+        """With the blend weighed again, along the paths of `strategy`."""
+        return self.of(strategy, self.problem, self.final_mixture)
+
+    def losses(self, short_budgets: Sequence[int]) -> Floats:
+        """The final mixture leads the way, since a few more rows can make it break a near tie otherwise."""
+        guide = replace(self.strategy, blend=replace(self.strategy.blend, mixture=self.final_mixture))
+        return path_losses(guide, self.strategy, self.problem, short_budgets)
 
 
-def path_losses(model: Model | Strategy, problem: Problem, short_budgets: Sequence[int] = ()) -> Floats:
-    """For each compared validation row, its mean loss along the model's path, over a range of costs.
+def path_losses(
+    guide: Model | Strategy, predictor: Model | Strategy, problem: Problem, short_budgets: Sequence[int] = ()
+) -> Floats:
+    """For each compared validation row, the predictor's mean loss along the guide's path, over many costs.
 
     The costs go to twice the horizon, since a stopping rule takes the hard cases that far. The ends of
     further paths count too, which have `short_budgets`, in items.
@@ -66,14 +79,15 @@ def path_losses(model: Model | Strategy, problem: Problem, short_budgets: Sequen
 
     def bought_within(budgets: Floats | float, costs: Floats) -> list[Bools]:
         values = problem.values[rows]
-        items = roll_out(layout, values, lambda known, now, _: model.assess(known, now).score, budgets)
+        items = roll_out(layout, values, lambda known, now, _: guide.assess(known, now).score, budgets)
         steps = range(1, items.shape[1] + 1)
         spent = np.array([catalog.total(after(catalog, items, np.full(len(rows), step))) for step in steps])
         return [after(catalog, items, (spent <= cost * (1 + 1e-9)).sum(axis=0)) for cost in costs]
 
     def loss(bought: Bools) -> Floats:
         values = States(rows, catalog.columns_of(bought)).values(problem)
-        return problem.task.loss(problem.task.constrain(model.predict(values), values), problem.target[rows])
+        prediction = problem.task.constrain(predictor.predict(values), values)
+        return problem.task.loss(prediction, problem.target[rows])
 
     lengths = np.unique((1 + (layout.horizon - 1) * _SPACING).round())
     states = bought_within(_budgets(problem, len(rows)), catalog.typical_cost * lengths)
@@ -98,16 +112,11 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
         """A rival predicts best along its own order, so the blend is weighed again for each bonus."""
         changed = [replace(fold.strategy, mixture_gain_share=share, rival_bonus=bonus) for fold in folds]
         pairs = zip(changed, folds, strict=True)
-        return [
-            replace(fold, strategy=own) if bonus == 1 else Validated.of(own, fold.problem)
-            for own, fold in pairs
-        ]
+        return [replace(fold, strategy=own) if bonus == 1 else fold.following(own) for own, fold in pairs]
 
     @cache
     def losses(share: float, bonus: float) -> Floats:
-        return np.concatenate(
-            [path_losses(fold.strategy, fold.problem, short_budgets) for fold in tried(share, bonus)]
-        )
+        return np.concatenate([fold.losses(short_budgets) for fold in tried(share, bonus)])
 
     # By default the mixture has half the say in the gains if it has about that in the prediction. Only its
     # own policy follows its contexts.
@@ -118,7 +127,7 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
     bonuses = [1.0, _RIVAL_BONUS] if blend.rival is not None else [1.0]
     bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.3, least_lead=0.003)
     chosen = tried(share, bonus)[0]
-    return Validated.of(chosen.strategy, first.problem) if share and bonus == 1 else chosen
+    return chosen.following(chosen.strategy) if share and bonus == 1 else chosen
 
 
 def _best(

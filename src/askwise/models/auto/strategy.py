@@ -124,7 +124,8 @@ class Strategy:
         score = assessment.score.copy()
         catalog = self.layout.catalog
         step = 1 + (catalog.touched(known_in(values)) & ~catalog.opening).sum(axis=1)
-        score[chosen] *= self.rival_bonus ** (wanted[chosen] * np.minimum(step / self.layout.horizon, 1.5))
+        progress = np.minimum((step / self.layout.horizon) ** 2, 1.5)
+        score[chosen] *= self.rival_bonus ** (wanted[chosen] * progress)
         reach = None if assessment.reach is None else assessment.reach + situation.price[chosen]
         # Going on is worth what the next item brings, and not what a better one that is passed over would.
         leads = best_items(score, situation.affordable) == chosen[1]
