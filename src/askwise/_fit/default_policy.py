@@ -21,7 +21,7 @@ from askwise.schema.cases import Cases
 from askwise.tasks import Task
 
 _MOST_ROWS = 1200
-_FEWEST_ROWS = 200
+_FEWEST_ROWS = 600
 _NUMBERS = 20_000_000
 """Of the rows that are held at once, which bounds the memory for images."""
 _NARROW = 64
