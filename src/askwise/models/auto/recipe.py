@@ -68,7 +68,7 @@ class Recipe:
             and (hard_labels < 1 or rows * columns * task.class_count <= _MOST_TEACHER_WORK)
         )
         teacher_share = between(0.8, 0.3, many_rows * task.is_numeric) * (1 - hard_labels) * has_teacher
-        steps = np.clip(0.35 * rows, 600, 1800) * between(1, 2.5, long_training) * between(1, 3, unique_paths)
+        steps = np.clip(0.35 * rows, 600, 1800) * between(1, 2.5, long_training) * between(1, 2, unique_paths)
         return cls(
             has_teacher=has_teacher,
             teacher_share=teacher_share,

@@ -20,8 +20,6 @@ _WITH_ONE_MORE = 0.3
 _PAST_HORIZON = 0.3
 """The share of cases that go on past the horizon, to at most twice its length."""
 _NOISE_PATTERNS = 200
-_EARLY_STEPS = 12
-"""Most cases end within this many items, and each of them moves the prediction more than a later one does."""
 
 
 class States(NamedTuple):
@@ -81,11 +79,12 @@ class Rollouts:
         return cls(layout, rows, roll_out(longer, values[rows], scores, budgets))
 
     def states(self, count: int, rng: np.random.Generator) -> tuple[Ints, Bools]:
-        """Rows, and what each had bought at some point on its path. Late points are drawn less often."""
-        step = np.arange(self.items.shape[1] + 1)
-        is_reached = step <= (self.items >= 0).sum(axis=1, keepdims=True)
-        chances = (is_reached * _EARLY_STEPS / np.maximum(step, _EARLY_STEPS)).ravel()
-        path, steps = np.divmod(rng.choice(len(chances), count, p=chances / chances.sum()), len(step))
+        """Rows, and what each had bought at some point on its path. Every point is as likely as any other."""
+        points = (self.items >= 0).sum(axis=1) + 1
+        ends = points.cumsum()
+        drawn = rng.integers(ends[-1], size=count)
+        path = np.searchsorted(ends, drawn, side="right")
+        steps = drawn - (ends - points)[path]
         bought = after(self.layout.catalog, self.items[path], steps)
         if self.layout.ordered:
             bought[::3] = prefixes(rng, self.layout.catalog, len(bought[::3]))
