@@ -33,6 +33,7 @@ def boosting(kind):
 def rows_of(table, on_validation):
     """The complete rows where there are enough of them, with text as categories."""
     X = pd.concat([table.X, table.X_test], keys=["train", "test"])
+    X = X.rename(columns=lambda name: name.replace("[", "bracket"))  # LightGBM refuses that character.
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     y = pd.concat([table.y, table.y_test], keys=["train", "test"])
     if X.notna().all(axis=1).mean() > 0.5:

@@ -87,14 +87,13 @@ def mean_ratio(table, results, is_aimed=False):
 def cost_ratios(table, results):
     """The bill is compared with the aims at which buying more still helps."""
     aims, bills, _ = mean(results, "aimed").T
-    misses = (bills / aims - 1)[(bills < bills.max()) & (bills > bills.min())]
+    misses = (bills / aims - 1)[bills < bills.max()]
     return {
         "Metric": {"auroc": "AUROC", "rmse": "RMSE"}.get(table.task["metric"], "accuracy"),
         "Against": f"`{best_of(rival_frontiers(table, results[0]))}`",
         "With `mean_cost`": f"{mean_ratio(table, results, is_aimed=True):.2f}",
         "Bill against aim": f"{min(misses):+.0%} to {max(misses):+.0%}",
         "With the best rule": f"{mean_ratio(table, results):.2f}",
-        "Fit, s": f"{mean(results, 'cpu_seconds'):.0f}",
     }
 
 
@@ -102,7 +101,8 @@ def against_rivals(table, results):
     rivals = {name: np.mean(table.reference[name]) for name in AT_FIXED_BUDGETS if name in table.reference}
     best = (min if table.numeric else max)(rivals, key=rivals.get)
     ahead = f"{lead(table, mean(results, 'mean'), rivals[best])} over `{best}`"
-    return cost_ratios(table, results) | {"Lead at fixed budgets": ahead}
+    seconds = f"{mean(results, 'cpu_seconds'):.0f}"
+    return cost_ratios(table, results) | {"Lead at fixed budgets": ahead, "Fit, s": seconds}
 
 
 def with_noise(table, results):

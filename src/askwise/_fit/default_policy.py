@@ -24,13 +24,15 @@ _MOST_ROWS = 1200
 _FEWEST_ROWS = 600
 _NUMBERS = 20_000_000
 """Of the rows that are held at once, which bounds the memory for images."""
+_MOST_STEPS = 40_000
+"""Over all the rows of a wide table, whose steps are slow."""
 _NARROW = 64
 """With more items than this, a case stops at a few times the horizon."""
 _SETTINGS = 40
 _RESAMPLES = 40
 _BANDWIDTH = 0.6
-_NOISE = (0.003, 0.02)
-"""The least and the most that counts as noise, as shares of all that buying everything gains."""
+_NOISE = (0.003, 0.01)
+"""Noise is a standard error, kept between these shares of all that buying everything gains."""
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,14 @@ def choose_stopping(
     longest = (1.5 if advisor.model.is_slow else 3) * layout.horizon if is_wide else math.inf
     rule = MetricRule(metric, longest=longest, unit=layout.catalog.median_price)
 
-    count = np.clip(_MOST_ROWS * problem.effort, _FEWEST_ROWS, _MOST_ROWS) / (
-        4 if advisor.model.is_slow else 1
-    )
-    count = int(min(count, max(50, _NUMBERS / np.prod(recorded.shape[1:]))))
+    count = float(np.clip(_MOST_ROWS * problem.effort, _FEWEST_ROWS, _MOST_ROWS))
+    if is_wide:
+        count = min(count, _MOST_STEPS / longest)
+    if advisor.model.is_slow:
+        count /= 4
+    kept = int(min(count, max(50, _NUMBERS / np.prod(recorded.shape[1:]))))
     is_valid = np.isin(shuffled, problem.valid)
-    rows = np.r_[shuffled[is_valid], shuffled[~is_valid]][:count]
+    rows = np.r_[shuffled[is_valid], shuffled[~is_valid]][:kept]
     final = _judged(advisor, problem, recorded, rows, rule)
     unseen = _judged(replace(advisor, model=early), problem, recorded, rows[: is_valid.sum()], rule)
 
