@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from askwise._store.overlap import RowSketch
+from askwise._utils import limits
 from askwise._utils.arrays import Ints, Record
 from askwise.models.mixture import Simulator
 from askwise.models.mixture.components import Components
@@ -146,6 +147,7 @@ def _upgrade_auto(model: Record) -> None:
     if follow_ups:
         follow_ups["has_synergy"] = follow_ups.pop("opens")
     model["rival_bonus"] = 1.0
+    model["mixture_reach"] = limits.COLUMNS
     blend["rival"] = None
     if blend["mixture"]:
         _upgrade_mixture(blend["mixture"])

@@ -32,6 +32,7 @@ _MOST_CLASSES_FOR_TREES = 6
 """A round of boosting grows a tree for each class. With more, trees were measured to add nothing."""
 _TREE_STATES = 150_000
 _STATES_FOR_A_ROW = 20
+_LEAST_MIXTURE_REACH = 40
 _WIDEST_FOR_ONE_THREAD = 256
 _LEAST_EFFORT_FOR_RIVALS = 0.5
 _ENOUGH_HELD_OUT = 150
@@ -100,7 +101,9 @@ def _fit_parts(given: Problem, rival_names: list[str]) -> _Parts:
             pairs, key=lambda pair: path_losses(pair[1], pair[1], problem).mean(), default=(None, None)
         )
         blend = Blend(trained.early, trees, early_mixture, early_rival)
-        early = Validated.of(Strategy(problem.layout, blend, trained.follow_ups), problem, mixture)
+        reach = max(_LEAST_MIXTURE_REACH, 3 * problem.layout.horizon)
+        strategy = Strategy(problem.layout, blend, trained.follow_ups, mixture_reach=reach)
+        early = Validated.of(strategy, problem, mixture)
     final = Blend(trained.network, trees, mixture, rival, teacher)
     return _Parts(final, early, None if from_teacher is None else from_teacher[problem.valid])
 

@@ -7,7 +7,7 @@ from askwise.models.auto.blend import Blend
 from askwise.models.auto.strategy import FollowUps, Strategy
 from askwise.models.base import Layout, Model, Problem
 
-_SETTINGS = ("mixture_gain_share", "rival_bonus")
+_SETTINGS = ("mixture_gain_share", "rival_bonus", "mixture_reach")
 
 
 class Auto(Strategy, Model):

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from askwise._utils import limits
 from askwise._utils.arrays import Bools, Floats, Ints
 from askwise.catalog.situation import SLACK, Situation
 from askwise.models._planning import DISCOUNT, Plans, ranked
@@ -110,6 +111,8 @@ class Strategy:
 
     The factor starts near 1, since the planner's gains are at their most exact in the first steps.
     """
+    mixture_reach: int = limits.COLUMNS
+    """With more items known than this, the mixture has no share in the gains, which it is slow to give."""
 
     def predict(self, values: Floats) -> Floats:
         return self.blend.predict(values)
@@ -145,7 +148,9 @@ class Strategy:
         forward = self.blend.network.forward(values, planning=not is_live)
         plans = Plans.of(forward.plans(), self.layout)
         if mixture is not None and share:
-            gain = (1 - share) * plans.gain + share * mixture.gains(values, situation.offer)
+            cases = self.layout.catalog.touched(known_in(values)).sum(axis=1) <= self.mixture_reach
+            gain = plans.gain.copy()
+            gain[cases] += share * (mixture.gains(values[cases], situation.offer[cases]) - gain[cases])
             plans = replace(plans, gain=gain)
         if self.follow_ups is not None:
             plans = self.follow_ups.adjusted(plans, situation, known_in(values), self.layout)
