@@ -13,6 +13,7 @@ from truth import Joint
 
 import askwise
 from askwise.catalog.items import Catalog
+from askwise.catalog.situation import Situation
 from askwise.models._nn.training import summed
 from askwise.models.auto import fitting
 from askwise.models.auto.learner import TORCH
@@ -204,6 +205,25 @@ def test_the_planner_does_not_saturate_where_the_first_item_tells_nearly_all():
     information = np.log(30) + chances @ np.log(chances)
     network = model.fitted_.advisor.model.blend.network
     assert network.forward(np.full((1, 3), np.nan)).plans()[0, 0] == pytest.approx([information] * 3, rel=0.1)
+
+
+def test_the_mixture_has_no_say_in_the_gains_beyond_its_reach(fitted):
+    model = fitted("auto").fitted_
+    strategy = model.advisor.model
+    blend = replace(strategy.blend, mixture=fitted("mixture").fitted_.advisor.model)
+    values = model.cases(clinic(40, 4, empty=0.6)[0]).values
+    known = ~np.isnan(values)
+    bought = model.layout.catalog.touched(known)
+    situation = Situation.of(model.layout.catalog, known, bought)
+    alone, mixed, limited = (
+        replace(strategy, blend=blend, mixture_gain_share=share, mixture_reach=reach)
+        .assess(values, situation)
+        .gain
+        for share, reach in ((0.0, 100), (0.5, 100), (0.5, 2))
+    )
+    is_within = bought.sum(axis=1, keepdims=True) <= 2
+    assert 0 < is_within.mean() < 1 and not np.allclose(alone, mixed)
+    np.testing.assert_allclose(limited, np.where(is_within, mixed, alone))
 
 
 @functools.cache

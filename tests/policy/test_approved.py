@@ -159,3 +159,14 @@ def test_the_commands_take_a_predictor_by_name(command, tmp_path, monkeypatch):
     assert "--predictor" in command("run", "model", "new.csv", "-o", "out.csv")[2]
     assert command("run", "model", "new.csv", *named, "-o", "out.csv")[0] == 0
     assert (pd.read_csv("out.csv")["prediction"] == (NEW["bureau"] + NEW["income"] > 1.5)).mean() >= 0.95
+
+
+def test_a_gap_that_sways_the_approved_model_is_counted_in_the_doubt():
+    """It refuses every loan whose income is not recorded, which is a third of them."""
+
+    def decide(table):
+        return np.where(table["income"].isna(), 0.99, 1 / (1 + np.exp(-20 * table["bureau"])))
+
+    table = X[["bureau", "income"]].assign(income=X["income"].mask(np.arange(len(X)) % 3 == 0))
+    fitted = askwise.Classifier(predictor=decide, **QUICK).fit(table)
+    assert fitted.advise({"bureau": -1.5}).proba[1] == pytest.approx(1 / 3, abs=0.12)

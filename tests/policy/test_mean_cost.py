@@ -105,6 +105,19 @@ def test_the_ends_of_the_range():
     assert model.replay(NEW[:20], mean_cost=1e6)["cost"].min() == sum(PRICES.values())
 
 
+@pytest.mark.slow
+def test_an_aim_is_met_where_the_first_item_promises_less_than_the_next():
+    """A threshold that lets a case buy the first item would let every case buy the second."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(8, size=3000)
+    second = rng.random(3000) < np.linspace(0.15, 0.5, 8)[first]
+    X = pd.DataFrame({"first": first, "second": second})
+    prices = [{"item": "first", "cost": 10}, {"item": "second", "cost": 4, "requires": "first"}]
+    model = askwise.Classifier(prices, "mixture", effort=0.2, baseline=False).fit(X, 2 * first + second)
+    for aim in (10, 12, 14):
+        assert model.replay(X, mean_cost=aim)["cost"].mean() == pytest.approx(aim, rel=0.07)
+
+
 def test_a_stored_model_keeps_buying_everything_and_takes_an_aim():
     model = askwise.load(Path(__file__).parents[1] / "saved" / "auto-format-2.askwise")
     assert model.info()["default_policy"]["options"] == {}

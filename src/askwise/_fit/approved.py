@@ -76,11 +76,15 @@ def read_for_predictor(
     return history, replace(approved, takes_gaps=_takes_gaps(approved, history.values[sample[0]]))
 
 
-def with_simulated_rows(problem: Problem, simulator: Simulator, approved: Approved) -> Problem:
+def with_simulated_rows(
+    problem: Problem, recorded: Floats, simulator: Simulator, approved: Approved
+) -> Problem:
     """`problem` with variants of its rows, labelled by the predictor. Each stays on the side of its row.
 
     A variant keeps some cells of a real row and draws the others given those, so it is near real cases.
+    The predictor's answer depends on which cells are empty, so all rows keep the gaps of `recorded`.
     """
+    problem = replace(problem, values=recorded)
     count, width = problem.values.shape
     wanted = int(problem.effort * min(_ROWS, _CELLS / width)) - count
     if wanted <= 0:
@@ -94,7 +98,7 @@ def with_simulated_rows(problem: Problem, simulator: Simulator, approved: Approv
     ):  # Cases of one call share their luck.
         draws = simulator.draw(variants[rows], 8, seed) if len(rows) else np.empty((0, 8, width))
         variants[rows] = draws[np.arange(len(rows)), rng.integers(8, size=len(rows))]
-    variants[problem.layout.catalog.ruled_out(variants)] = np.nan
+    variants[problem.layout.catalog.ruled_out(variants) | np.isnan(recorded[origins])] = np.nan
     usable = approved.can_answer(variants)
 
     groups = np.arange(count) if problem.groups is None else problem.groups

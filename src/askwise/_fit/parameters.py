@@ -85,6 +85,8 @@ class Parameters:
             return min(items, int(self.horizon))
         if self.ordered:
             return min(items, 64)
+        if self.predictor is not None:
+            return min(items, 30)  # A case near that model's threshold needs most of the items.
         return min(items, 30, max(10, round(math.sqrt(items))))
 
 

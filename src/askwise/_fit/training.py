@@ -119,7 +119,7 @@ def _fit(history: History, plan: _Plan, approved: Approved | None) -> Fitted:
     learned = problem
     if approved is not None and simulator is not None:
         approved = with_probes(approved, simulator)
-        learned = with_simulated_rows(problem, simulator, approved)
+        learned = with_simulated_rows(problem, history.values, simulator, approved)
 
     def fit_rivals() -> dict[str, tuple[Model, Model]]:
         return {name: fit_method_with_early(name, _for_rival(name, learned)) for name in plan.baselines}
