@@ -162,7 +162,7 @@ def test_the_commands_take_a_predictor_by_name(command, tmp_path, monkeypatch):
 
 
 def test_a_gap_that_sways_the_approved_model_is_counted_in_the_doubt():
-    """It refuses every loan whose income is not recorded, which is a third of them."""
+    """It refuses every loan whose income is not recorded, a third of them, and needs `bureau`."""
 
     def decide(table):
         return np.where(table["income"].isna(), 0.99, 1 / (1 + np.exp(-20 * table["bureau"])))
@@ -170,3 +170,4 @@ def test_a_gap_that_sways_the_approved_model_is_counted_in_the_doubt():
     table = X[["bureau", "income"]].assign(income=X["income"].mask(np.arange(len(X)) % 3 == 0))
     fitted = askwise.Classifier(predictor=decide, **QUICK).fit(table)
     assert fitted.advise({"bureau": -1.5}).proba[1] == pytest.approx(1 / 3, abs=0.12)
+    np.testing.assert_allclose(fitted.replay(table, min_gain=0)["p_1"], decide(table), atol=1e-9)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from askwise._fit.history import History, read_history
 from askwise._fit.parameters import Parameters
-from askwise._utils.arrays import Floats
+from askwise._utils.arrays import Bools, Floats
 from askwise.data.spelling import as_json
 from askwise.errors import AskwiseError, listing
 from askwise.models.base import Problem
@@ -93,9 +93,8 @@ def with_simulated_rows(
     origins = np.resize(rng.permutation(count), wanted)
     variants = problem.values[origins]
     variants[rng.random(variants.shape) < rng.uniform(*_REDRAWN, (wanted, 1))] = np.nan
-    for seed, rows in enumerate(
-        np.array_split(np.arange(wanted), 200)
-    ):  # Cases of one call share their luck.
+    # The cases of one call share their random numbers, so there are many calls.
+    for seed, rows in enumerate(np.array_split(np.arange(wanted), 200)):
         draws = simulator.draw(variants[rows], 8, seed) if len(rows) else np.empty((0, 8, width))
         variants[rows] = draws[np.arange(len(rows)), rng.integers(8, size=len(rows))]
     variants[problem.layout.catalog.ruled_out(variants) | np.isnan(recorded[origins])] = np.nan
@@ -193,9 +192,17 @@ def _check_cells_come_back(approved: Approved, table: pd.DataFrame, values: Floa
     )
 
 
-def _takes_gaps(approved: Approved, case: Floats) -> bool:
-    try:
-        approved.predict(np.where(np.eye(len(case), dtype=bool), np.nan, case))
-    except AskwiseError:
-        return False
-    return True
+def _takes_gaps(approved: Approved, case: Floats) -> Bools:
+    """(columns,). A pipeline may fill in some columns and not others."""
+
+    def answers(cases: Floats) -> bool:
+        try:
+            approved.predict(cases)
+        except AskwiseError:
+            return False
+        return True
+
+    with_a_gap = np.where(np.eye(len(case), dtype=bool), np.nan, case)
+    if answers(with_a_gap):
+        return np.ones(len(case), bool)
+    return np.array([answers(row[None]) for row in with_a_gap])

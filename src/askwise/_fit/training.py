@@ -32,7 +32,7 @@ from askwise.tasks.labelled import LabelledCases
 
 _FOLDS = 6
 _STATIC_ORDER_ROWS = 512
-_ENOUGH_FOR_STEPS = 600
+_ENOUGH_FOR_STEPS = 1200
 _MOST_FOR_STEPS = 5000
 _MOST_FURTHER_MODELS = 3
 

@@ -64,8 +64,8 @@ class Approved:
     task: Task
     forms: list[CellForm]
     threshold: float
-    takes_gaps: bool = False
-    """Whether it answers for a row with empty cells."""
+    takes_gaps: Bools | bool = False
+    """(columns,): whether it answers for a row in which the column is empty."""
     probes: Floats | None = None
     answers: Floats | None = None
     """A few simulated cases and its predictions for them, by which it is recognised after loading."""
@@ -87,7 +87,7 @@ class Approved:
 
     def can_answer(self, values: Floats) -> Bools:
         """(cases,)."""
-        return np.asarray(self.takes_gaps | ~np.isnan(values).any(axis=1))
+        return np.asarray((self.takes_gaps | ~np.isnan(values)).all(axis=1))
 
     def to_record(self) -> Record:
         """It holds no code. `load` is given the predictor again."""
