@@ -158,9 +158,10 @@ class Answers:
     def scored(self, score: Floats | Bools) -> tuple[Floats, Floats, Floats]:
         """Each answer's `score`, its expectation and its variance. `score` is (bins,) or (cases, bins)."""
         probabilities = self.expected[1]
-        score = np.broadcast_to(score, probabilities.shape).astype(float)
-        mean = (probabilities * score).sum(axis=1)
-        return score[np.arange(len(score)), self.bins], mean, (probabilities * score**2).sum(axis=1) - mean**2
+        scores: Floats = np.broadcast_to(score, probabilities.shape).astype(float)
+        mean = (probabilities * scores).sum(axis=1)
+        variance = (probabilities * scores**2).sum(axis=1) - mean**2
+        return scores[np.arange(len(scores)), self.bins], mean, variance
 
 
 @dataclass(frozen=True)

@@ -207,7 +207,7 @@ class Task(ABC):
         deviation = (decided - target).reshape(len(target), -1)
         if not self.is_numeric:
             return np.average(deviation != 0, axis=0, weights=weights).tolist()
-        scales = [part.scale for part in self.parts]
+        scales = np.array([part.scale for part in self.parts])
         return (scales * np.sqrt(np.average(deviation**2, axis=0, weights=weights))).tolist()
 
     def describe(self, target: Any) -> Record:
