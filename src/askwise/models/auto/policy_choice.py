@@ -5,7 +5,6 @@ Each choice has a default, and another replaces it only if it lowers the loss by
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
@@ -107,40 +106,45 @@ def with_best_policy(folds: Sequence[Validated]) -> Validated:
     follow_ups = first.strategy.follow_ups
     short_budgets = _SHORT_BUDGETS if follow_ups is not None and follow_ups.has_synergy.any() else ()
 
-    @cache
-    def tried(share: float, bonus: float) -> list[Validated]:
-        """A rival predicts best along its own order, so the blend is weighed again for each bonus."""
-        changed = [replace(fold.strategy, mixture_gain_share=share, rival_bonus=bonus) for fold in folds]
-        pairs = zip(changed, folds, strict=True)
-        return [replace(fold, strategy=own) if bonus == 1 else fold.following(own) for own, fold in pairs]
-
-    @cache
-    def losses(share: float, bonus: float) -> Floats:
-        return np.concatenate([fold.losses(short_budgets) for fold in tried(share, bonus)])
+    def losses(candidates: Sequence[Validated]) -> Floats:
+        return np.concatenate([fold.losses(short_budgets) for fold in candidates])
 
     # By default the mixture has half the say in the gains if it has about that in the prediction. Only its
     # own policy follows its contexts.
     in_prediction = np.mean(blend.mixture_share[1])
     shares = [0.5, 0.0] if in_prediction >= 0.4 else [0.0, 0.5] if in_prediction >= 0.25 else [0.0]
     shares += [1.0] * bool(blend.mixture.has_contexts or in_prediction > 0.6)
-    share = _best(shares, lambda share: losses(share, 1.0), standard_errors=1.0, least_lead=0.01)
-    bonuses = [1.0, _RIVAL_BONUS] if blend.rival is not None else [1.0]
-    bonus = _best(bonuses, lambda bonus: losses(share, bonus), standard_errors=0.3, least_lead=0.003)
-    chosen = tried(share, bonus)[0]
-    return chosen.following(chosen.strategy) if share and bonus == 1 else chosen
+    by_share = [
+        [replace(fold, strategy=replace(fold.strategy, mixture_gain_share=share)) for fold in folds]
+        for share in shares
+    ]
+    chosen = _best(by_share, losses, standard_errors=1.0, least_lead=0.01)
+    if chosen[0].strategy.mixture_gain_share:
+        chosen = [fold.following(fold.strategy) for fold in chosen]
+    if blend.rival is None:
+        return chosen[0]
+    # A rival predicts best along its own order. So each side has the blend that suits its own paths.
+    with_bonus = [fold.following(replace(fold.strategy, rival_bonus=_RIVAL_BONUS)) for fold in chosen]
+    return _best([chosen, with_bonus], losses, standard_errors=0.3, least_lead=0.003)[0]
 
 
 def _best(
-    settings: list[float], losses: Callable[[float], Floats], standard_errors: float, least_lead: float
-) -> float:
-    """The first of `settings`, unless another leads by `least_lead` of the loss and by `standard_errors`."""
+    candidates: list[list[Validated]],
+    losses: Callable[[list[Validated]], Floats],
+    standard_errors: float,
+    least_lead: float,
+) -> list[Validated]:
+    """The first of `candidates`, unless another leads by `least_lead` of the loss and `standard_errors`."""
+    if len(candidates) == 1:
+        return candidates[0]
+    default = losses(candidates[0])
 
-    def cautious_lead(setting: float) -> float:
-        lead = losses(settings[0]) - losses(setting)
-        margin = least_lead * losses(settings[0]).mean() * (setting != settings[0])
-        return float(lead.mean() - standard_errors * lead.std() / len(lead) ** 0.5 - margin)
+    def cautious_lead(candidate: list[Validated]) -> float:
+        lead = default - losses(candidate)
+        margin = standard_errors * lead.std() / len(lead) ** 0.5 + least_lead * default.mean()
+        return float(lead.mean() - margin)
 
-    return max(settings, key=cautious_lead) if len(settings) > 1 else settings[0]
+    return candidates[int(np.argmax([0.0, *map(cautious_lead, candidates[1:])]))]
 
 
 def _budgets(problem: Problem, count: int) -> Floats | float:
