@@ -24,7 +24,6 @@ from askwise.catalog.situation import SLACK, Situation
 from askwise.models._planning import Plans, ranked
 from askwise.models.base import Assessment, Layout, Model, Problem
 from askwise.models.mixture.ensemble import Ensemble, one_class_target_each
-from askwise.models.mixture.fitting import FittedEnsemble, fit_ensemble
 
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
@@ -52,6 +51,8 @@ class Mixture(Model):
     @classmethod
     def fit_with_early(cls, problem: Problem) -> tuple[Self, Self]:
         """The two have the same hyperparameters."""
+        # Advice needs none of SciPy's statistics, which are slow to load.
+        from askwise.models.mixture.fitting import FittedEnsemble, fit_ensemble
 
         def fit_part(part: Problem) -> FittedEnsemble:
             return fit_ensemble(part, lambda ensemble: cls(part.layout, [ensemble]))

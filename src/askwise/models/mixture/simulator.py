@@ -8,7 +8,6 @@ import numpy as np
 from askwise._utils.arrays import Bools, Floats, Ints, Record
 from askwise.models.base import Problem
 from askwise.models.mixture.components import Components
-from askwise.models.mixture.contexts import column_relevance
 from askwise.models.mixture.ensemble import one_class_target_each
 from askwise.models.mixture.estimation import EncodedRows, Hyperparameters, Moments, components
 from askwise.schema.bins import edges_of
@@ -50,6 +49,8 @@ class Simulator:
     @classmethod
     def fit(cls, problem: Problem) -> Self:
         """With fixed settings and on a sample of the rows, so that it takes about a second."""
+        from askwise.models.mixture.contexts import column_relevance  # It is slow to load.
+
         rng = np.random.default_rng(problem.seed)
         count = int(np.clip(_MOST_CELLS / problem.values.shape[1], 500, 10_000))
         problem = one_class_target_each(problem.subset(rng.permutation(len(problem.values))[:count]))[0]
