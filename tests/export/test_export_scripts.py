@@ -17,7 +17,7 @@ from askwise.export.document import document_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::askwise.AskwiseWarning")]
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-HISTORIES = 6
+HISTORIES = 10
 ADVISE_EACH = "console.log(JSON.stringify(data.map((call) => advise(...call))));"
 
 

@@ -197,7 +197,7 @@ def stored_at_random(cases, dialect, rng):
     }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_answer_is_the_same_whatever_type_holds_the_value(typed, queries, database, seed):
     rng = np.random.default_rng(seed)
     cases = typed_cases(40, seed + 1)

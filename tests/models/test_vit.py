@@ -112,11 +112,13 @@ def test_a_numeric_target(backbone):
 def test_weights_reach_the_predictor(backbone):
     """The images are all alike, so the weighted share of the classes is all that there is to learn."""
     images, labels = np.repeat(X[:1], 2400, axis=0), np.arange(2400) % 2
-    model = vit(backbone, effort=0.02).fit(images, labels, sample_weight=np.where(labels, 1, 4))
+    model = vit(backbone, effort=0.1).fit(images, labels, sample_weight=np.where(labels, 1, 4))
     assert model.advise({}).proba[1] == pytest.approx(0.2, abs=0.01)
     # The temperature is set along whole paths, on a sample that has the shares of the 400 validation images.
     along_path = [model.replay(images[:1], budget=budget)["p_1"][0] for budget in range(1, 10)]
-    assert np.mean(along_path) == pytest.approx(0.2, abs=(0.2 * 0.8 / 400) ** 0.5)
+    standard_error = (0.2 * 0.8 / 400) ** 0.5
+    assert along_path[1] == pytest.approx(0.2, abs=2 * standard_error)
+    assert np.mean(along_path) == pytest.approx(0.2, abs=standard_error)
     assert along_path == pytest.approx([0.2] * 9, abs=0.1)
 
 
