@@ -81,8 +81,9 @@ def choose_stopping(
 
     if metric == "auroc":
         rule = _with_density(rule, final, problem.task)
-    curve = CostCurve.of(final.paths, rule, _is_even_better(rule, unseen), final.weights)
-    return _cheapest_as_good(curve, final, unseen)
+    unseen_curve = _better_curve(rule, unseen)
+    curve = CostCurve.of(final.paths, rule, unseen_curve.is_even, final.weights)
+    return _cheapest_as_good(curve, final, unseen_curve, unseen)
 
 
 def _judged(advisor: Advisor, problem: Problem, recorded: Any, rows: Ints, rule: MetricRule) -> _Judged:
@@ -115,15 +116,15 @@ def _with_density(rule: MetricRule, judged: _Judged, task: Task) -> MetricRule:
     return replace(rule, usual_class=usual_class, density=density / density.max())
 
 
-def _is_even_better(rule: MetricRule, unseen: _Judged) -> bool:
-    """Whether a budget beats stopping for the metric by a standard error, over the range of costs."""
+def _better_curve(rule: MetricRule, unseen: _Judged) -> CostCurve:
+    """The even one, if it beats stopping for the metric by a standard error, over the range of costs."""
     curves = [CostCurve.of(unseen.paths, rule, is_even, unseen.weights) for is_even in (False, True)]
     leads = []
     for cost in _costs(curves[0])[:: _SETTINGS // 10]:
         by_metric, even = (unseen.quality(rule.metric, unseen.at(curve, cost), True) for curve in curves)
         leads.append(even - by_metric)
     lead = np.mean(leads, axis=0)
-    return bool(lead.mean() > lead.std())
+    return curves[1] if lead.mean() > lead.std() else curves[0]
 
 
 def _costs(curve: CostCurve) -> Floats:
@@ -131,7 +132,7 @@ def _costs(curve: CostCurve) -> Floats:
     return curve.costs[0] + (curve.costs[-1] - curve.costs[0]) * np.linspace(0, 1, _SETTINGS + 1)[1:] ** 2
 
 
-def _cheapest_as_good(curve: CostCurve, final: _Judged, unseen: _Judged) -> Stopping:
+def _cheapest_as_good(curve: CostCurve, final: _Judged, unseen_curve: CostCurve, unseen: _Judged) -> Stopping:
     """The cheapest setting from which on the loss against buying everything is within the noise.
 
     Few validation rows could hide a real loss by luck. So the loss that they show is weighed with the loss
@@ -139,7 +140,6 @@ def _cheapest_as_good(curve: CostCurve, final: _Judged, unseen: _Judged) -> Stop
     """
     metric = curve.rule.metric
     task = final.paths.task
-    unseen_curve = CostCurve.of(unseen.paths, curve.rule, curve.is_even, unseen.weights)
     best = unseen.quality(metric, unseen.everything, resampled=True)
 
     def believed(prediction: Floats) -> float:

@@ -52,7 +52,7 @@ def upgraded(record: Record, version: int) -> Record:
         is_main = name == "advisor"
         if isinstance(advisor, dict) and not (is_main and record["own_method"]):
             method = record["settings"]["method"] if is_main else name
-            advisor["model"] = _upgraded_model(method, advisor["model"], version, record)
+            advisor["model"] = _upgraded_model(method, advisor["model"], record)
     return record
 
 
@@ -108,7 +108,7 @@ def upgraded_schema(schema: Record, version: int) -> Record:
     }
 
 
-def _upgraded_model(method: str, model: Record, version: int, whole: Record) -> Record:
+def _upgraded_model(method: str, model: Record, whole: Record) -> Record:
     """`model` is the record of one method, and `whole` that of the file which holds it."""
     # A method that reads images as a table lies inside the record of `OnPatches`.
     own = model["inner"] if whole["kind"] == "images" and "inner" in model else model
